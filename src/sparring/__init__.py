@@ -1,0 +1,60 @@
+"""Population-based multi-agent reinforcement learning: any method, with any learner, on any environment.
+
+The names in `__all__` are the public interface. They are imported on first use, so that `import sparring`
+and `sparring --help` are quick.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sparring.errors import ConfigError, EnvError, Error
+
+if TYPE_CHECKING:
+    from sparring.policies.players import Player, TeamPlayer
+    from sparring.policies.strategy import Strategy
+    from sparring.population.payoffs import Payoffs
+    from sparring.run.api import exploit, list, load, open, resume, start, train
+    from sparring.run.live import LiveRun, Progress
+    from sparring.run.record import Run
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConfigError",
+    "EnvError",
+    "Error",
+    "LiveRun",
+    "Payoffs",
+    "Player",
+    "Progress",
+    "Run",
+    "Strategy",
+    "TeamPlayer",
+    "exploit",
+    "list",
+    "load",
+    "open",
+    "resume",
+    "start",
+    "train",
+]
+
+_HOMES = {
+    "LiveRun": "run.live",
+    "Payoffs": "population.payoffs",
+    "Player": "policies.players",
+    "Progress": "run.live",
+    "Run": "run.record",
+    "Strategy": "policies.strategy",
+    "TeamPlayer": "policies.players",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'sparring' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"sparring.{_HOMES.get(name, 'run.api')}"), name)
+
+
+def __dir__() -> Any:
+    return [*__all__, "__version__"]

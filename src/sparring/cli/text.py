@@ -1,0 +1,59 @@
+"""Results as text, for people."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+
+def summary(result: Mapping[str, Any]) -> str:
+    rows = [["run", result["path"]], *([key, f"{result[key]:,}"] for key in ("steps", "episodes", "iterations"))]
+    rows.append(["seconds", f"{result['seconds']:,.1f}"])
+    if "nash_conv" in result:
+        rows.append(["NashConv", f"{result['nash_conv']:.6f}"])
+    rows += [[f"return of {agent}", f"{value:.4g}"] for agent, value in result["returns"].items()]
+    return _columns(rows)
+
+
+def exploit(result: Mapping[str, Any]) -> str:
+    rows = [
+        ["NashConv", f"{result['nash_conv']:.6f}", "exact: the sum of the players' gains by a best response"],
+        ["exploitability", f"{result['exploitability']:.6f}", "NashConv divided by the number of players"],
+    ]
+    return _columns(rows + [[f"gain of {agent}", f"{gain:.6f}"] for agent, gain in result["gains"].items()])
+
+
+def listing(result: Mapping[str, Any]) -> str:
+    if "snapshots" in result:
+        keys = ["name", "team", "iteration", "weight", "origin"]
+        rows = [
+            [f"{row[key]:.4f}" if key == "weight" else str(row[key]) for key in keys] for row in result["snapshots"]
+        ]
+        return _columns([keys, *rows]) if rows else "This run has no snapshots. Its strategies are @last and @best."
+    if len(result) > 1:
+        sections = [f"{kind}\n{_columns([_headline(e) for e in entries], '  ')}" for kind, entries in result.items()]
+        return "\n\n".join([*sections, "For options, name one of these. There are also `envs` and `settings`."])
+    (entries,) = result.values()
+    if "options" not in entries[0]:
+        return _columns([_headline(entry) for entry in entries])
+    return "\n\n".join(map(_component, entries))
+
+
+def _headline(entry: Mapping[str, Any]) -> list[str]:
+    return [entry["name"], entry.get("summary", "")]
+
+
+def _component(entry: Mapping[str, Any]) -> str:
+    lines = [f"{entry['name']}: {entry['summary']}"]
+    if "supports" in entry:
+        lines.append(f"  supports: {', '.join(entry['supports'])}")
+    if "default_stop" in entry:
+        lines.append(f"  stops by default at: {json.dumps(entry['default_stop'])}")
+    rows = [[name, json.dumps(own["default"]), own["help"]] for name, own in entry["options"].items()]
+    return "\n".join(filter(None, [*lines, _columns(rows, "  ")]))
+
+
+def _columns(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    widths = [max(len(row[n]) for row in rows if n < len(row)) for n in range(max(map(len, rows), default=0))]
+    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)

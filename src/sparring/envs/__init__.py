@@ -1,0 +1,1 @@
+"""Environments: the batched contract, and what brings other APIs to it."""

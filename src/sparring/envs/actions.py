@@ -1,0 +1,179 @@
+"""An action of any supported space as one flat row, and back; and its legal mask."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs.spaces import Path, Space, assemble, descend, leaves, sketch, subscript
+from sparring.errors import EnvError
+from sparring.ops.arrays import Array, Bools, Floats
+from sparring.ops.distributions import Head
+
+MAX_INTEGER_RANGE = 4096
+
+
+class _Leaf(NamedTuple):
+    path: Path
+    space: Any
+    span: slice  # in the action's row
+    lowest: Array | None  # the value of each categorical part's choice 0; None for real numbers
+
+
+class ActionCodec:
+    """A row holds the index chosen in each categorical part, and then the real numbers.
+
+    A mask holds one flag for each choice of each categorical part.
+    """
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        found = [(path, leaf, _choices(leaf, path)) for path, leaf in leaves(space)]
+        counts = np.concatenate([[0], *(choices[0] for _, _, choices in found if choices)])
+        self.parts = len(counts) - 1
+        self._leaves: list[_Leaf] = []
+        part, real = 0, self.parts
+        for path, leaf, choices in found:
+            width = int(np.prod(leaf.shape))
+            if choices:
+                self._leaves.append(_Leaf(path, leaf, slice(part, part + width), choices[1]))
+                part += width
+            else:
+                self._leaves.append(_Leaf(path, leaf, slice(real, real + width), None))
+                real += width
+        self.size = real
+        self.reals = real - self.parts
+
+        boxes = [leaf.space for leaf in self._leaves if leaf.lowest is None]
+        self.low = np.concatenate([[], *(box.low.ravel() for box in boxes)])  # [reals]
+        self.high = np.concatenate([[], *(box.high.ravel() for box in boxes)])
+        # Bounds near the largest float are how some environments spell "unbounded".
+        bounded = (self.low > -1e30) & (self.high < 1e30)
+        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        centre = np.where(bounded, (low + high) / 2, np.clip(0, self.low, self.high))
+        reach = np.where(high > low, (high - low) / 2, 1)
+        edges = np.cumsum(counts).astype(np.int64)
+        self.head = Head(edges, centre.astype(np.float32), reach.astype(np.float32), bounded)
+        self.mask_size = int(edges[-1])
+        self.outputs = self.mask_size + self.reals
+        self._start = int(space.start) if isinstance(space, spaces.Discrete) else None
+
+    def clip(self, rows: Floats) -> Floats:
+        """`rows[..., size]` with the real numbers inside their bounds."""
+        if not self.reals:
+            return rows
+        clipped = rows.copy()
+        clipped[..., self.parts :] = np.clip(rows[..., self.parts :], self.low, self.high)
+        return clipped
+
+    def standardize(self, rows: Floats) -> Floats:
+        """`rows[..., size]` with the real numbers in the network's units."""
+        if not self.reals:
+            return rows
+        standard = rows.copy()
+        standard[..., self.parts :] = (rows[..., self.parts :] - self.head.centre) / self.head.reach
+        return standard
+
+    def decode(self, row: Floats) -> Any:
+        """The environment's own form of an action, always inside its space."""
+        if self._start is not None:
+            return int(row[0]) + self._start
+        values = (_decode_leaf(leaf, row[leaf.span]) for leaf in self._leaves)
+        return assemble(self.space, lambda: next(values))
+
+    def encode(self, action: Any, row: Floats) -> None:
+        """Write `action` into `row[size]`. Raises ValueError if it does not fit."""
+        try:
+            for leaf in self._leaves:
+                value = np.asarray(descend(action, leaf.path), np.float64).reshape(row[leaf.span].shape)
+                row[leaf.span] = value if leaf.lowest is None else value - leaf.lowest
+            chosen = row[: self.parts]
+            inside = (chosen >= 0) & (chosen < np.diff(self.head.edges)) & (chosen == np.round(chosen))
+            fits = inside.all() and np.isfinite(row).all()
+        except (LookupError, TypeError, ValueError):
+            fits = False
+        if not fits:
+            raise ValueError(f"is {action!r:.200}, which is not in {sketch(self.space)}")
+
+    def encode_mask(self, mask: Any, row: Bools) -> None:
+        """Write a mask, flat or shaped like the action, into `row[mask_size]`. None allows everything."""
+        if mask is None or not self.mask_size:
+            row[:] = True
+            return
+        nested = isinstance(mask, Mapping) or (isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)))
+        if not nested:
+            self._fill(mask, row, 0, self.parts)
+            return
+        for leaf in self._leaves:
+            if leaf.lowest is not None:
+                try:
+                    own = descend(mask, leaf.path)
+                except (LookupError, TypeError):
+                    own = None
+                self._fill(own, row, leaf.span.start, leaf.span.stop)
+
+    def _fill(self, mask: Any, row: Bools, first_part: int, end_part: int) -> None:
+        flags = row[self.head.edges[first_part] : self.head.edges[end_part]]
+        values = np.ones(len(flags)) if mask is None else _flatten(mask)
+        if len(values) != len(flags):
+            raise ValueError(f"has {len(values)} entries, but {sketch(self.space)} needs {len(flags)}")
+        flags[:] = values
+
+    def first_legal(self, masks: Bools) -> Floats:
+        """For `masks[..., mask_size]`, rows with each part's first legal choice and each real number's centre."""
+        rows = np.zeros((*masks.shape[:-1], self.size), np.float32)
+        for part, (first, end) in enumerate(pairwise(self.head.edges)):
+            rows[..., part] = masks[..., first:end].argmax(axis=-1)
+        rows[..., self.parts :] = self.head.centre
+        return rows
+
+    def has_choice(self, masks: Bools) -> Bools:
+        """For `masks[..., mask_size]`, whether every part has a legal choice."""
+        if not self.parts:
+            return np.ones(masks.shape[:-1], bool)
+        return np.asarray(np.logical_or.reduceat(masks, self.head.edges[:-1], axis=-1).all(axis=-1))
+
+
+def find_mask(observation: Any, info: Any = None) -> Any:
+    """The legal mask that an environment put in an observation or in `info`, if it did."""
+    for holder in (observation, info):
+        if isinstance(holder, Mapping) and "action_mask" in holder:
+            return holder["action_mask"]
+    return None
+
+
+def _flatten(mask: Any) -> Array:
+    if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)):
+        return np.concatenate([_flatten(part) for part in mask])
+    return np.asarray(mask).reshape(-1)
+
+
+def _choices(leaf: Any, path: Path) -> tuple[Array, Array] | None:
+    """How many choices each part of a leaf has, and the lowest of each; None for real numbers."""
+    if isinstance(leaf, spaces.Discrete):
+        return np.array([leaf.n], np.int64), np.array([leaf.start], np.int64)
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return leaf.nvec.ravel().astype(np.int64), leaf.start.ravel().astype(np.int64)
+    if isinstance(leaf, spaces.MultiBinary):
+        return np.full(spaces.flatdim(leaf), 2), np.zeros(spaces.flatdim(leaf), np.int64)
+    if leaf.dtype.kind == "f":
+        return None
+    counts = leaf.high.ravel().astype(np.float64) - leaf.low.ravel() + 1
+    if counts.max() > MAX_INTEGER_RANGE:
+        raise EnvError(
+            f"the action space {leaf}{subscript(path, ' at ')} holds integers with more than "
+            f"{MAX_INTEGER_RANGE} values each. Use a Box of floats, and round in the environment."
+        )
+    return counts.astype(np.int64), leaf.low.ravel().astype(np.int64)
+
+
+def _decode_leaf(leaf: _Leaf, values: Floats) -> Any:
+    space = leaf.space
+    if leaf.lowest is None:
+        return np.asarray(values.astype(space.dtype).reshape(space.shape).clip(space.low, space.high))
+    chosen = values.astype(np.int64) + leaf.lowest
+    return int(chosen[0]) if isinstance(space, spaces.Discrete) else chosen.astype(space.dtype).reshape(space.shape)

@@ -1,0 +1,1 @@
+"""Adapters from outside APIs to the batched contract."""

@@ -1,0 +1,62 @@
+"""From an environment's name, or the user's own, to a source of it."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import Source
+from sparring.errors import ConfigError, nearest, unknown
+from sparring.references import Reference, is_reference
+
+SUITES = {
+    "gymnasium": "sparring.envs.suites.gymnasium",
+    "openspiel": "sparring.envs.suites.openspiel",
+    "pettingzoo": "sparring.envs.suites.pettingzoo",
+}
+
+
+class Opened(NamedTuple):
+    name: str  # as it is recorded
+    source: Source
+
+
+def open_env(name: Any, options: Mapping[str, Any]) -> Opened:
+    """Look at one copy of the environment, to learn its agents and spaces."""
+    if is_reference(name):
+        reference = Reference.of(name)
+        if not callable(reference.load()):
+            raise ConfigError(
+                f"env '{reference.name}' is a {type(reference.load()).__name__} object, but should be a class or a "
+                "function that makes one, since a run steps many copies."
+            )
+        return Opened(reference.name, PythonSource(reference.name, reference, options))
+
+    suite, slash, game = name.partition("/")
+    if not slash:
+        raise ConfigError(
+            f"env '{name}' should be SUITE/NAME, or your own as file.py:attr. {_nearest_env(name)}".rstrip()
+        )
+    if suite.lower() not in SUITES:
+        raise ConfigError(f"{unknown('suite', suite, SUITES)} (in env '{name}')")
+    game, source = _suite(suite.lower()).open_env(game, options)
+    return Opened(f"{suite.lower()}/{game}", source)
+
+
+def env_names() -> list[str]:
+    return [f"{suite}/{game}" for suite in SUITES for game in _suite(suite).names()]
+
+
+def _suite(name: str) -> ModuleType:
+    return importlib.import_module(SUITES[name])
+
+
+def _nearest_env(name: str) -> str:
+    if name.endswith(".py"):
+        return f"Did you mean '{name}:MyEnv'?"
+    by_game = {full.partition("/")[2]: full for full in env_names()}
+    game = nearest(name, by_game)
+    return f"Did you mean '{by_game[game]}'?" if game else ""

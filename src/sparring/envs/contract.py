@@ -1,0 +1,232 @@
+"""The batched Env contract. An environment steps many copies of a game, and never knows who plays."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from sparring.envs.actions import ActionCodec
+from sparring.envs.observations import ObservationCodec
+from sparring.envs.spaces import Space, from_plain, sketch, to_plain
+from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
+
+if TYPE_CHECKING:
+    from sparring.envs.compiled.tree import GameTree
+
+
+@dataclass(frozen=True, eq=False)
+class Spaces:
+    """What one agent sees and does. Agents whose spaces are equal are alike."""
+
+    observation: Space
+    action: Space
+
+    @cached_property
+    def observations(self) -> ObservationCodec:
+        return ObservationCodec(self.observation)
+
+    @cached_property
+    def actions(self) -> ActionCodec:
+        return ActionCodec(self.action)
+
+    @cached_property
+    def _signature(self) -> tuple[str, bytes]:
+        # The bounds of an observation change nothing that a policy computes.
+        return str(self), self.actions.low.tobytes() + self.actions.high.tobytes()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spaces) and self._signature == other._signature
+
+    def __hash__(self) -> int:
+        return hash(self._signature)
+
+    def __str__(self) -> str:
+        return f"observes {sketch(self.observation)} and acts in {sketch(self.action)}"
+
+    def plain(self) -> dict[str, Any]:
+        return {"observation": to_plain(self.observation), "action": to_plain(self.action)}
+
+    @classmethod
+    def from_plain(cls, plain: Mapping[str, Any]) -> Spaces:
+        return cls(from_plain(plain["observation"]), from_plain(plain["action"]))
+
+
+class Group(NamedTuple):
+    """Like agents. They have neighbouring slots on the agent axis."""
+
+    spaces: Spaces
+    slots: slice
+
+    @property
+    def size(self) -> int:
+        return self.slots.stop - self.slots.start
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """All that is known of a game without playing it."""
+
+    #: Every agent that may ever appear.
+    spaces: Mapping[str, Spaces]
+    turn_based: bool = False
+    #: The sides, if the suite declares them.
+    teams: Mapping[str, Sequence[str]] | None = None
+    #: Whether the agents' returns always have the same sum; None if the game does not say.
+    constant_sum: bool | None = None
+    #: The length of the global state, or 0 if there is none.
+    state_size: int = 0
+    #: If not 0, each observation and its mask come with a key below this number that identifies them.
+    keys: int = 0
+
+    @cached_property
+    def agents(self) -> tuple[str, ...]:
+        """The agents in the order of their slots."""
+        kinds = dict.fromkeys(self.spaces.values())
+        return tuple(agent for kind in kinds for agent, spaces in self.spaces.items() if spaces == kind)
+
+    @cached_property
+    def groups(self) -> tuple[Group, ...]:
+        kinds = [self.spaces[agent] for agent in self.agents]
+        return tuple(
+            Group(kind, slice(kinds.index(kind), kinds.index(kind) + kinds.count(kind)))
+            for kind in dict.fromkeys(kinds)
+        )
+
+    def group_of(self, slot: int) -> int:
+        return next(index for index, group in enumerate(self.groups) if slot < group.slots.stop)
+
+
+@dataclass(slots=True)
+class Frame:
+    """What an environment writes on a reset or a step. The caller owns the arrays.
+
+    A copy whose episode ends starts the next at once. Then `reward`, `terminated`, `truncated`, `outcome`,
+    `info` and the `final_` arrays speak of the episode that ended, and the rest of the one that begins.
+    Rewards and flags arrive cleared, so an environment sets only those that apply.
+    """
+
+    #: For each group, [env, agent, feature]. Read only where `acting`.
+    observation: tuple[Array, ...]
+    #: For each group, [env, agent, choice]. Read only where `acting`.
+    mask: tuple[Bools, ...]
+    #: The same, for the last moment of an agent's episode. Needed where `truncated`.
+    final_observation: tuple[Array, ...]
+    final_mask: tuple[Bools, ...]
+    key: Ints  # [env, agent], if the spec has keys
+    reward: Floats  # [env, agent], for every agent, whoever's turn it was
+    acting: Bools  # [env, agent]: must choose an action now
+    alive: Bools  # [env, agent]: is in the game, though perhaps waiting for its turn
+    terminated: Bools  # [env, agent]: has nothing more to earn
+    truncated: Bools  # [env, agent]: was cut off by a limit, and would have gone on
+    ended: Bools  # [env]: the episode is over
+    skipped: Bools  # [env]: this copy made no step, and nobody in it is acting
+    aborted: Bools  # [env]: the episode was lost, and a new one has begun
+    outcome: Floats  # [env, agent]: where `ended`, who did better, if the game says; else NaN
+    state: Floats  # [env, feature]; of width 0 when nobody needs it
+    final_state: Floats  # [env, feature]
+    #: Where `ended`, the episode's numbers, as {name: [env]} with NaN for the other copies.
+    info: dict[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def allocate(cls, spec: EnvSpec, shape: tuple[int, ...], with_state: bool = False) -> Frame:
+        """Cleared arrays, whose leading axes are `shape`: `(envs,)` or `(time, envs)`."""
+        agents, state = (*shape, len(spec.agents)), (*shape, spec.state_size * with_state)
+
+        def observations() -> tuple[Array, ...]:
+            codecs = [(group.size, group.spaces.observations) for group in spec.groups]
+            return tuple(np.zeros((*shape, size, codec.size), codec.dtype) for size, codec in codecs)
+
+        def masks() -> tuple[Bools, ...]:
+            return tuple(np.ones((*shape, g.size, g.spaces.actions.mask_size), bool) for g in spec.groups)
+
+        return cls(
+            observation=observations(),
+            mask=masks(),
+            final_observation=observations(),
+            final_mask=masks(),
+            key=np.zeros(agents, np.int32),
+            reward=np.zeros(agents, np.float32),
+            acting=np.zeros(agents, bool),
+            alive=np.zeros(agents, bool),
+            terminated=np.zeros(agents, bool),
+            truncated=np.zeros(agents, bool),
+            ended=np.zeros(shape, bool),
+            skipped=np.zeros(shape, bool),
+            aborted=np.zeros(shape, bool),
+            outcome=np.full(agents, np.nan, np.float32),
+            state=np.zeros(state, np.float32),
+            final_state=np.zeros(state, np.float32),
+        )
+
+    def arrays(self) -> dict[str, Array]:
+        """Every array by name. A group's are named as in `observation.0`."""
+        named = {}
+        for name in self.__slots__:
+            value = getattr(self, name)
+            if isinstance(value, tuple):
+                named.update({f"{name}.{group}": array for group, array in enumerate(value)})
+            elif name != "info":
+                named[name] = value
+        return named
+
+    def __getitem__(self, index: int | slice) -> Frame:
+        """A view along the leading axis."""
+        values = (getattr(self, name) for name in self.__slots__ if name != "info")
+        views: list[Any] = [tuple(a[index] for a in v) if isinstance(v, tuple) else v[index] for v in values]
+        return Frame(*views)
+
+    def clear_events(self) -> None:
+        """Forget what happened on the way to this frame, and keep where it stands."""
+        for array in (self.reward, self.terminated, self.truncated, self.ended, self.skipped, self.aborted):
+            array.fill(0)
+        self.outcome.fill(np.nan)
+        self.info.clear()
+
+    def clear(self) -> None:
+        self.clear_events()
+        self.acting.fill(False)
+        self.alive.fill(False)
+
+
+class Env(ABC):
+    """A batch of copies of one game."""
+
+    @abstractmethod
+    def reset(self, seeds: Seeds, frame: Frame) -> None:
+        """Start an episode in every copy. All of copy `i`'s chance from now on derives from `seeds[i]`."""
+
+    @abstractmethod
+    def step(self, actions: Sequence[Floats], frame: Frame) -> None:
+        """Play each group's `actions[env, agent, size]`, where the last frame said `acting`."""
+
+    def save(self) -> dict[str, Any] | None:
+        """The copies' state as plain data and arrays, or None if it cannot be saved."""
+        return None
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go back to a state that `save` gave."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        """Release whatever the copies hold."""
+
+
+class Source(ABC):
+    """Makes batches of one game, in whichever process it is sent to."""
+
+    spec: EnvSpec
+    #: What a step runs in, which sets the default size of a batch.
+    engine: Literal["compiled", "native", "python"]
+
+    @abstractmethod
+    def make(self, copies: range, time_limit: int | None) -> Env:
+        """The copies with these indices, whose episodes are cut after `time_limit` steps."""
+
+    def flatten(self) -> tuple[Source, GameTree | None]:
+        """The fastest source of this game, and its whole tree if that fits. May take seconds."""
+        return self, None

@@ -1,0 +1,75 @@
+"""An observation of any supported space as one flat row, and back."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs.spaces import Space, assemble, descend, leaves, sketch, subscript
+from sparring.ops.arrays import Array
+
+
+class ObservationCodec:
+    """Leaves lie side by side in the row, and discrete ones are one-hot. Images alone stay bytes."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.leaves = []
+        self.size = 0
+        for path, leaf in leaves(space):
+            width = spaces.flatdim(leaf)
+            self.leaves.append((path, leaf, slice(self.size, self.size + width)))
+            self.size += width
+        self.dtype = np.uint8 if all(is_image(leaf) for _, leaf, _ in self.leaves) else np.float32
+        #: [size]: what a network multiplies each feature by, to bring pixels into [0, 1].
+        self.scale = np.ones(self.size, np.float32)
+        for _, leaf, span in self.leaves:
+            self.scale[span] = 1 / 255 if is_image(leaf) else 1
+
+    def encode(self, observation: Any, row: Array) -> None:
+        """Write `observation` into `row[size]`. Raises ValueError, in the user's terms, if it does not fit."""
+        for path, leaf, span in self.leaves:
+            try:
+                value = np.asarray(descend(observation, path)).reshape(-1)
+            except (LookupError, TypeError, ValueError):
+                raise ValueError(f"should be a {sketch(self.space)}, but is {observation!r:.200}") from None
+            counts = _category_counts(leaf)
+            expected = span.stop - span.start if counts is None else len(counts)
+            if len(value) != expected or value.dtype.kind not in "biuf":
+                raise ValueError(
+                    f"{subscript(path, 'at ')} should be a {sketch(leaf)}, but has shape "
+                    f"{np.shape(descend(observation, path))} and type {value.dtype}".lstrip()
+                )
+            if counts is None:
+                row[span] = value
+                continue
+            index = value.astype(np.int64) - np.ravel(leaf.start)
+            if (index < 0).any() or (index >= counts).any():
+                raise ValueError(f"{subscript(path, 'at ')} is {value.tolist()}, outside {leaf}".lstrip())
+            row[span] = 0
+            row[span.start + np.cumsum(counts) - counts + index] = 1
+
+    def decode(self, row: Array) -> Any:
+        """The environment's own form of an encoded observation."""
+        values = (_decode_leaf(leaf, row[span]) for _, leaf, span in self.leaves)
+        return assemble(self.space, lambda: next(values))
+
+
+def is_image(leaf: Space) -> bool:
+    return isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and bool((leaf.high == 255).all())
+
+
+def _category_counts(leaf: Any) -> Array | None:
+    if isinstance(leaf, spaces.Discrete):
+        return np.array([leaf.n], np.int64)
+    return leaf.nvec.reshape(-1).astype(np.int64) if isinstance(leaf, spaces.MultiDiscrete) else None
+
+
+def _decode_leaf(leaf: Any, values: Array) -> Any:
+    counts = _category_counts(leaf)
+    if counts is None:
+        return values.astype(leaf.dtype).reshape(leaf.shape)
+    index = np.flatnonzero(values) - (np.cumsum(counts) - counts) + np.ravel(leaf.start)
+    return int(index[0]) if isinstance(leaf, spaces.Discrete) else index.astype(leaf.dtype).reshape(leaf.shape)

@@ -1,0 +1,94 @@
+"""Gymnasium spaces as trees of leaves, and as plain data for files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.errors import EnvError
+
+Space = spaces.Space[Any]
+Path = tuple[Any, ...]
+
+_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def leaves(space: Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each array-valued part of `space`, with the keys that lead to it."""
+    if isinstance(space, spaces.Dict):
+        for key, part in space.spaces.items():
+            yield from leaves(part, (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            yield from leaves(part, (*path, index))
+    elif isinstance(space, _LEAVES):
+        yield path, space
+    else:
+        raise EnvError(
+            f"the space {space!r}{subscript(path, ' at ')} is a {type(space).__name__}, which is not supported. Use "
+            "Box, Discrete, MultiDiscrete or MultiBinary, alone or in a Dict or Tuple."
+        )
+
+
+def subscript(path: Path, prefix: str = "") -> str:
+    return prefix + "".join(f"[{key!r}]" for key in path) if path else ""
+
+
+def descend(value: Any, path: Path) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+def assemble(space: Space, next_leaf: Callable[[], Any]) -> Any:
+    """A value of `space`, from its leaves' values in order."""
+    if isinstance(space, spaces.Dict):
+        return {key: assemble(part, next_leaf) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(assemble(part, next_leaf) for part in space.spaces)
+    return next_leaf()
+
+
+def to_plain(space: Space) -> dict[str, Any]:
+    """`space` as dicts, lists and arrays."""
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "parts": [[key, to_plain(part)] for key, part in space.spaces.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "parts": [to_plain(part) for part in space.spaces]}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "n": space.nvec, "start": space.start, "dtype": str(space.dtype)}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    assert isinstance(space, spaces.Box)
+    low, high = (bound.flat[:1] if (bound == bound.flat[:1]).all() else bound for bound in (space.low, space.high))
+    return {"type": "Box", "low": low, "high": high, "shape": list(space.shape), "dtype": str(space.dtype)}
+
+
+def from_plain(plain: dict[str, Any]) -> Space:
+    match plain["type"]:
+        case "Dict":
+            return spaces.Dict([(key, from_plain(part)) for key, part in plain["parts"]])
+        case "Tuple":
+            return spaces.Tuple([from_plain(part) for part in plain["parts"]])
+        case "Discrete":
+            return spaces.Discrete(plain["n"], start=plain["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(plain["n"], dtype=plain["dtype"], start=plain["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(plain["n"])
+    low, high = (np.resize(plain[bound], plain["shape"]) for bound in ("low", "high"))
+    return spaces.Box(low, high, tuple(plain["shape"]), plain["dtype"])
+
+
+def sketch(space: Space) -> str:
+    """A short description, with the shape and without the bounds."""
+    if isinstance(space, spaces.Dict):
+        return f"Dict({', '.join(f'{key}: {sketch(part)}' for key, part in space.spaces.items())})"
+    if isinstance(space, spaces.Tuple):
+        return f"Tuple({', '.join(map(sketch, space.spaces))})"
+    return f"Box{space.shape}" if isinstance(space, spaces.Box) else repr(space)

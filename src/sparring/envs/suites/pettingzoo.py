@@ -1,0 +1,49 @@
+"""`pettingzoo/FAMILY/NAME`: anything in PettingZoo's registry, which includes `mpe/` once mpe2 is installed."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+import pettingzoo
+
+from sparring.envs import teams
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import Source
+from sparring.envs.suites.versions import with_version
+from sparring.errors import ConfigError
+
+
+def names() -> list[str]:
+    with contextlib.suppress(ImportError):
+        importlib.import_module("mpe2")
+    return sorted(pettingzoo.parallel_registry)
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    registered = names()
+    if name.lower().startswith("mpe/") and not any(known.startswith("mpe/") for known in registered):
+        raise ConfigError(f"env 'pettingzoo/{name}' needs the mpe2 package. Install it with: pip install mpe2")
+    name = with_version("PettingZoo environment with the parallel API", name, registered)
+    factory = functools.partial(_make, pettingzoo.parallel_registry[name])
+    return name, PythonSource(f"pettingzoo/{name}", factory, options, functools.partial(_teams, name))
+
+
+def _make(entry: Any, **options: Any) -> Any:
+    try:
+        return pettingzoo.make("parallel", entry, **options)
+    except pettingzoo.env_registry.exceptions.FailedToImport as error:
+        raise ConfigError(f"env 'pettingzoo/{entry.id}' needs a package: {error.__cause__}. {error}") from None
+
+
+def _teams(name: str, agents: list[str]) -> teams.Division | None:
+    if name.startswith("classic/"):
+        return teams.one(agents) if "hanabi" in name else teams.each(agents)
+    if name.startswith("mpe/"):
+        adversaries = [agent for agent in agents if "adversary" in agent or agent.startswith("eve")]
+        rest = [agent for agent in agents if agent not in adversaries]
+        return {"adversary": adversaries, "agent": rest} if adversaries and rest else teams.one(agents)
+    return None

@@ -1,0 +1,90 @@
+"""The sides of a game."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from sparring.envs.contract import EnvSpec, Spaces
+from sparring.errors import ConfigError, suggestion, unknown
+
+Division = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Team:
+    """One side. A policy knows its agents by their seats, which are their positions in `agents`."""
+
+    name: str
+    agents: tuple[str, ...]
+    slots: tuple[int, ...]
+    seats: tuple[Spaces, ...]
+
+
+def mismatch(ours: Sequence[Spaces], theirs: Sequence[Spaces], us: str, them: str) -> str | None:
+    """Why a policy for one of two sides cannot play the other, if it cannot."""
+    if len(ours) != len(theirs):
+        return f"{us} has {len(ours)} agent{'s' * (len(ours) > 1)}, but {them} has {len(theirs)}"
+    for one, other in zip(ours, theirs, strict=True):
+        if str(one) != str(other):
+            return f"{us} {one}, but {them} {other}"
+        if one != other:
+            return f"{us} acts in {one.action}, but {them} acts in {other.action}"
+    return None
+
+
+def each(agents: Iterable[str]) -> Division:
+    return {agent: [agent] for agent in agents}
+
+
+def one(agents: Iterable[str]) -> Division:
+    stems = by_stem(agents := list(agents))
+    return stems if len(stems) == 1 else {"team": agents}
+
+
+def by_stem(agents: Iterable[str]) -> Division:
+    """Agents whose names differ only in a trailing number go together."""
+    division: dict[str, list[str]] = {}
+    for agent in agents:
+        division.setdefault(re.sub(r"[-_ ]?\d+$", "", agent) or "agent", []).append(agent)
+    return division
+
+
+def default_division(spec: EnvSpec) -> Division:
+    return spec.teams or (each(spec.spaces) if spec.turn_based else by_stem(spec.spaces))
+
+
+def divide(spec: EnvSpec, patterns: Mapping[str, Sequence[str] | None], defaults: Division | None = None) -> list[Team]:
+    """The teams that the user's globs ask for.
+
+    A team with no globs is the default team of that name, or the agent of that name. Agents that no team
+    claims keep their default teams.
+    """
+    defaults = defaults or default_division(spec)
+    owners: dict[str, str] = {}
+    for name, globs in patterns.items():
+        if globs is None and name not in defaults and name not in spec.spaces:
+            error = unknown("team", name, defaults)
+            raise ConfigError(f"{error} To make a new team, give teams.{name}.agents.")
+        for glob in globs if globs is not None else defaults.get(name, [name]):
+            matched = [glob] if glob in spec.spaces else fnmatch.filter(spec.spaces, glob)
+            if not matched:
+                raise ConfigError(f"'teams.{name}.agents': no agent matches '{glob}'. {suggestion(glob, spec.spaces)}")
+            for agent in matched:
+                if owners.setdefault(agent, name) != name:
+                    raise ConfigError(f"agent '{agent}' is in two teams, '{owners[agent]}' and '{name}'.")
+    for name, agents in defaults.items():
+        for agent in agents:
+            if agent not in owners and name in patterns:
+                raise ConfigError(f"agent '{agent}' is in no team. Add it to the `agents` of one.")
+            owners.setdefault(agent, name)
+
+    division: dict[str, list[str]] = {}
+    for agent in spec.spaces:
+        division.setdefault(owners[agent], []).append(agent)
+    return [
+        Team(name, tuple(agents), tuple(map(spec.agents.index, agents)), tuple(spec.spaces[a] for a in agents))
+        for name, agents in division.items()
+    ]

@@ -1,0 +1,82 @@
+"""The errors that Sparring raises, and the pieces that their messages share."""
+
+from __future__ import annotations
+
+import difflib
+import linecache
+import sysconfig
+import traceback
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+
+class Error(Exception):
+    """Something went wrong, and the message says what."""
+
+
+class ConfigError(Error):
+    """A setting, file or name that the user gave cannot be used."""
+
+
+class EnvError(Error):
+    """The environment raised, or broke its contract."""
+
+
+def nearest(given: str, valid: Iterable[str]) -> str | None:
+    """The valid name that `given` most resembles, in any letter case, if one does."""
+    folded = {name.lower(): name for name in valid}
+    matches = difflib.get_close_matches(given.lower(), folded, n=1, cutoff=0.5)
+    return folded[matches[0]] if matches else None
+
+
+def suggestion(given: str, valid: Iterable[str], listed: int = 16) -> str:
+    """A sentence that names the nearest valid name, and all of them if they are few."""
+    names = sorted(valid)
+    best = nearest(given, names)
+    sentences = [f"Did you mean '{best}'?"] if best else []
+    if 0 < len(names) <= listed and names != [best]:
+        sentences.append(f"Choices: {', '.join(names)}.")
+    return " ".join(sentences)
+
+
+def known_name(kind: str, given: str, valid: Collection[str]) -> str:
+    """The valid name that `given` is, in any letter case."""
+    if given in valid:
+        return given
+    for name in valid:
+        if name.lower() == given.lower():
+            return name
+    raise unknown(kind, given, valid)
+
+
+def unknown(kind: str, given: str, valid: Iterable[str]) -> ConfigError:
+    """The error for a name that is not among `valid`."""
+    return ConfigError(f"unknown {kind} '{given}'. {suggestion(given, valid)}".rstrip())
+
+
+def missing_file(kind: str, path: Path) -> ConfigError:
+    """The error for a path that does not exist, with its nearest neighbour."""
+    try:
+        best = nearest(path.stem, [other.stem for other in path.parent.iterdir() if other.suffix == path.suffix])
+    except OSError:
+        best = None
+    hint = f" Did you mean '{path.with_name(best + path.suffix)}'?" if best else ""
+    return ConfigError(f"{kind} '{path}' does not exist.{hint}")
+
+
+def blame(error: BaseException) -> str:
+    """`error`, followed by the lines of the user's code that led to it."""
+    package = str(Path(__file__).parent)
+    libraries = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith((package, "<frozen"))
+    ]
+    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    lines = [f"{type(error).__name__}: {error}"]
+    for frame in (own or frames)[-8:]:
+        lines.append(f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}')
+        if source := linecache.getline(frame.filename, frame.lineno or 0).strip():
+            lines.append(f"    {source}")
+    return "\n".join(lines)

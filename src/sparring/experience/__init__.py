@@ -1,0 +1,1 @@
+"""Playing games and recording what happened: the rollout loop, trajectories and their views, replay."""

@@ -1,0 +1,172 @@
+"""The bookkeeping of episodes: drawing each one's line-up, adding up its returns, and logging its end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sparring.ops.arrays import Bools, Floats, Ints, Seeds
+from sparring.ops.dice import derive, pick, uniform
+from sparring.ops.jit import kernel
+from sparring.policies.lineups import Lineups
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Finished episodes, in the order of their ends."""
+
+    time: Ints  # [episode]: the row of its batch at which it ended
+    length: Ints  # [episode]
+    lineup: Ints  # [episode, team]: indices into the policies in play
+    returns: Floats  # [episode, agent]; NaN for an agent that never came and earned nothing
+    outcome: Floats  # [episode, agent]; NaN unless the game declares one
+    info: dict[str, Floats]  # {name: [episode]}; NaN where it was not reported
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @classmethod
+    def join(cls, parts: Sequence[Episodes], by_time: bool = False) -> Episodes:
+        """One after another; or `by_time`, for the parts of one batch."""
+        if len(parts) == 1:
+            return parts[0]
+        time = np.concatenate([part.time for part in parts])
+        order = np.argsort(time, kind="stable") if by_time else slice(None)
+        columns = ("length", "lineup", "returns", "outcome")
+        info = {
+            name: np.concatenate([part.info.get(name, np.full(len(part), np.nan)) for part in parts])[order]
+            for name in sorted({name for part in parts for name in part.info})
+        }
+        joined = {name: np.concatenate([getattr(part, name) for part in parts])[order] for name in columns}
+        return cls(time[order], info=info, **joined)
+
+
+class Draws(NamedTuple):
+    """`Lineups` in arrays. Component c's mixture for team k spans `starts[c * teams + k]` to the next start."""
+
+    components: Floats  # cumulative
+    starts: Ints
+    policy: Ints
+    cumulative: Floats
+    #: If not 0, the components are played in order, each this many times, and later episodes do not count.
+    games: int
+
+    @classmethod
+    def of(cls, lineups: Lineups, policies: Sequence[str], games: int = 0) -> Draws:
+        index = {name: number for number, name in enumerate(policies)}
+        mixtures = [mixture for _, by_team in lineups.components for mixture in by_team]
+        return cls(
+            _cumulative([weight for weight, _ in lineups.components]),
+            np.cumsum([0, *map(len, mixtures)]),
+            np.array([index[name] for mixture in mixtures for name in mixture], np.int64),
+            np.concatenate([_cumulative(list(mixture.values())) for mixture in mixtures]),
+            games,
+        )
+
+
+def _cumulative(weights: list[float]) -> Floats:
+    sums = np.cumsum(weights, dtype=np.float64)
+    return sums / sums[-1]
+
+
+class Open(NamedTuple):
+    """The episode that each copy is in."""
+
+    seed: Seeds  # [env]: the copy's own
+    number: Ints  # [env]: how many episodes it has begun
+    dice: Seeds  # [env]: the seed of the coming step
+    length: Ints  # [env]
+    lineup: Ints  # [env, team]
+    returns: Floats  # [env, agent]
+    came: Bools  # [env, agent]
+    counts: Bools  # [env]: false for those that an evaluation plays while it waits for the rest
+    begun: Ints  # [1]: episodes begun in all copies
+
+    @classmethod
+    def allocate(cls, envs: int, teams: int, agents: int) -> Open:
+        return cls(
+            np.zeros(envs, np.uint64),
+            np.zeros(envs, np.int64),
+            np.zeros(envs, np.uint64),
+            np.zeros(envs, np.int64),
+            np.zeros((envs, teams), np.int32),
+            np.zeros((envs, agents)),
+            np.zeros((envs, agents), bool),
+            np.ones(envs, bool),
+            np.zeros(1, np.int64),
+        )
+
+
+class Log(NamedTuple):
+    """Room for the episodes that end in one batch."""
+
+    count: Ints  # [1]
+    time: Ints
+    env: Ints
+    length: Ints
+    lineup: Ints
+    returns: Floats
+
+    @classmethod
+    def allocate(cls, room: int, teams: int, agents: int) -> Log:
+        time, env, length = np.zeros((3, room), np.int64)
+        return cls(
+            np.zeros(1, np.int64), time, env, length, np.zeros((room, teams), np.int32), np.zeros((room, agents))
+        )
+
+
+@kernel
+def record_step(
+    episodes: Open, log: Log, time: int, reward: Floats, alive: Bools, ended: Bools, skipped: Bools
+) -> None:
+    """Add a step to the open episodes, and log those that it ends. `alive` is from before the step."""
+    count = log.count[0]
+    for env in range(len(ended)):
+        episodes.length[env] += not skipped[env]
+        for agent in range(reward.shape[1]):
+            episodes.returns[env, agent] += reward[env, agent]
+            episodes.came[env, agent] |= alive[env, agent] | (reward[env, agent] != 0)
+        if not skipped[env]:
+            episodes.dice[env] = derive(episodes.dice[env], -2)
+        if ended[env] and episodes.counts[env]:
+            log.time[count], log.env[count], log.length[count] = time, env, episodes.length[env]
+            for team in range(log.lineup.shape[1]):
+                log.lineup[count, team] = episodes.lineup[env, team]
+            for agent in range(reward.shape[1]):
+                log.returns[count, agent] = episodes.returns[env, agent] if episodes.came[env, agent] else np.nan
+            count += 1
+    log.count[0] = count
+
+
+@kernel
+def begin(episodes: Open, draws: Draws, ended: Bools, aborted: Bools, team_of: Ints, policy: Ints) -> None:
+    """Open the next episode where one is over, and write who plays each slot into `policy[env, agent]`.
+
+    A lost episode is played again with its line-up, so that an evaluation still gets all of its games.
+    """
+    teams, components = episodes.lineup.shape[1], len(draws.components)
+    for env in range(len(ended)):
+        if ended[env] or aborted[env]:
+            seed = derive(episodes.seed[env], episodes.number[env])
+            episodes.number[env] += 1
+            episodes.dice[env], episodes.length[env] = derive(seed, 0), 0
+            for agent in range(len(team_of)):
+                episodes.returns[env, agent], episodes.came[env, agent] = 0, False
+            if ended[env]:
+                if draws.games:
+                    component = episodes.begun[0] // draws.games
+                    episodes.counts[env] = component < components
+                    component = min(component, components - 1)
+                else:
+                    component = pick(draws.components, 0, components, uniform(seed, 1))
+                episodes.begun[0] += 1
+                for team in range(teams):
+                    first, end = (draws.starts[component * teams + team], draws.starts[component * teams + team + 1])
+                    episodes.lineup[env, team] = draws.policy[
+                        pick(draws.cumulative, first, end, uniform(seed, 2 + team))
+                    ]
+        for agent in range(len(team_of)):
+            policy[env, agent] = episodes.lineup[env, team_of[agent]]

@@ -1,0 +1,186 @@
+"""The rollout loop. All play goes through it: training and evaluation, on every kind of environment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparring.envs.contract import Source
+from sparring.envs.teams import Team
+from sparring.experience import episodes
+from sparring.experience.episodes import Draws, Episodes, Log, Open
+from sparring.experience.trajectory import FIRST, WAITING, Trajectory
+from sparring.ops.arrays import Array
+from sparring.ops.dice import seed_of, seeds_of
+from sparring.policies.actors import Actors, Moment
+from sparring.policies.lineups import Lineups
+from sparring.policies.policy import NetworkPolicy, Policy
+
+
+@dataclass(frozen=True)
+class Arena:
+    """The game that a run plays, and the shape of its batches."""
+
+    source: Source
+    teams: Sequence[Team]
+    envs: int
+    length: int
+    time_limit: int | None = None
+    with_state: bool = False
+
+
+class Rollout:
+    """Plays some of an arena's copies. Open episodes carry over from each batch to the next."""
+
+    def __init__(self, arena: Arena, copies: range, seed: int, hurry: Callable[[], bool] = bool) -> None:
+        """Once `hurry` is true, play stops at the next step, unless that would spoil an exact resume."""
+        spec = arena.source.spec
+        self._arena, self._copies, self._seed = arena, copies, seed
+        self._hurry = hurry if arena.source.engine != "compiled" else bool
+        self._team_of = np.zeros(len(spec.agents), np.int64)
+        for number, team in enumerate(arena.teams):
+            self._team_of[list(team.slots)] = number
+        self._clips = [group.spaces.actions.clip for group in spec.groups]
+        self._actors = Actors(spec, arena.teams)
+        self._open = Open.allocate(len(copies), len(arena.teams), len(spec.agents))
+        self._log = Log.allocate(arena.length * len(copies), len(arena.teams), len(spec.agents))
+        self._batch = batch = Trajectory.allocate(spec, arena.length, len(copies), arena.with_state)
+        self._moments = [
+            Moment(
+                batch.frames[time],
+                batch.policy[time],
+                tuple(action[time] for action in batch.action),
+                batch.log_prob[time],
+                self._open.dice,
+                self._open.number,
+            )
+            for time in range(arena.length + 2)
+        ]
+        self._started = self._played = False
+        self._env = arena.source.make(copies, arena.time_limit)
+
+    def in_play(self) -> list[str]:
+        """The policies in open episodes. They keep their seats until those episodes end."""
+        return [self._batch.policies[number] for number in np.unique(self._open.lineup)] if self._started else []
+
+    def seat(self, policies: Mapping[str, Policy], lineups: Lineups, pooled: bool = False, games: int = 0) -> None:
+        """Draw new episodes' line-ups from `lineups`. `policies` holds its names, and those `in_play`."""
+        names = list(policies)
+        if self._started:
+            index = {name: number for number, name in enumerate(names)}
+            renumber = np.array([index.get(name, 0) for name in self._batch.policies], np.int32)
+            self._open.lineup[...] = renumber[self._open.lineup]
+            self._batch.policy[...] = renumber[self._batch.policy]
+        else:
+            self._batch.policy.fill(0)
+        self._batch.policies = names
+        self._pooled = self._arena.teams if pooled else ()
+        self._versions = np.array([getattr(policy, "version", 0) for policy in policies.values()], np.int32)
+        self._draws = Draws.of(lineups, names, games)
+        self._actors.seat(list(policies.values()))
+
+    def collect(self, updates: Mapping[str, NetworkPolicy]) -> tuple[Trajectory, Episodes] | None:
+        """Play one batch, with these newest weights. The trajectory is valid until the next call.
+
+        Returns None if hurried.
+        """
+        batch = self._batch
+        for name, policy in updates.items():
+            self._actors.update(batch.policies.index(name), policy)
+            self._versions[batch.policies.index(name)] = policy.version
+        finished = self._play()
+        self._versions.take(batch.policy[FIRST:], out=batch.version[FIRST:])
+        return None if finished is None else (batch, finished)
+
+    def evaluate(
+        self, policies: Mapping[str, Policy], lineups: Lineups, games: int, seed: int, late: Callable[[], bool]
+    ) -> Episodes | None:
+        """Play each component of `lineups` `games` times. Returns None if hurried, or once it is `late`.
+
+        An episode counts from when it starts, and is waited for: the first to finish are the short ones.
+        """
+        self._seed, self._started = seed, False
+        self._actors = Actors(self._arena.source.spec, self._arena.teams)
+        self.seat(policies, lineups, games=games)
+        parts: list[Episodes] = []
+        missing = games * len(lineups.components)
+        while missing:
+            if late() or (finished := self._play(enough=missing)) is None:
+                return None
+            parts.append(finished)
+            missing -= len(finished)
+        return Episodes.join(parts)
+
+    def _play(self, enough: int | None = None) -> Episodes | None:
+        """Play a batch, or only until `enough` episodes have ended."""
+        if not self._started:
+            self._start()
+        self._roll_over()
+        self._batch.pooled, self._played = self._pooled, True
+        self._log.count[0] = 0
+        for moment in self._moments:
+            moment.frame.info.clear()
+        for time in range(FIRST, FIRST + self._arena.length):
+            if self._hurry():
+                self._started = False
+                return None
+            now, then = self._moments[time], self._moments[time + 1]
+            frame = then.frame
+            self._actors.act(now)
+            self._env.step([clip(action) for clip, action in zip(self._clips, now.action, strict=True)], frame)
+            episodes.record_step(
+                self._open, self._log, time + 1, frame.reward, now.frame.alive, frame.ended, frame.skipped
+            )
+            episodes.begin(self._open, self._draws, frame.ended, frame.aborted, self._team_of, then.policy)
+            if self._log.count[0] == enough:
+                break
+        return self._finished()
+
+    def _roll_over(self) -> None:
+        if self._played:
+            self._batch.roll_over()
+        self._played = False
+
+    def _start(self) -> None:
+        self._batch.frames.clear()
+        self._played = False
+        self._open.seed[:] = seeds_of(seed_of(self._seed, "policies"), self._copies)
+        self._open.number[:], self._open.begun[:] = 0, 0
+        first = self._moments[FIRST]
+        self._env.reset(seeds_of(seed_of(self._seed, "chance"), self._copies), first.frame)
+        everywhere = np.ones(len(self._copies), bool)
+        episodes.begin(self._open, self._draws, everywhere, everywhere, self._team_of, first.policy)
+        self._started = True
+
+    def _finished(self) -> Episodes:
+        time, env, length, lineup, returns = (column[: self._log.count[0]].copy() for column in self._log[1:])
+        info: dict[str, Any] = {}
+        for row, moment in enumerate(self._moments):
+            for name, values in moment.frame.info.items():
+                here = time == row
+                info.setdefault(name, np.full(len(time), np.nan))[here] = values[env[here]]
+        outcomes = self._batch.frames.outcome.reshape(-1, len(self._team_of))
+        return Episodes(time, length, lineup, returns, outcomes.take(time * len(self._copies) + env, axis=0), info)
+
+    def save(self) -> dict[str, Any] | None:
+        """All that carries over, if the environment can save its own state."""
+        if not self._started or (env := self._env.save()) is None:
+            return None
+        self._roll_over()
+        return {"env": env, "policies": self._batch.policies, "arrays": self._carried()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._env.restore(state["env"])
+        for name, array in self._carried().items():
+            array[...] = state["arrays"][name]
+        self._batch.policies, self._started = state["policies"], True
+
+    def _carried(self) -> dict[str, Array]:
+        rows = {name: array[WAITING : FIRST + 1] for name, array in self._batch.arrays().items()}
+        return rows | {"owed": self._batch.owed} | {f"open.{name}": a for name, a in self._open._asdict().items()}
+
+    def close(self) -> None:
+        self._env.close()

@@ -1,0 +1,142 @@
+"""A batch of play, as `[time, env, agent]` arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparring.envs.contract import EnvSpec, Frame
+from sparring.envs.teams import Team
+from sparring.ops.arrays import Array, Bools, Floats, Ints
+from sparring.ops.jit import kernel
+
+#: The row of decisions that earlier batches left waiting, and the row of the batch's first step.
+WAITING, FIRST = 0, 1
+
+
+@dataclass
+class Trajectory:
+    """A batch of `length` steps has `length + 2` rows, and needs nothing from any other batch.
+
+    Row `WAITING` holds each agent's latest decision from earlier batches, if its outcome was still open.
+    Then come the steps: the action in row `t` is taken on frame `t`, and frame `t + 1` holds what came of
+    it. The last row has a frame and no action.
+    """
+
+    spec: EnvSpec
+    frames: Frame
+    action: tuple[Floats, ...]  # for each group, [time, env, agent, size], before clipping
+    log_prob: Floats  # [time, env, agent]
+    policy: Ints  # [time, env, agent]: an index into `policies`
+    version: Ints  # [time, env, agent]: that policy's version when it acted
+    owed: Floats  # [env, agent]: what a waiting decision has earned so far
+    policies: Sequence[str] = ()
+    #: The teams whose agents learn from the team's mean reward, and not from their own.
+    pooled: Sequence[Team] = ()
+
+    @classmethod
+    def allocate(cls, spec: EnvSpec, length: int, envs: int, with_state: bool = False) -> Trajectory:
+        shape = (length + 2, envs, len(spec.agents))
+        return cls(
+            spec,
+            Frame.allocate(spec, shape[:2], with_state),
+            tuple(np.zeros((*shape[:2], g.size, g.spaces.actions.size), np.float32) for g in spec.groups),
+            np.zeros(shape, np.float32),
+            np.zeros(shape, np.int32),
+            np.zeros(shape, np.int32),
+            np.zeros(shape[1:], np.float32),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence[Trajectory]) -> Trajectory:
+        """Trajectories of different copies, side by side."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        envs = sum(len(part.owed) for part in parts)
+        joined = cls.allocate(first.spec, len(first.policy) - 2, envs, first.frames.state.shape[-1] > 0)
+        named = [part.arrays() for part in parts]
+        for name, array in joined.arrays().items():
+            np.concatenate([arrays[name] for arrays in named], axis=1, out=array)
+        joined.owed = np.concatenate([part.owed for part in parts])
+        joined.policies, joined.pooled = first.policies, first.pooled
+        return joined
+
+    def arrays(self) -> dict[str, Array]:
+        """Every array that has a time axis, by name."""
+        actions = {f"action.{group}": array for group, array in enumerate(self.action)}
+        own = {"log_prob": self.log_prob, "policy": self.policy, "version": self.version}
+        return self.frames.arrays() | actions | own
+
+    @property
+    def steps(self) -> int:
+        skipped = self.frames.skipped[FIRST + 1 :]
+        return skipped.size - int(np.count_nonzero(skipped))
+
+    def credit(self) -> tuple[Floats, Bools]:
+        """The reward that each agent learns from, and where that reward stops: both `[time, env, agent]`."""
+        reward, terminated = self.frames.reward, self.frames.terminated
+        crowds = [list(team.slots) for team in self.pooled if len(team.slots) > 1]
+        if crowds:
+            reward, terminated = reward.copy(), terminated.copy()
+        for slots in crowds:
+            reward[..., slots] = reward[..., slots].mean(axis=-1, keepdims=True)
+            # A team's value goes on after one member dies.
+            terminated[..., slots] = False
+        return reward, terminated
+
+    def roll_over(self) -> None:
+        """Make this the start of the next batch: keep the last frame and the open decisions, clear the rest."""
+        frames = self.frames
+        reward, terminated = self.credit()
+        closed = terminated | frames.truncated | (frames.ended | frames.aborted)[..., None]
+        made_at = _find_open(frames.acting, closed, reward, self.owed)
+        for array in (frames.key, self.log_prob, self.policy, self.version):
+            _move_up(array[..., None], made_at)
+        for number, group in enumerate(self.spec.groups):
+            own = np.ascontiguousarray(made_at[:, group.slots])
+            for array in (frames.observation[number], frames.mask[number], self.action[number]):
+                _move_up(array, own)
+        frames.acting[WAITING] = made_at >= 0
+
+        for array in (
+            *frames.observation,
+            *frames.mask,
+            frames.key,
+            frames.acting,
+            frames.alive,
+            frames.state,
+            self.policy,
+        ):
+            array[FIRST] = array[-1]
+        frames[FIRST + 1 :].clear()
+
+
+@kernel
+def _find_open(acting: Bools, closed: Bools, reward: Floats, owed: Floats) -> Ints:
+    """The row `[env, agent]` of each agent's open decision, or -1. Brings `owed` up to date."""
+    made_at = np.full(owed.shape, -1, np.int64)
+    for env in range(owed.shape[0]):
+        for agent in range(owed.shape[1]):
+            time = len(acting) - 1
+            if not acting[time, env, agent]:
+                while time > 0 and not closed[time, env, agent] and made_at[env, agent] < 0:
+                    time -= 1
+                    made_at[env, agent] = time if acting[time, env, agent] else -1
+            earned = owed[env, agent] if made_at[env, agent] == 0 else np.float32(0)
+            if made_at[env, agent] >= 0:
+                for later in range(time + 1, len(acting)):
+                    earned += reward[later, env, agent]
+            owed[env, agent] = earned
+    return made_at
+
+
+@kernel
+def _move_up(array: Array, made_at: Ints) -> None:
+    for env in range(made_at.shape[0]):
+        for agent in range(made_at.shape[1]):
+            if made_at[env, agent] > 0:
+                for index in range(array.shape[3]):
+                    array[0, env, agent, index] = array[made_at[env, agent], env, agent, index]

@@ -1,0 +1,133 @@
+"""A game in sequence form (von Stengel, 1996), for exact payoffs and best responses.
+
+A sequence is one player's own actions so far, and sequence 0 is the empty one. A plan gives each sequence
+the chance that the player's own choices follow it. Plans are linear: the plan of a mixture is the weighted
+sum of its members' plans, which weights each member by its own chance of reaching a state.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparring.games.tables import Floats
+
+Ints = NDArray[np.signedinteger[Any]]
+
+
+class _Level(NamedTuple):
+    sequences: Ints  # all of one length, those of one information state together
+    parents: Ints  # [sequences]: each without its last action
+    starts: Ints  # [information states]: where each state's sequences begin in `sequences`
+
+
+class Sequences:
+    """One player's sequences. Information state `i` extends `parents[i]` by one of `counts[i]` actions.
+
+    Sequences are numbered from 1 in the order of their states, and a state comes after its parent's.
+    """
+
+    def __init__(self, parents: Ints, counts: Ints) -> None:
+        self.count = 1 + int(counts.sum())
+        state = np.concatenate([[-1], np.repeat(np.arange(len(counts)), counts)])
+        reached = np.arange(self.count) == 0
+        self._levels: list[_Level] = []
+        while (in_level := reached[parents]).any():
+            reached = np.concatenate([[False], in_level[state[1:]]])
+            sequences = np.flatnonzero(reached)
+            starts = np.cumsum(counts[in_level]) - counts[in_level]
+            self._levels.append(_Level(sequences, parents[state[sequences]], starts))
+
+    def plan(self, behaviour: Floats) -> Floats:
+        """The plan of a policy that gives sequence `s`'s last action probability `behaviour[s - 1]`."""
+        plan = np.ones(self.count, behaviour.dtype)
+        for level in self._levels:
+            plan[level.sequences] = plan[level.parents] * behaviour[level.sequences - 1]
+        return plan
+
+    def best_value(self, values: Floats) -> float:
+        """The most that any plan gets, when ending on sequence `s` is worth `values[s]`."""
+        values = values.astype(np.float64)
+        for level in reversed(self._levels):
+            best = np.maximum.reduceat(values[level.sequences], level.starts)
+            np.add.at(values, level.parents[level.starts], best)
+        return float(values[0])
+
+
+#: A policy for a team: one plan for each of its players.
+Member = Sequence[Floats]
+
+
+@dataclass(frozen=True)
+class SequenceForm:
+    players: Sequence[Sequences]
+    endings: Ints  # [player, ending]: each player's sequence at each way that the game can end
+    stakes: Floats  # [player, ending]: the return there, times the probability of chance's moves
+
+    def payoffs(self, teams: Sequence[Sequence[int]], members: Sequence[Sequence[Member]]) -> Floats:
+        """The table `[team, *members]` of expected returns, averaged over each team's players."""
+        stakes = np.stack([self.stakes[list(team)].mean(axis=0) for team in teams])
+        table = np.empty((len(teams), *map(len, members)))
+
+        # One pass over the endings serves all members of the largest team.
+        wide = int(np.argmax(table.shape[1:]))
+        solo = len(teams[wide]) == 1
+        choices = [[slice(None)] if team == wide else range(len(own)) for team, own in enumerate(members)]
+        cells: list[tuple[Any, ...]] = list(itertools.product(*choices))
+        for some in _chunks(cells, stakes.size):
+            values = []
+            for cell in some:
+                weighted = stakes
+                for team, member in enumerate(cell):
+                    if team != wide:
+                        weighted = weighted * self._reach(teams[team], members[team][member])
+                values += [self._by_sequence(teams[wide][0], row) if solo else row for row in weighted]
+            by_column = np.stack(values)
+            products = [
+                by_column @ np.stack([m[0] if solo else self._reach(teams[wide], m) for m in chunk]).T
+                for chunk in _chunks(members[wide], by_column.shape[1])
+            ]
+            rows = np.concatenate(products, axis=1).reshape(len(some), len(teams), -1)
+            for cell, row in zip(some, rows, strict=True):
+                table[:, *cell] = row
+        return table
+
+    def gains(self, teams: Sequence[Sequence[int]], mixtures: Sequence[Sequence[tuple[float, Member]]]) -> Floats:
+        """What each player gains by a best response, when each team draws one member. NashConv is the sum."""
+        reaches = [self._mixed_reach(team, mixture) for team, mixture in zip(teams, mixtures, strict=True)]
+        gains = np.zeros(len(self.players))
+        for index, (team, mixture) in enumerate(zip(teams, mixtures, strict=True)):
+            others = np.prod([np.ones(self.stakes.shape[1]), *reaches[:index], *reaches[index + 1 :]], axis=0)
+            for seat, player in enumerate(team):
+                mates = [(weight, [*member[:seat], *member[seat + 1 :]]) for weight, member in mixture]
+                stakes = self.stakes[player] * others
+                values = stakes * self._mixed_reach([*team[:seat], *team[seat + 1 :]], mates)
+                best = self.players[player].best_value(self._by_sequence(player, values))
+                gains[player] = best - stakes @ reaches[index]
+        return gains
+
+    def _reach(self, team: Sequence[int], member: Member) -> Floats:
+        reach = np.ones(self.endings.shape[1])
+        for player, plan in zip(team, member, strict=True):
+            reach *= plan[self.endings[player]]
+        return reach
+
+    def _mixed_reach(self, team: Sequence[int], mixture: Sequence[tuple[float, Member]]) -> Floats:
+        if len(team) > 1:
+            return np.asarray(sum(weight * self._reach(team, member) for weight, member in mixture))
+        plans = [sum(np.float64(weight) * member[seat] for weight, member in mixture) for seat in range(len(team))]
+        return self._reach(team, [np.asarray(plan) for plan in plans])
+
+    def _by_sequence(self, player: int, values: Floats) -> Floats:
+        return np.bincount(self.endings[player], values, self.players[player].count).astype(np.float64, copy=False)
+
+
+def _chunks(items: Sequence[Any], numbers_each: int) -> list[Sequence[Any]]:
+    """`items` in runs of about four million numbers."""
+    size = max(1, 2**22 // numbers_each)
+    return [items[first : first + size] for first in range(0, len(items), size)]

@@ -1,0 +1,95 @@
+"""Meta-solvers: from a payoff table `[team, *members]` to one probability vector for each team."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sparring.games.tables import Floats, member_values
+
+Solver = Callable[[Floats], Sequence[Floats]]
+
+
+def uniform(payoffs: Floats) -> list[Floats]:
+    return [np.full(count, 1 / count) for count in payoffs.shape[1:]]
+
+
+def nash(payoffs: Floats, guess: Sequence[Floats] | None = None) -> list[Floats]:
+    """An equilibrium of a two-team game with a constant sum, by linear programming.
+
+    Few of a population's members have any weight. So given a `guess`, such as the solution before the
+    table last grew, the program is solved over the members that come close to it, and is widened until no
+    member outside it would gain (the double oracle of McMahan, Gordon and Blum, 2003).
+    """
+    matrix = payoffs[0] - payoffs[0].mean()
+    matrix /= max(np.abs(matrix).max(), 1e-300)
+    rows, columns = np.ones(matrix.shape[0], bool), np.ones(matrix.shape[1], bool)
+    if guess is not None:
+        x, y = (np.pad(old, (0, count - len(old))) for old, count in zip(guess, matrix.shape, strict=True))
+        rows, columns = _contenders(matrix @ y, x), _contenders(-x @ matrix, y)
+    while True:
+        x, y = np.zeros(len(rows)), np.zeros(len(columns))
+        x[rows], y[columns] = _minimax(matrix[np.ix_(rows, columns)])
+        value = x @ matrix @ y
+        better_rows = ~rows & (matrix @ y > value + 1e-9)
+        better_columns = ~columns & (x @ matrix < value - 1e-9)
+        if not better_rows.any() and not better_columns.any():
+            return [x, y]
+        rows, columns = rows | better_rows, columns | better_columns
+
+
+def _contenders(values: Floats, mixture: Floats) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+    chosen = mixture > 0
+    chosen[np.argsort(-values, kind="stable")[: 2 * np.count_nonzero(chosen) + 8]] = True
+    return chosen
+
+
+def _minimax(matrix: Floats) -> tuple[Floats, Floats]:
+    from scipy.optimize import linprog
+
+    # With every entry positive, the column player's mixture is the largest y with (matrix) y <= 1,
+    # rescaled, and the row player's is that program's dual.
+    positive = matrix - matrix.min() + 1
+    rows, columns = matrix.shape
+    result = linprog(-np.ones(columns), positive, np.ones(rows), method="highs-ds", options={"presolve": False})
+    if not result.success:
+        result = linprog(-np.ones(columns), positive, np.ones(rows), method="highs-ipm")
+    if not result.success:
+        raise ArithmeticError(f"the linear program for a Nash equilibrium failed: {result.message}")
+    return _normalized(-result.ineqlin.marginals), _normalized(result.x)
+
+
+def _normalized(weights: Floats) -> Floats:
+    kept = np.where(weights > 1e-10 * weights.max(), weights, 0)
+    return kept / kept.sum()
+
+
+def prd(payoffs: Floats, steps: int = 2000, exploration: float = 1e-4) -> list[Floats]:
+    """Projected replicator dynamics (Lanctot et al., 2017), averaged over the second half of the path.
+
+    Each mixture keeps `exploration` of uniform play, so that no member dies out. The paper takes many
+    tiny Euler steps. Here a step uses the payoffs one step ahead, which is stable at a far larger size.
+    """
+    spreads = [max(float(np.ptp(table)), 1e-300) for table in payoffs]
+    scaled = np.stack([(table - table.min()) / spread for table, spread in zip(payoffs, spreads, strict=True)])
+
+    def advance(mixtures: list[Floats], judged_at: list[Floats]) -> list[Floats]:
+        moved = []
+        for team, mixture in enumerate(mixtures):
+            grown = mixture * np.exp(member_values(scaled, judged_at, team))
+            floor = exploration / len(mixture)
+            spare = np.maximum(grown / grown.sum() - floor, 0)
+            moved.append(floor + spare * ((1 - exploration) / spare.sum()))
+        return moved
+
+    mixtures = uniform(payoffs)
+    totals = [np.zeros_like(mixture) for mixture in mixtures]
+    for step in range(steps):
+        mixtures = advance(mixtures, advance(mixtures, mixtures))
+        if step >= steps // 2:
+            totals = [total + mixture for total, mixture in zip(totals, mixtures, strict=True)]
+    return [total / total.sum() for total in totals]
+
+
+SOLVERS: dict[str, Solver] = {"nash": nash, "prd": prd, "uniform": uniform}

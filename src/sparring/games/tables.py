@@ -1,0 +1,42 @@
+"""Payoff tables. A table is `[team, *members]`: what each team gets when each fields one of its members."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+
+def member_values(payoffs: Floats, mixtures: Sequence[Floats], team: int) -> Floats:
+    """What each of `team`'s members gets against the other teams' mixtures."""
+    values = payoffs[team]
+    for mixture in reversed(mixtures[team + 1 :]):
+        values = values.reshape(-1, len(mixture)) @ mixture
+    for mixture in mixtures[:team]:
+        values = mixture @ values.reshape(len(mixture), -1)
+    return values.reshape(-1)
+
+
+def nash_gap(payoffs: Floats, mixtures: Sequence[Floats]) -> float:
+    """NashConv within the table: the sum over teams of what each gains by fielding its best member."""
+    values = [member_values(payoffs, mixtures, team) for team in range(len(mixtures))]
+    return float(sum(own.max() - own @ mixture for own, mixture in zip(values, mixtures, strict=True)))
+
+
+def is_constant_sum(payoffs: Floats) -> bool:
+    return bool(np.ptp(payoffs.sum(axis=0)) <= 1e-5 * max(np.abs(payoffs).max(), 1e-12))
+
+
+def symmetrize(payoffs: Floats) -> Floats:
+    """The table of the game in which the members are dealt to the sides at random."""
+    teams = len(payoffs)
+    total = np.zeros_like(payoffs)
+    for sides in itertools.permutations(range(teams)):
+        total += payoffs[list(sides)].transpose(0, *(side + 1 for side in sides))
+    return total / math.factorial(teams)

@@ -1,0 +1,5 @@
+"""Learners: how a team improves. Each is one file, and one line of this table."""
+
+from sparring.options import Catalog
+
+LEARNERS = Catalog("learner", {"dqn": "sparring.learners.dqn:Dqn", "ppo": "sparring.learners.ppo:Ppo"})

@@ -1,0 +1,68 @@
+"""What a method may ask for, and what it hears back."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sparring.policies.lineups import Lineups
+
+
+class Amount(NamedTuple):
+    """Some training: either what was done, or a budget that ends with the first of its limits."""
+
+    steps: float = math.inf
+    episodes: float = math.inf
+    batches: float = math.inf
+
+    def plus(self, other: Amount) -> Amount:
+        return Amount(*(a + b for a, b in zip(self, other, strict=True)))
+
+    def minus(self, other: Amount) -> Amount:
+        return Amount(*(a - b for a, b in zip(self, other, strict=True)))
+
+    def within(self, other: Amount) -> Amount:
+        return Amount(*map(min, self, other))
+
+    @property
+    def spent(self) -> bool:
+        return min(self) <= 0
+
+
+NOTHING = Amount(0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Training:
+    """One rollout that feeds some learners. The driver may run less than the budget, and says how much."""
+
+    #: Jobs in one lane go on with the same environment copies and their open episodes. A learner keeps to one.
+    lane: str
+    learners: Sequence[str]
+    #: They name snapshots, this job's learners, or other learners as they stood when the round began.
+    lineups: Lineups
+    budget: Amount
+    #: Whether agents learn from their team's mean reward, and not from their own.
+    team_reward: bool = False
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Enter every line-up of these members in the ledger: exactly if possible, else by playing `games` of each."""
+
+    #: Distinct for each evaluation of a run. The random streams derive from it.
+    name: str
+    members: Sequence[Sequence[str]]  # for each team
+    games: int
+
+
+Job = Training | Evaluation
+
+
+class Outcome(NamedTuple):
+    """A job that was committed. An evaluation is committed whole or not at all."""
+
+    job: Job
+    done: Amount

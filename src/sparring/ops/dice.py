@@ -1,0 +1,59 @@
+"""Random numbers that are a function of where they are used, and not of the order of the calls.
+
+A seed is a 64-bit number. Each environment copy, episode, step and agent derives its own from the one
+above it, so splitting the copies among workers changes no draw. The mixing function is SplitMix64's
+(Steele, Lea and Flood, 2014).
+"""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from typing import Any
+
+import numpy as np
+
+from sparring.ops.arrays import Floats, Seeds
+from sparring.ops.jit import kernel
+
+
+def seed_of(*path: object) -> int:
+    """The seed for a named stream, such as `(run's seed, "learner", name)`."""
+    return int.from_bytes(hashlib.blake2b(repr(path).encode(), digest_size=8).digest(), "little")
+
+
+def seeds_of(seed: int, copies: range) -> Seeds:
+    """One seed for each of some environment copies."""
+    return np.array([seed_of(seed, copy) for copy in copies], np.uint64)
+
+
+@kernel
+def derive(seed: Any, index: Any) -> Any:
+    """The seed of stream number `index` below `seed`."""
+    z = np.uint64(seed) + (np.uint64(index) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@kernel
+def uniform(seed: Any, index: Any) -> float:
+    """Draw number `index` of a stream, in [0, 1)."""
+    return np.int64(derive(seed, index) >> np.uint64(11)) * 2.0**-53
+
+
+@kernel
+def normal(seed: Any, index: Any) -> float:
+    stream = derive(seed, index)
+    return math.sqrt(-2 * math.log(1 - uniform(stream, 0))) * math.cos(2 * math.pi * uniform(stream, 1))
+
+
+@kernel
+def pick(cumulative: Floats, first: int, end: int, draw: float) -> int:
+    """The index in `[first, end)` whose stretch of the cumulative probabilities holds `draw`."""
+    count = end - first
+    while count > 1:
+        half = count // 2
+        first += half * (cumulative[first + half - 1] <= draw)
+        count -= half
+    return first

@@ -1,0 +1,93 @@
+"""The distribution of an action, from a network's outputs.
+
+An action is some categorical parts followed by some real numbers. The outputs hold each part's logits and
+then each real number's mean. A real number is Gaussian in units where its bounds are -1 and 1.
+
+The compiled functions serve acting and the fused update. `log_prob_and_entropy` is the same in torch.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparring.ops.arrays import Bools, Floats, Ints
+from sparring.ops.deferred import torch
+from sparring.ops.dice import normal, uniform
+from sparring.ops.jit import kernel
+
+HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+
+
+class Head(NamedTuple):
+    edges: Ints  # [parts + 1]: part p's logits are outputs[edges[p]:edges[p + 1]]
+    centre: Floats  # [reals]: the action that an output of 0 stands for
+    reach: Floats  # [reals]: how far the action moves when the output moves by 1
+    bounded: Bools  # [reals]
+
+
+@kernel
+def to_probabilities(edges: Ints, outputs: Floats, masks: Bools, rows: Ints, greedy: bool, epsilon: float) -> None:
+    """Turn the logits in `outputs[i]` into probabilities under `masks[rows[i]]`, in place.
+
+    A part is a softmax, or its first largest logit if `greedy`, mixed with `epsilon` of uniform play.
+    """
+    for index in range(len(rows)):
+        row = rows[index]
+        for part in range(len(edges) - 1):
+            best, legal, total = -1, 0, 0.0
+            for action in range(edges[part], edges[part + 1]):
+                if masks[row, action]:
+                    legal += 1
+                    if best < 0 or outputs[index, action] > outputs[index, best]:
+                        best = action
+            top = outputs[index, best]
+            for action in range(edges[part], edges[part + 1]):
+                weight = np.float32(action == best)
+                if masks[row, action] and not greedy:
+                    weight = np.float32(math.exp(outputs[index, action] - top))
+                outputs[index, action] = weight
+                total += weight
+            for action in range(edges[part], edges[part + 1]):
+                if masks[row, action]:
+                    outputs[index, action] = (1 - epsilon) * outputs[index, action] / total + epsilon / legal
+
+
+@kernel
+def sample_part(probabilities: Floats, row: int, first: int, end: int, draw: float) -> int:
+    """The action in `[first, end)` that a uniform `draw` falls on. It never has probability zero."""
+    chosen = first
+    for action in range(first, end):
+        probability = probabilities[row, action]
+        chosen = action if draw >= 0 and probability > 0 else chosen
+        draw -= probability
+    return chosen
+
+
+@kernel
+def sample_real(mean: float, log_std: float, bounded: bool, greedy: bool, explore: bool, seed: Any) -> Any:
+    """A real number in the network's units, and its log-density."""
+    if explore and bounded:
+        return 2 * uniform(seed, 0) - 1, -math.log(2)
+    if greedy and not explore:
+        return np.float64(mean), 0.0
+    noise = normal(seed, 0)
+    return mean + math.exp(log_std) * noise, -0.5 * noise * noise - log_std - HALF_LOG_TAU
+
+
+def log_prob_and_entropy(
+    edges: Ints, outputs: torch.Tensor, log_std: torch.Tensor, masks: torch.Tensor, actions: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Both `[rows]`, for `actions[rows, parts + reals]` whose real numbers are in the network's units."""
+    parts, logits = len(edges) - 1, int(edges[-1])
+    noise = (actions[:, parts:] - outputs[:, logits:]) / log_std.exp()
+    log_prob = (-0.5 * noise.square() - log_std - HALF_LOG_TAU).sum(-1)
+    entropy = (log_std + 0.5 + HALF_LOG_TAU).sum().expand(len(outputs))
+    for part in range(parts):
+        span = slice(int(edges[part]), int(edges[part + 1]))
+        log_p = outputs[:, span].masked_fill(~masks[:, span], -1e30).log_softmax(-1)
+        log_prob = log_prob + log_p.gather(1, actions[:, part, None].long())[:, 0]
+        entropy = entropy - (log_p.exp() * log_p.masked_fill(~masks[:, span], 0)).sum(-1)
+    return log_prob, entropy

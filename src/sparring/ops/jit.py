@@ -1,0 +1,112 @@
+"""Numba, imported on first use, with a cache that is safe to share and never stale.
+
+Numba's own cache misses a change in a function that a kernel calls from another file, and two processes
+that fill it at once can mix up their entries. So the cache is kept in a folder named after a digest of
+all the package's kernels, and is filled under a lock.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from sparring.ops import clock
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` with Numba when it is first called, from Python or from another kernel."""
+    return cast(Function, _Deferred(function, _compile))
+
+
+def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """`numba.extending.intrinsic`, applied when a kernel that uses it is first compiled."""
+    return _Deferred(typer, _define_intrinsic)
+
+
+class _Deferred:
+    def __init__(self, function: Any, build: Callable[[Any], Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._build = function, build
+
+    @functools.cached_property
+    def built(self) -> Any:
+        with clock.starting_up():
+            return self._build(self._function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.built(*arguments)
+
+
+def _define_intrinsic(typer: Any) -> Any:
+    import numba.extending
+
+    return numba.extending.intrinsic(typer)
+
+
+def _compile(function: Any) -> Any:
+    import numba
+
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if isinstance(scope.get(name), _Deferred):
+            scope[name] = scope[name].built
+    bound = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
+
+    folder, lock = _cache()
+    configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    try:
+        dispatcher = numba.njit(bound, cache=folder is not None, nogil=True, error_model="numpy")
+    finally:
+        numba.config.CACHE_DIR = configured
+    compile_signature = dispatcher.compile
+
+    def compile_alone(signature: Any) -> Any:
+        with clock.starting_up(), numba.core.compiler_lock.global_compiler_lock, lock:
+            return compile_signature(signature)
+
+    dispatcher.compile = compile_alone
+    return dispatcher
+
+
+@functools.cache
+def _cache() -> tuple[Path | None, contextlib.AbstractContextManager[Any]]:
+    """The first folder that can be written and its lock, or no cache at all."""
+    import filelock
+    import platformdirs
+
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source = path.read_bytes()
+        if b"\n@kernel" in source or b"\n@intrinsic" in source or b"NamedTuple" in source:
+            digest.update(source)
+
+    roots: list[Callable[[], str | None]] = [
+        lambda: os.environ.get("NUMBA_CACHE_DIR"),
+        lambda: platformdirs.user_cache_dir("sparring"),
+        _private_temporary_folder,
+    ]
+    for find_root in roots:
+        with contextlib.suppress(OSError):
+            if root := find_root():
+                folder = Path(root) / f"kernels-{digest.hexdigest()[:16]}"
+                folder.mkdir(parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=folder).close()
+                return folder, filelock.FileLock(folder / "lock")
+    return None, contextlib.nullcontext()
+
+
+def _private_temporary_folder() -> str | None:
+    # The cache holds code, so a folder that another user could write is no place for it.
+    folder = Path(tempfile.gettempdir()) / f"sparring-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    return str(folder) if status.st_uid == os.getuid() and not status.st_mode & 0o077 else None

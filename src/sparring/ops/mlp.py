@@ -1,0 +1,175 @@
+"""A multi-layer perceptron on one flat float32 array: the forward and backward pass of a tile of rows.
+
+Each layer's weights are stored as `matrix[inputs, outputs]` and then `bias[outputs]`. A tile's activations
+lie in one flat workspace, layer after layer, small enough to stay in the processor's cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparring.ops.arrays import Array, Floats, Ints
+from sparring.ops.jit import kernel
+from sparring.ops.simd import fma, multiply_add
+
+TILE = 96
+TANH, RELU = 0, 1
+ACTIVATIONS = {"tanh": TANH, "relu": RELU}
+#: Normalised inputs are clipped to this many standard deviations.
+CLIP = 10.0
+
+
+class Mlp(NamedTuple):
+    sizes: Ints  # [layers + 1]: inputs, hidden widths, outputs
+    activation: int
+    clip: float  # the bound on inputs after scaling
+
+
+def layers(weights: Any, sizes: Sequence[int] | Ints) -> Iterator[tuple[Any, Any]]:
+    """Views of each layer's `(matrix, bias)` in a flat array or tensor."""
+    at = 0
+    for inputs, outputs in pairwise(map(int, sizes)):
+        end = at + inputs * outputs
+        yield weights[at:end].reshape(inputs, outputs), weights[end : end + outputs]
+        at = end + outputs
+
+
+def count_weights(sizes: Sequence[int] | Ints) -> int:
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(map(int, sizes)))
+
+
+def initial_weights(sizes: Sequence[int] | Ints, last_gain: float, rng: np.random.Generator) -> Floats:
+    """Orthogonal matrices and zero biases, with a gain of √2 on the hidden layers."""
+    weights = np.zeros(count_weights(sizes), np.float32)
+    for index, (matrix, _) in enumerate(layers(weights, sizes)):
+        if matrix.size:
+            basis, triangle = np.linalg.qr(rng.standard_normal((max(matrix.shape), min(matrix.shape))))
+            basis *= np.sign(np.diag(triangle)) * (last_gain if index == len(sizes) - 2 else np.sqrt(2))
+            matrix[...] = basis if basis.shape == matrix.shape else basis.T
+    return weights
+
+
+@kernel
+def workspace(mlp: Mlp) -> Floats:
+    """Room for one tile's activations, aligned to a cache line."""
+    size = 0
+    for width in mlp.sizes:
+        size += TILE * width
+    spare = np.empty(size + 16, np.float32)
+    return spare[16 - np.int64(spare.ctypes.data) % 64 // 4 :]
+
+
+@kernel
+def load_rows(mlp: Mlp, scaling: Floats, observations: Array, rows: Ints, work: Floats) -> None:
+    """Put `(observations[rows] - scaling[0]) * scaling[1]` at the head of the workspace."""
+    inputs, clip = mlp.sizes[0], np.float32(mlp.clip)
+    for index in range(len(rows)):
+        row, at = rows[index], np.uint64(index * inputs)
+        for column in range(inputs):
+            value = (np.float32(observations[row, column]) - scaling[0, column]) * scaling[1, column]
+            work[at + np.uint64(column)] = min(max(value, -clip), clip)
+
+
+@kernel
+def forward(mlp: Mlp, weights: Floats, work: Floats, count: int) -> int:
+    """Run `count` loaded rows through every layer. Returns where the outputs start in the workspace."""
+    at, below = 0, 0
+    for layer in range(len(mlp.sizes) - 1):
+        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
+        above, bias = below + TILE * inputs, at + inputs * outputs
+        result = work[above : above + count * outputs]
+        _product(result, weights[bias:], work[below:], weights[at:], (count, inputs, outputs), (0, inputs, 1))
+        if layer < len(mlp.sizes) - 2:
+            _activate(result, mlp.activation)
+        at, below = bias + outputs, above
+    return below
+
+
+@kernel
+def transpose(mlp: Mlp, weights: Floats) -> Floats:
+    """The weights with each matrix after the first transposed in place, as `backward` reads them."""
+    flipped = np.empty_like(weights)
+    at = (mlp.sizes[0] + 1) * mlp.sizes[1]
+    for layer in range(1, len(mlp.sizes) - 1):
+        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
+        for row in range(inputs):
+            for column in range(outputs):
+                flipped[at + column * inputs + row] = weights[at + row * outputs + column]
+        at += (inputs + 1) * outputs
+    return flipped
+
+
+@kernel
+def backward(mlp: Mlp, flipped: Floats, work: Floats, slopes: Floats, count: int, gradient: Floats) -> None:
+    """Add a tile's share to `gradient`, after `forward` has filled `work`.
+
+    `slopes` is a second workspace, with the loss's derivative by each output where `work` has that output.
+    """
+    at, above = 0, 0
+    for layer in range(len(mlp.sizes) - 1):
+        at += (mlp.sizes[layer] + 1) * mlp.sizes[layer + 1]
+        above += TILE * mlp.sizes[layer]
+    ones, zeros = np.ones(1, np.float32), np.zeros(mlp.sizes[1:].max(), np.float32)
+    for layer in range(len(mlp.sizes) - 2, -1, -1):
+        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
+        at, below = at - (inputs + 1) * outputs, above - TILE * inputs
+        matrix, bias, slope = gradient[at:], gradient[at + inputs * outputs :], slopes[above:]
+        _product(matrix, matrix, work[below:], slope, (inputs, count, outputs), (outputs, 1, inputs))
+        _product(bias, bias, ones, slope, (1, count, outputs), (0, 0, 0))
+        if layer > 0:
+            lower = slopes[below : below + count * inputs]
+            _product(lower, zeros, slope, flipped[at:], (count, outputs, inputs), (0, outputs, 1))
+            _differentiate(lower, work[below:], mlp.activation)
+        above = below
+
+
+@kernel
+def evaluate(mlp: Mlp, weights: Floats, scaling: Floats, observations: Array, rows: Ints) -> Floats:
+    """The outputs `[len(rows), outputs]` for `observations[rows]`."""
+    width = mlp.sizes[-1]
+    work, outputs = workspace(mlp), np.empty(len(rows) * width, np.float32)
+    for first in range(0, len(rows), TILE):
+        tile = rows[first : first + TILE]
+        load_rows(mlp, scaling, observations, tile, work)
+        result = work[forward(mlp, weights, work, len(tile)) :]
+        for index in range(len(tile) * width):
+            outputs[first * width + index] = result[index]
+    return outputs.reshape(len(rows), width)
+
+
+@kernel
+def _product(out: Floats, start: Floats, a: Floats, b: Floats, shape: Any, strides: Any) -> None:
+    multiply_add(out, start, a, b, shape, strides)
+
+
+# tanh(x) = x P(x²) / Q(x²) on [-8.5, 8.5], a minimax fit whose error is below float32's rounding.
+_P = tuple(np.float32(c) for c in (1.42502142e-08, 2.12369254e-05, 3.53315215e-03, 0.134125067, 1.0))
+_Q = tuple(np.float32(c) for c in (8.13722557e-07, 3.34744561e-04, 2.60194098e-02, 0.467458305, 1.0))
+
+
+@kernel
+def _activate(values: Floats, activation: int) -> None:
+    if activation == RELU:
+        for index in range(len(values)):
+            values[index] = max(values[index], np.float32(0))
+        return
+    for index in range(len(values)):
+        x = min(max(values[index], np.float32(-8.5)), np.float32(8.5))
+        square = x * x
+        p = fma(fma(fma(fma(_P[0], square, _P[1]), square, _P[2]), square, _P[3]), square, _P[4])
+        q = fma(fma(fma(fma(_Q[0], square, _Q[1]), square, _Q[2]), square, _Q[3]), square, _Q[4])
+        values[index] = x * p / q
+
+
+@kernel
+def _differentiate(slopes: Floats, activated: Floats, activation: int) -> None:
+    if activation == RELU:
+        for index in range(len(slopes)):
+            slopes[index] = slopes[index] if activated[index] > 0 else np.float32(0)
+        return
+    for index in range(len(slopes)):
+        slopes[index] *= np.float32(1) - activated[index] * activated[index]

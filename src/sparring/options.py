@@ -1,0 +1,179 @@
+"""How a component declares its options: once, with a type, a default and a line of help."""
+
+from __future__ import annotations
+
+import os
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pydantic
+from pydantic_core import ErrorDetails
+
+from sparring.errors import ConfigError, known_name, suggestion
+from sparring.references import Reference, is_reference, unnamed
+
+
+def option(default: Any, help: str, *, fixed: bool = False, **bounds: Any) -> Any:
+    """Declare an option. A `fixed` one shapes saved state, so it cannot change once a run has begun."""
+    return pydantic.Field(default, description=help, json_schema_extra={"fixed": fixed}, **bounds)
+
+
+class Options(pydantic.BaseModel):
+    """The base of every set of options. Instances are immutable, and refuse unknown keys."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, protected_namespaces=()
+    )
+
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _read_as_typed(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        allowed = list(_leaves(cls.model_fields[info.field_name or ""].annotation))
+        items = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(item, bool) for item in items) and bool not in allowed and Any not in allowed:
+            raise ValueError("cannot be true or false")
+        if isinstance(value, str) and value.lower() in allowed:
+            return value.lower()
+        return value
+
+    @classmethod
+    def parse(cls, given: Any, key: str) -> Self:
+        """Validate what the user gave under `key`."""
+        try:
+            return cls.model_validate(given)
+        except pydantic.ValidationError as error:
+            problems = {_path(cls, key, detail): detail for detail in reversed(error.errors())}
+            lines = [_explain(cls, path, detail) for path, detail in reversed(problems.items())]
+            raise ConfigError("\n".join(lines)) from None
+
+    @classmethod
+    def is_fixed(cls, name: str) -> bool:
+        extra = cls.model_fields[name].json_schema_extra
+        return isinstance(extra, dict) and bool(extra.get("fixed"))
+
+    @classmethod
+    def describe(cls) -> dict[str, dict[str, Any]]:
+        """Each option's default and help."""
+        return {
+            name: {"default": None if field.is_required() else to_plain(field.default), "help": field.description}
+            for name, field in cls.model_fields.items()
+        }
+
+    def plain(self) -> dict[str, Any]:
+        """The options as YAML would hold them."""
+        return {name: to_plain(value) for name, value in self}
+
+
+def to_plain(value: Any, code: bool = True) -> Any:
+    """`value` as YAML would hold it. Any other object becomes its importable name, if it is `code`, or a note."""
+    if isinstance(value, Options):
+        return value.plain()
+    if isinstance(value, Mapping):
+        return {key if type(key) is int else str(key): to_plain(item, code) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(item, code) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return Reference.of(value).name if code else unnamed(value)
+
+
+def _leaves(annotation: Any) -> Iterator[Any]:
+    """The plain types and literal values that an annotation is built from."""
+    if typing.get_origin(annotation) is None and not isinstance(annotation, types.UnionType):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _leaves(argument)
+
+
+def _descend(model: type[Options], location: tuple[int | str, ...]) -> tuple[type[Options], list[str]]:
+    """The innermost options that `location` reaches, and the keys on the way to the fault."""
+    keys: list[str] = []
+    for part in map(str, location):
+        keys.append(part)
+        field = model.model_fields.get(part)
+        leaves = _leaves(field.annotation) if field else ()
+        nested = [leaf for leaf in leaves if isinstance(leaf, type) and issubclass(leaf, Options)]
+        if not nested:
+            break
+        model = nested[0]
+    return model, keys
+
+
+def _path(model: type[Options], key: str, detail: ErrorDetails) -> str:
+    return ".".join(filter(None, [key, *_descend(model, detail["loc"])[1]]))
+
+
+def _explain(model: type[Options], path: str, detail: ErrorDetails) -> str:
+    owner, keys = _descend(model, detail["loc"])
+    if detail["type"] == "extra_forbidden":
+        return f"unknown key '{path}'. {suggestion(keys[-1], owner.model_fields)}".rstrip()
+    if detail["type"] == "missing":
+        return f"'{path}' is required."
+    if detail["type"] == "model_type":
+        example = f"{path}.{next(iter(owner.model_fields), 'key')}=..."
+        return f"'{path}' is {detail['input']!r}, but should be a mapping, as in {example}"
+    reason = detail["msg"].removeprefix("Value error, ").removeprefix("Input ").partition(", unable")[0]
+    hint = ""
+    if detail["type"] == "literal_error":
+        choices = _leaves(owner.model_fields[keys[-1]].annotation)
+        hint = suggestion(str(detail["input"]), [c for c in choices if isinstance(c, str)], listed=0)
+    return f"'{path}' is {detail['input']!r}, but {reason}. {hint}".rstrip()
+
+
+@dataclass(frozen=True)
+class Component:
+    """A chosen learner, method, model or runtime: one of the package's by name, or the user's own."""
+
+    given: str | Reference
+    #: Where its class is. The class itself may not be importable by name, so it is never sent to a worker.
+    source: Reference
+    options: Any
+
+    @property
+    def name(self) -> str:
+        return self.given if isinstance(self.given, str) else self.given.name
+
+    @property
+    def cls(self) -> Any:
+        return self.source.load()
+
+    def plain(self) -> dict[str, Any]:
+        return {"name": self.name, **self.options.plain()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuild, (self.given, self.source, dict(self.options))
+
+
+def _rebuild(given: str | Reference, source: Reference, options: dict[str, Any]) -> Component:
+    return Component(given, source, source.load().Options.model_construct(**options))
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The components of one kind, as `name: "module:Class"`. A class is imported when it is chosen."""
+
+    kind: str
+    entries: Mapping[str, str]
+
+    def choose(self, given: Mapping[str, Any], key: str) -> Component:
+        """The component that `{name: ..., **options}` asks for."""
+        options = dict(given)
+        name = options.pop("name")
+        if isinstance(name, str) and not is_reference(name):
+            name = known_name(self.kind, name, self.entries)
+            source = Reference(self.entries[name])
+        elif isinstance(name, str | Reference) or callable(name):
+            name = source = Reference.of(name)
+        else:
+            raise ConfigError(f"'{key}' is {name!r}, but should be a name. {suggestion('', self.entries)}")
+        declared = getattr(source.load(), "Options", None)
+        if not (isinstance(declared, type) and issubclass(declared, Options)):
+            raise ConfigError(f"'{source.name}' is not a {self.kind}: it declares no Options class.")
+        return Component(name, source, declared.parse(options, key))

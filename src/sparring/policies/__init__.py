@@ -1,0 +1,1 @@
+"""What acts: networks, bots, mixtures of them, and their files."""

@@ -1,0 +1,164 @@
+"""A policy turns one team's observations into actions. It never learns, and can be saved and sent."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparring.envs.contract import Spaces
+from sparring.errors import EnvError, blame
+from sparring.ops import mlp
+from sparring.ops.arrays import Array, Bools, Floats
+from sparring.ops.distributions import to_probabilities
+from sparring.options import Component
+from sparring.policies import normalizer
+from sparring.policies.models import MlpModel
+from sparring.references import Reference
+
+INITIAL_LOG_STD = -0.5
+
+
+@functools.lru_cache(maxsize=256)
+def _build(model: Component | None, spaces: Spaces) -> MlpModel:
+    if model is None:
+        return MlpModel(MlpModel.Options(hidden=()), None, spaces.actions.outputs)
+    return model.cls(model.options, spaces.observations, spaces.actions.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The weights that some like agents of a team share."""
+
+    seats: tuple[int, ...]
+    spaces: Spaces
+    #: None for a blind network, which is how uniform play is written.
+    model_choice: Component | None
+    #: The model's, then a log standard deviation for each real number of the action.
+    weights: Floats
+    #: The normaliser's, or None if the model does not normalise.
+    statistics: Floats | None = None
+
+    @classmethod
+    def initial(
+        cls, seats: tuple[int, ...], spaces: Spaces, model: Component, head_gain: float, rng: np.random.Generator
+    ) -> Network:
+        log_std = np.full(spaces.actions.reals, INITIAL_LOG_STD, np.float32)
+        weights = np.concatenate([_build(model, spaces).initial_weights(head_gain, rng), log_std])
+        statistics = normalizer.empty(spaces.observations.size) if model.options.normalize else None
+        return cls(seats, spaces, model, weights, statistics)
+
+    @property
+    def model(self) -> MlpModel:
+        return _build(self.model_choice, self.spaces)
+
+    def scaling(self) -> Floats:
+        """`[2, features]`: what to subtract from an observation, and then multiply it by."""
+        scale = self.spaces.observations.scale
+        if self.statistics is None:
+            return np.stack([np.zeros_like(scale), scale])
+        return normalizer.scaling(self.statistics, scale)
+
+    def outputs(self, observations: Array) -> Floats:
+        """`[rows, outputs]` for `observations[rows, features]`."""
+        rows = np.arange(len(observations))
+        return mlp.evaluate(self.model.mlp, self.weights, self.scaling(), observations, rows)
+
+    def copy(self) -> Network:
+        statistics = None if self.statistics is None else self.statistics.copy()
+        return dataclasses.replace(self, weights=self.weights.copy(), statistics=statistics)
+
+    def softened(self, keep: float) -> Network:
+        """A copy with its outputs scaled by `keep`: nearer to uniform play, with its features intact."""
+        network, model = self.copy(), self.model
+        network.weights[model.head] *= keep
+        network.weights[model.size :] += (1 - keep) * (INITIAL_LOG_STD - network.weights[model.size :])
+        return network
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkPolicy:
+    #: The spaces of each seat. A policy may take any side whose seats match.
+    seats: tuple[Spaces, ...]
+    networks: tuple[Network, ...]
+    #: Take the likeliest action, where otherwise one is sampled.
+    greedy: bool = False
+    #: The chance of a uniform action instead.
+    epsilon: float = 0.0
+    #: How many batches it has learned from.
+    version: int = 0
+
+    @classmethod
+    def uniform(cls, seats: Sequence[Spaces]) -> NetworkPolicy:
+        """Each legal action as likely as the next. An unbounded real number is standard normal."""
+        networks = []
+        for shared in share_seats(seats, share=True):
+            spaces = seats[shared[0]]
+            weights = np.zeros(spaces.actions.outputs + spaces.actions.reals, np.float32)
+            networks.append(Network(shared, spaces, None, weights))
+        return cls(tuple(seats), tuple(networks), epsilon=1.0)
+
+    def network(self, seat: int) -> Network:
+        return next(network for network in self.networks if seat in network.seats)
+
+    def distribution(self, seat: int, observations: Array, masks: Bools) -> Floats:
+        """`[rows, outputs]`: each categorical part's probabilities, then each real number's mean."""
+        outputs = self.network(seat).outputs(observations)
+        edges = self.seats[seat].actions.head.edges
+        to_probabilities(edges, outputs, masks, np.arange(len(masks)), self.greedy, self.epsilon)
+        return outputs
+
+    def copy(self) -> NetworkPolicy:
+        return dataclasses.replace(self, networks=tuple(network.copy() for network in self.networks))
+
+    def softened(self, keep: float) -> NetworkPolicy:
+        return dataclasses.replace(self, networks=tuple(network.softened(keep) for network in self.networks))
+
+    def made_greedy(self) -> NetworkPolicy:
+        return dataclasses.replace(self, greedy=True)
+
+
+@dataclass(frozen=True, eq=False)
+class BotPolicy:
+    """The user's `bot(observation, legal) -> action`, or a class with that call, in every seat."""
+
+    seats: tuple[Spaces, ...]
+    bot: Reference
+
+    def begin(self, seat: int) -> Callable[[Array, Bools, Floats], None]:
+        """One seat's bot for one episode, as `play(observation row, mask, action row to fill)`."""
+        spaces, loaded = self.seats[seat], self.bot.load()
+        bot = self._guarded(loaded) if inspect.isclass(loaded) else loaded
+
+        def play(observation: Array, mask: Bools, row: Floats) -> None:
+            legal = mask.astype(np.int8) if len(mask) else None
+            action = self._guarded(bot, spaces.observations.decode(observation), legal)
+            try:
+                spaces.actions.encode(action, row)
+            except ValueError as error:
+                raise EnvError(f"the action of bot '{self.bot.name}' {error}.") from None
+            if not mask[spaces.actions.head.edges[:-1] + row[: spaces.actions.parts].astype(np.int64)].all():
+                raise EnvError(f"bot '{self.bot.name}' chose {action!r}, which the mask {legal} does not allow.")
+
+        return play
+
+    def _guarded(self, function: Any, *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise EnvError(f"bot '{self.bot.name}' raised {blame(error)}") from error
+
+
+Policy = NetworkPolicy | BotPolicy
+
+
+def share_seats(seats: Sequence[Spaces], share: bool) -> list[tuple[int, ...]]:
+    """The seats that each network serves: all like agents if they `share`, else one each."""
+    if not share:
+        return [(seat,) for seat in range(len(seats))]
+    return [tuple(s for s, spaces in enumerate(seats) if spaces == kind) for kind in dict.fromkeys(seats)]

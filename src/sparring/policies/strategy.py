@@ -1,0 +1,81 @@
+"""A strategy: policies for some teams of a game, and how line-ups are drawn from them."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparring.errors import ConfigError, unknown
+from sparring.ops.dice import seed_of
+from sparring.policies.lineups import Lineups
+from sparring.policies.players import Player, TeamPlayer
+from sparring.policies.policy import Policy
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Strategy:
+    #: Each team's agents, in the order of their seats.
+    teams: Mapping[str, tuple[str, ...]]
+    lineups: Lineups
+    policies: Mapping[str, Policy]
+    #: The `env` settings of the game that it was made for.
+    env: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        sizes = [f"{team}: {len(self.lineups.marginal(index))}" for index, team in enumerate(self.teams)]
+        return f"<Strategy for {self.env.get('name')}, members in play: {', '.join(sizes)}>"
+
+    @property
+    def agents(self) -> list[str]:
+        return [agent for agents in self.teams.values() for agent in agents]
+
+    def player(self, agent: str | None = None, seed: int | None = None) -> Player:
+        """One seat for one episode. Players made with one seed belong to one drawn line-up."""
+        agent = self._only(self.agents, "agent") if agent is None else str(agent)
+        team, seed = self._team_of(agent), _some_seed(seed)
+        member = self.lineups.draw(np.random.default_rng(seed_of(seed, "line-up")))[team]
+        seat = list(self.teams.values())[team].index(agent)
+        return Player(agent, member, self.policies[member], seat, seed_of(seed, "player", agent))
+
+    def team(self, name: str | None = None, seed: int | None = None) -> TeamPlayer:
+        """A whole team for one episode."""
+        name, seed = self._only(list(self.teams), "team") if name is None else name, _some_seed(seed)
+        if name not in self.teams:
+            raise unknown("team", name, self.teams)
+        return TeamPlayer({agent: self.player(agent, seed) for agent in self.teams[name]})
+
+    def mixture(self, agent: str | None = None) -> list[tuple[float, Strategy]]:
+        """That seat's marginal: each member's weight, and the strategy in which its team always fields it."""
+        name = self._only(self.agents, "agent") if agent is None else str(agent)
+        team = list(self.teams).index(name) if name in self.teams and name not in self.agents else self._team_of(name)
+        return [
+            (weight, dataclasses.replace(self, lineups=self.lineups.given(team, member)))
+            for member, weight in self.lineups.marginal(team).items()
+        ]
+
+    def side(self, team: str) -> Strategy:
+        """The part of the strategy that plays one team."""
+        if team not in self.teams:
+            raise unknown("team", team, self.teams)
+        lineups = self.lineups.only(list(self.teams).index(team))
+        return dataclasses.replace(self, teams={team: self.teams[team]}, lineups=lineups)
+
+    def _team_of(self, agent: str) -> int:
+        for index, agents in enumerate(self.teams.values()):
+            if agent in agents:
+                return index
+        raise unknown("agent", agent, self.agents)
+
+    @staticmethod
+    def _only(names: list[str], kind: str) -> str:
+        if len(names) > 1:
+            raise ConfigError(f"say which {kind}: {', '.join(names)}.")
+        return names[0]
+
+
+def _some_seed(seed: int | None) -> int:
+    return int(np.random.default_rng().integers(2**63) if seed is None else seed)

@@ -1,0 +1,111 @@
+"""The ledger of matches: one row for each job, line-up and finishing order. Rows are only ever added."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparring.envs.teams import Team
+from sparring.experience.episodes import Episodes
+from sparring.ops.arrays import Array, Bools, Floats, Ints
+
+
+class Rows(NamedTuple):
+    lineup: Ints  # [row, team]: indices into a list of names
+    places: Ints  # [row, team]: how many teams finished ahead of this one
+    games: Ints  # [row]
+    sums: Floats  # [row, team]: of the team's return, which is the mean over its slots
+    squares: Floats  # [row, team]
+    exact: Bools  # [row]: `sums` is the expected return of one game, and `places` means nothing
+
+    @classmethod
+    def of_table(cls, members: Sequence[Ints], payoffs: Floats) -> Rows:
+        """Exact rows, for every line-up of `members`."""
+        lineup = np.stack(np.meshgrid(*members, indexing="ij"), axis=-1).reshape(-1, len(members))
+        sums, count = payoffs.reshape(len(members), -1).T, len(lineup)
+        return cls(lineup, np.zeros_like(lineup), np.ones(count, np.int64), sums, sums**2, np.ones(count, bool))
+
+    @classmethod
+    def of_episodes(cls, episodes: Episodes, teams: Sequence[Team], constant_sum: bool | None) -> Rows:
+        returns = team_means(np.nan_to_num(episodes.returns), teams)
+        standing = _standing(episodes, teams, returns, constant_sum)
+        places = [sum((other > own for other in standing), np.zeros(len(own), np.int64)) for own in standing]
+        columns = [*episodes.lineup.T, *places]
+
+        row = np.zeros(len(episodes), np.int64)
+        for column in columns:
+            # Renumbering after each column keeps the codes small, however many teams there are.
+            code = row * (column.max(initial=0) + 1) + column
+            row = (np.cumsum(np.bincount(code) > 0) - 1)[code]
+        games = np.bincount(row)
+        example = np.zeros(len(games), np.int64)
+        example[row] = np.arange(len(row))
+        sums, squares = (np.stack([np.bincount(row, own) for own in values], 1) for values in (returns, returns**2))
+        places_by_row = np.stack([own[example] for own in places], axis=1)
+        return cls(episodes.lineup[example], places_by_row, games, sums, squares, np.zeros(len(games), bool))
+
+
+def team_means(values: Floats, teams: Sequence[Team]) -> Floats:
+    """`[team, episode]`, from `values[episode, agent]`."""
+    return np.stack([sum(values[:, slot] for slot in team.slots) / len(team.slots) for team in teams])
+
+
+def _standing(episodes: Episodes, teams: Sequence[Team], returns: Floats, constant_sum: bool | None) -> Floats:
+    """`[team, episode]`: numbers that order the teams, the winner's highest.
+
+    That is the game's declared outcome; else the return, where returns cancel; else whether the team beat
+    its own median over these episodes.
+    """
+    if constant_sum is None:
+        totals = np.nansum(episodes.returns, axis=1), returns.sum(axis=0)
+        constant_sum = any(np.allclose(total, total[:1], atol=1e-5) for total in totals)
+    standing = returns if constant_sum or not len(episodes) else np.sign(returns - np.median(returns, 1)[:, None])
+    declared = team_means(episodes.outcome, teams)
+    return np.where(np.isnan(declared).any(axis=0), standing, declared)
+
+
+class Ledger:
+    def __init__(self, teams: int) -> None:
+        #: Every policy in a line-up: snapshots, and learners as they were at the time.
+        self.names: dict[str, int] = {}
+        self._count = 0
+        self._columns: dict[str, Array] = {
+            "job": np.zeros(0, np.int32),
+            "lineup": np.zeros((0, teams), np.int32),
+            "places": np.zeros((0, teams), np.int16),
+            "games": np.zeros(0, np.int64),
+            "sums": np.zeros((0, teams)),
+            "squares": np.zeros((0, teams)),
+            "exact": np.zeros(0, bool),
+        }
+
+    def __len__(self) -> int:
+        return self._count
+
+    def rows(self, first: int = 0) -> Rows:
+        return Rows(*(self._columns[name][first : self._count] for name in Rows._fields))
+
+    def add(self, job: int, names: Sequence[str], rows: Rows) -> None:
+        """Enter a job's rows, whose line-ups index `names`. Jobs come in order, and a repeat is ignored."""
+        if self._count and job <= self._columns["job"][self._count - 1]:
+            return
+        numbers = np.array([self.names.setdefault(name, len(self.names)) for name in names], np.int32)
+        added = rows._replace(lineup=numbers[rows.lineup])._asdict() | {"job": job}
+        end = self._count + len(rows.games)
+        for name, column in self._columns.items():
+            if end > len(column):
+                self._columns[name] = np.zeros((2 * end, *column.shape[1:]), column.dtype)
+                self._columns[name][: self._count] = column[: self._count]
+            self._columns[name][self._count : end] = added[name]
+        self._count = end
+
+    def state(self) -> dict[str, Any]:
+        return {"names": list(self.names), "columns": {n: c[: self._count] for n, c in self._columns.items()}}
+
+    def restore(self, state: dict[str, Any], count: int | None = None) -> None:
+        """Take the first `count` rows of a saved ledger, or all of them."""
+        self.names = {name: number for number, name in enumerate(state["names"])}
+        self._columns = {name: column[:count].copy() for name, column in state["columns"].items()}
+        self._count = len(self._columns["job"])

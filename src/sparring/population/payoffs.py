@@ -1,0 +1,90 @@
+"""Payoff tables, computed from the ledger."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparring.ops.arrays import Array, Floats, Ints
+from sparring.population.ledger import Ledger
+
+
+@dataclass(frozen=True, eq=False)
+class Payoffs:
+    """Each team's mean return for each line-up of members. As an array, it is `values`."""
+
+    teams: tuple[str, ...]
+    members: tuple[tuple[str, ...], ...]  # for each team
+    values: Floats  # [team, *members]; NaN where nothing was played
+    errors: Floats  # [team, *members]: standard errors, 0 where exact
+    games: Ints  # [*members]: how many were simulated, 0 where exact
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.values, dtype, copy=copy)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
+
+
+class Table:
+    """The payoffs of a population that grows. It reads each row of the ledger once."""
+
+    def __init__(self, ledger: Ledger, teams: int) -> None:
+        self._ledger, self._read = ledger, 0
+        self._means = np.zeros((teams, *[0] * teams))
+
+    def values(self, members: Sequence[Sequence[str]]) -> Floats:
+        """`[team, *members]`. Each call's members extend the last's, and all of a cell's rows come together."""
+        if any(len(own) > room for own, room in zip(members, self._means.shape[1:], strict=True)):
+            growth = [
+                (0, max(0, len(own) * 5 // 4 - room)) for own, room in zip(members, self._means.shape[1:], strict=True)
+            ]
+            self._means = np.pad(self._means, [(0, 0), *growth], constant_values=np.nan)
+        cells, games, sums, _, _ = _totals(self._ledger, members, self._read)
+        self._read = len(self._ledger)
+        self._means[:, *cells] = sums / games
+        return self._means[:, *(slice(len(own)) for own in members)]
+
+
+def payoffs(ledger: Ledger, teams: Sequence[str], members: Sequence[Sequence[str]]) -> Payoffs:
+    cells, games, sums, squares, exact = _totals(ledger, members, 0)
+    shape = tuple(map(len, members))
+    values, errors = np.full((2, len(teams), *shape), np.nan)
+    values[:, *cells] = sums / games
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = np.maximum(squares - sums**2 / games, 0) / np.where(games > 1, games - 1, np.nan)
+    errors[:, *cells] = np.where(exact, 0, np.sqrt(variance / games))
+    played = np.zeros(shape, np.int64)
+    played[cells] = np.where(exact, 0, games)
+    return Payoffs(tuple(teams), tuple(map(tuple, members)), values, errors, played)
+
+
+def _totals(ledger: Ledger, members: Sequence[Sequence[str]], first: int) -> tuple[Any, Array, Array, Array, Array]:
+    """The cells that rows from `first` on fall in, and each one's games, sums, squares and exactness."""
+    rows, shape = ledger.rows(first), tuple(map(len, members))
+    positions = []
+    for team, own in enumerate(members):
+        position = np.full(len(ledger.names) + 1, -1)
+        position[[ledger.names.get(name, -1) for name in own]] = np.arange(len(own))
+        positions.append(position[rows.lineup[:, team]])
+    inside = np.all(np.array(positions) >= 0, axis=0)
+    flat, cell = np.unique(np.ravel_multi_index([p[inside] for p in positions], shape), return_inverse=True)
+    exact = np.bincount(cell, rows.exact[inside]) > 0
+    # An exact figure makes simulated games in its cell redundant.
+    used = rows.exact[inside] == exact[cell]
+
+    def total(column: Array) -> Array:
+        return np.bincount(cell, column[inside] * used)
+
+    sums, squares = (np.stack([total(own) for own in column.T]) for column in (rows.sums, rows.squares))
+    return np.unravel_index(flat, shape), total(rows.games), sums, squares, exact

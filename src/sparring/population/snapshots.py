@@ -1,0 +1,85 @@
+"""Snapshots: policies that never change. Those on disk are loaded on demand."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sparring import storage
+from sparring.errors import unknown
+from sparring.policies.files import Trust, policies_from_plain, policies_to_plain
+from sparring.policies.policy import NetworkPolicy, Policy
+
+#: Snapshots are saved several to a file, since syncing a thousand small files takes seconds.
+_BUNDLE_BYTES = 2**23
+_BUNDLES_IN_MEMORY = 32
+
+
+class Record(NamedTuple):
+    team: str
+    #: Where it came from: "learned", "greedy", or the strategy that the user named.
+    origin: str
+    iteration: int
+    #: The file that holds it, once it is saved.
+    file: str | None = None
+
+
+class Snapshots(Mapping[str, Policy]):
+    def __init__(self, trust: Trust) -> None:
+        self.records: dict[str, Record] = {}
+        #: The folder that they are saved in.
+        self.folder = Path()
+        self._trust = trust
+        self._counts: dict[str, int] = {}
+        self._unsaved: dict[str, Policy] = {}
+        self._bundle = functools.lru_cache(_BUNDLES_IN_MEMORY)(self._read_bundle)
+
+    def add(self, policy: Policy, team: str, origin: str, iteration: int) -> str:
+        """Keep a copy of `policy`, and return its name."""
+        name = f"{team}:{self._counts.get(team, 0)}"
+        self._counts[team] = self._counts.get(team, 0) + 1
+        self._unsaved[name] = policy.copy() if isinstance(policy, NetworkPolicy) else policy
+        self.records[name] = Record(team, origin, iteration)
+        return name
+
+    def __getitem__(self, name: str) -> Policy:
+        if name in self._unsaved:
+            return self._unsaved[name]
+        if name not in self.records:
+            raise unknown("snapshot", name, self.records)
+        return self._bundle(self.records[name].file)[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.records
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def save(self) -> list[Any]:
+        """Write the new snapshots to `folder`, and return the index of all of them."""
+        while self._unsaved:
+            file = f"{len(self.records) - len(self._unsaved):06d}.safetensors"
+            bundle, size = {}, 0
+            for name, policy in self._unsaved.items():
+                bundle[name] = policy
+                size += sum(network.weights.nbytes for network in getattr(policy, "networks", ()))
+                if size >= _BUNDLE_BYTES:
+                    break
+            storage.save_tree(self.folder / file, "snapshots", policies_to_plain(bundle))
+            for name in bundle:
+                self.records[name] = self.records[name]._replace(file=file)
+                del self._unsaved[name]
+        return [[name, *record] for name, record in self.records.items()]
+
+    def restore(self, index: list[Any]) -> None:
+        for name, *fields in index:
+            self.records[name] = record = Record(*fields)
+            self._counts[record.team] = self._counts.get(record.team, 0) + 1
+
+    def _read_bundle(self, file: str | None) -> Mapping[str, Policy]:
+        return policies_from_plain(storage.load_tree(self.folder / str(file), "snapshots"), self._trust)

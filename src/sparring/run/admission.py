@@ -1,0 +1,63 @@
+"""Bringing named strategies into a run: as members, as fixed teams, or as a learner's first weights."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from sparring.errors import ConfigError
+from sparring.ops.dice import seed_of
+from sparring.policies.files import Trust
+from sparring.policies.lineups import Mixture
+from sparring.policies.policy import NetworkPolicy, Policy
+from sparring.population.snapshots import Snapshots
+from sparring.run.experiment import Experiment
+from sparring.run.naming import find_strategy, label_of, policies_for
+
+
+class Admission:
+    def __init__(self, experiment: Experiment, snapshots: Snapshots, trust: Trust) -> None:
+        self._experiment, self._snapshots, self._trust = experiment, snapshots, trust
+        self._teams = {team.name: team for team in experiment.game.teams}
+
+    def admit(self, name: Any, team: str) -> Mixture:
+        """Add the members that a strategy has for a team to the snapshots."""
+        mixture, policies = self._find(name, team)
+        return {self._snapshots.add(policies[member], team, label_of(name), 0): p for member, p in mixture.items()}
+
+    def fixed_teams(self) -> dict[str, Mixture]:
+        fixed = [team for team in self._teams if team not in self._experiment.training]
+        return {team: self.admit(self._experiment.config.teams[team].policy, team) for team in fixed}
+
+    def first_policy(self, team: str, stream: str) -> NetworkPolicy:
+        """Untrained weights; or those of the team's `policy`, and of its likeliest member if it is a mixture."""
+        config, training = self._experiment.config, self._experiment.training[team]
+        seed = seed_of(config.settings.seed, "weights", stream)
+        fresh = training.learner.cls.initial_policy(self._teams[team].seats, training.model, training.share, seed)
+        name = config.teams[team].policy if team in config.teams else None
+        if name is None or (isinstance(name, str) and name.lower() == "random"):
+            return fresh
+
+        mixture, policies = self._find(name, team)
+        given = policies[max(mixture, key=mixture.__getitem__)]
+        problem = f"team '{team}' cannot start learning from '{label_of(name)}'"
+        if not isinstance(given, NetworkPolicy) or not given.networks[0].model_choice:
+            raise ConfigError(
+                f"{problem}, which has no weights. To keep the team at it, add teams.{team}.learner=none."
+            )
+        networks = []
+        for network in fresh.networks:
+            source = given.network(network.seats[0])
+            if source.model_choice != training.model:
+                assert source.model_choice
+                raise ConfigError(
+                    f"{problem}: its model is {source.model_choice.plain()}, not {training.model.plain()}."
+                )
+            if not set(network.seats) <= set(source.seats):
+                raise ConfigError(f"{problem}, whose agents have a network each. Add teams.{team}.share=false.")
+            networks.append(dataclasses.replace(source.copy(), seats=network.seats))
+        return dataclasses.replace(fresh, networks=tuple(networks))
+
+    def _find(self, name: Any, team: str) -> tuple[Mixture, dict[str, Policy]]:
+        strategy = find_strategy(name, self._trust, lambda: self._experiment.game.teams)
+        return policies_for(strategy, self._teams[team], label_of(name))

@@ -1,0 +1,80 @@
+"""Saving a run, and taking it up again.
+
+Snapshots, the ledger and the metrics only grow, so they are written once, outside the checkpoints. A
+checkpoint records how long each was, and a resume cuts them back to that.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sparring import storage
+from sparring.errors import ConfigError
+from sparring.policies.files import save_strategy
+from sparring.run import documents
+from sparring.run.driver import Driver
+from sparring.run.folder import Folder
+from sparring.run.metrics import MetricsFile
+
+
+def save(folder: Folder, driver: Driver, metrics: MetricsFile) -> None:
+    """The order of the writes leaves a whole checkpoint, and all that it refers to, wherever they stop."""
+    state = driver.state()
+    driver.snapshots.folder = folder.snapshots
+    population = {
+        "snapshots": driver.snapshots.save(),
+        "ledger": driver.ledger.state(),
+        "members": driver.method.members(),
+    }
+    storage.save_tree(folder.population, "population", population)
+    metrics.sync()
+
+    older = _numbered(folder)
+    lengths = {"snapshots": len(driver.snapshots), "ledger": len(driver.ledger), "metrics": metrics.size}
+    number = int(older[-1].stem) + 1 if older else 0
+    storage.save_tree(
+        folder.checkpoints / f"{number:06d}.safetensors", "checkpoint", {"lengths": lengths, "driver": state}
+    )
+    for path in older[: max(0, len(older) + 1 - driver.experiment.config.settings.checkpoint.keep)]:
+        path.unlink()
+    publish(folder, driver)
+
+
+def publish(folder: Folder, driver: Driver) -> None:
+    """Write the files that users read."""
+    if driver.standing.new_best:
+        save_strategy(folder.best, driver.standing.new_best)
+        driver.standing.new_best = None
+    save_strategy(folder.last, driver.strategy())
+    storage.write_atomically(folder.config, documents.dump(driver.experiment.plain()))
+    folder.write_json(folder.summary, driver.summary())
+
+
+def restore(folder: Folder, driver: Driver, say: Callable[[str], None]) -> MetricsFile:
+    """Take up the newest checkpoint that is whole."""
+    checkpoint, damaged = _newest(folder, say)
+    lengths, population = checkpoint["lengths"], storage.load_tree(folder.population, "population")
+    driver.snapshots.folder = folder.snapshots
+    driver.snapshots.restore(population["snapshots"][: lengths["snapshots"]])
+    driver.ledger.restore(population["ledger"], lengths["ledger"])
+    driver.restore(checkpoint["driver"])
+    for path in damaged:
+        path.replace(path.with_suffix(".damaged"))
+    return MetricsFile(folder.metrics, lengths["metrics"])
+
+
+def _numbered(folder: Folder) -> list[Path]:
+    return sorted(path for path in folder.checkpoints.glob("*.safetensors") if path.stem.isdigit())
+
+
+def _newest(folder: Folder, say: Callable[[str], None]) -> tuple[dict[str, Any], list[Path]]:
+    damaged: list[Path] = []
+    for path in reversed(_numbered(folder)):
+        try:
+            return storage.load_tree(path, "checkpoint"), damaged
+        except storage.Damaged as error:
+            say(f"{error} Trying the checkpoint before it.")
+            damaged.append(path)
+    raise ConfigError(f"'{folder.checkpoints}' holds no whole checkpoint, so the run cannot go on.")

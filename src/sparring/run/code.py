@@ -1,0 +1,58 @@
+"""The run's copies of the `file.py`s that its settings name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sparring import storage
+from sparring.references import Reference, is_reference
+from sparring.run.folder import Folder
+
+
+def references(settings: Any) -> Iterator[Reference]:
+    """Everything in some settings that may name the user's code."""
+    if isinstance(settings, Mapping | list | tuple):
+        for value in settings.values() if isinstance(settings, Mapping) else settings:
+            yield from references(value)
+    elif (
+        callable(settings) or isinstance(settings, Reference) or (isinstance(settings, str) and is_reference(settings))
+    ):
+        yield Reference.of(settings)
+
+
+def keep_copies(folder: Folder, settings: Mapping[str, Any]) -> dict[str, str]:
+    """Copy the files. Returns each original's path, and its copy's name."""
+    copies: dict[str, str] = {}
+    for file in dict.fromkeys(reference.file for reference in references(settings)):
+        if file and file.is_file():
+            copies[str(file)] = file.name if file.name not in copies.values() else f"{len(copies)}_{file.name}"
+            folder.code.mkdir(exist_ok=True)
+            storage.write_atomically(folder.code / copies[str(file)], file.read_bytes())
+    return copies
+
+
+def compare(folder: Folder, copies: Mapping[str, str], say: Callable[[str], None]) -> dict[Path, Path]:
+    """Say which originals have changed. Returns those that are gone, each with the copy that stands in."""
+    stand_ins = {}
+    for name, copy_name in copies.items():
+        original, copy = Path(name), folder.code / Path(copy_name).name
+        if not copy.is_file():
+            continue
+        if not original.is_file():
+            say(f"'{original}' is gone, so the run's copy of it is used.")
+            stand_ins[original] = copy
+        elif original.read_bytes() != copy.read_bytes():
+            say(f"'{original}' was edited since the run began, and is used as it is now. The old one is '{copy}'.")
+    return stand_ins
+
+
+def redirect(settings: Any, stand_ins: Mapping[Path, Path]) -> Any:
+    """`settings`, with references into files that are gone loading from their stand-ins."""
+    if isinstance(settings, dict):
+        return {key: value if key == "kwargs" else redirect(value, stand_ins) for key, value in settings.items()}
+    if isinstance(settings, list):
+        return [redirect(value, stand_ins) for value in settings]
+    file = Reference(settings).file if isinstance(settings, str) else None
+    return Reference(settings, stand_in=stand_ins[file]) if file and file in stand_ins else settings

@@ -1,0 +1,116 @@
+"""Placing a round's jobs on hosts, and sending each host what it does not have yet."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sparring.experience.rollout import Arena
+from sparring.methods.jobs import Training
+from sparring.methods.roster import Roster
+from sparring.ops import clock
+from sparring.ops.dice import seed_of
+from sparring.options import Component
+from sparring.population.snapshots import Snapshots
+from sparring.run.host import Host
+from sparring.run.messages import LaneSetup, LearnerOrder, MatchSet, Played, Shipment, TrainingResult
+from sparring.runtimes.contract import Call, Runtime
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        runtime: Runtime,
+        runtime_choice: Component,
+        arena: Arena,
+        seed: int,
+        roster: Roster,
+        snapshots: Snapshots,
+        learner_of: Callable[[str], Component],
+    ) -> None:
+        self._runtime, self._seed, self._roster, self._snapshots = runtime, seed, roster, snapshots
+        self._host_arguments = arena, seed, runtime_choice, runtime.quiet
+        self._learner_of = learner_of
+        self._hosts: list[int] = []
+        self._host_of: dict[str, int] = {}  # for each lane
+        self._placed: set[str] = set()  # learners
+        self._held: dict[tuple[int, str | None], set[str]] = {}  # for each host and lane
+        self._in_play: dict[str, Sequence[str]] = {}  # for each lane
+        #: From a checkpoint, and not yet sent to a host.
+        self._saved: dict[str, dict[str, Any]] = {"learners": {}, "lanes": {}}
+
+    def run(
+        self, trainings: Sequence[Training], sets: Sequence[MatchSet], seconds: float, steps: int
+    ) -> tuple[list[TrainingResult], list[Played | None]]:
+        """Run everything side by side, for at most `seconds`. `steps` is how far the run has come."""
+        setups = {job.lane: self._open(job.lane, len(trainings), steps) for job in trainings}
+        sharing = min(len(sets), self._runtime.capacity)
+        self._start_hosts(max([sharing, *(host + 1 for host in self._host_of.values())]))
+
+        calls = [self._training_call(job, setups[job.lane], seconds) for job in trainings]
+        for host in range(sharing):
+            own = sets[host::sharing]
+            names = dict.fromkeys(name for matches in own for name in matches.lineups.names())
+            calls.append(Call(self._hosts[host], "evaluate", (own, self._ship(host, None, list(names)), seconds)))
+        results = self._wait(calls)
+
+        trained, evaluated = results[: len(trainings)], results[len(trainings) :]
+        for job, result in zip(trainings, trained, strict=True):
+            self._in_play[job.lane] = result.in_play
+        played = itertools.chain(
+            *itertools.zip_longest(*(result.played for result in evaluated)), itertools.repeat(None)
+        )
+        return trained, list(itertools.islice(played, len(sets)))
+
+    def state(self) -> dict[str, Any]:
+        hosts = [self._saved, *self._runtime.submit([Call(host, "save") for host in self._hosts])()]
+        state = {kind: {name: own for host in hosts for name, own in host[kind].items()} for kind in self._saved}
+        return {kind: list(own.items()) for kind, own in state.items()} | {"in_play": list(self._in_play.items())}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._saved = {kind: dict(state[kind]) for kind in self._saved}
+        # Where a lane's episodes could not be saved, they are lost.
+        self._in_play = {lane: names for lane, names in state["in_play"] if self._saved["lanes"].get(lane)}
+
+    def _open(self, lane: str, lanes_at_once: int, steps: int) -> LaneSetup | None:
+        if lane in self._host_of:
+            return None
+        self._host_of[lane] = len(self._host_of) % self._runtime.capacity
+        workers = max(1, self._runtime.capacity // lanes_at_once)
+        return LaneSetup(seed_of(self._seed, "lane", lane, steps), workers, self._saved["lanes"].pop(lane, None))
+
+    def _start_hosts(self, count: int) -> None:
+        if count > len(self._hosts):
+            with clock.starting_up():
+                new = [self._runtime.spawn(Host, *self._host_arguments) for _ in range(count - len(self._hosts))]
+                self._hosts += new
+                self._runtime.submit([Call(host, "ready") for host in new])()
+
+    def _training_call(self, job: Training, setup: LaneSetup | None, seconds: float) -> Call:
+        roster, host, orders = self._roster, self._host_of[job.lane], {}
+        for name in job.learners:
+            restart = name in roster.restarting
+            policy = roster.policies[name] if restart or name not in self._placed else None
+            orders[name] = LearnerOrder(
+                self._learner_of(name), policy, restart, self._saved["learners"].pop(name, None)
+            )
+            self._placed.add(name)
+        names = dict.fromkeys([*job.lineups.names(), *sorted(self._in_play.get(job.lane, ()))])
+        shipment = self._ship(host, job.lane, [name for name in names if name not in job.learners])
+        return Call(self._hosts[host], "train", (job, shipment, orders, setup, seconds))
+
+    def _ship(self, host: int, lane: str | None, names: Sequence[str]) -> Shipment:
+        held, live = self._held.get((host, lane), set()), self._roster.policies
+        self._held[host, lane] = set(names) - set(live)
+        return Shipment(names, {name: live.get(name) or self._snapshots[name] for name in names if name not in held})
+
+    def _wait(self, calls: Sequence[Call]) -> list[Any]:
+        before = clock.left_out()
+        results = self._runtime.submit(calls)()
+        # Start-up work in a worker stops the run's clock, as it does by itself in this process.
+        startup: dict[int, float] = {}
+        for call, result in zip(calls, results, strict=True):
+            startup[call.worker] = startup.get(call.worker, 0) + result.startup_seconds
+        clock.leave_out(max(0, max(startup.values(), default=0) - (clock.left_out() - before)))
+        return results

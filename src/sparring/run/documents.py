@@ -1,0 +1,122 @@
+"""Reading and writing YAML 1.2, and so JSON, with limits that a hostile file cannot get past."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError, events
+from ruamel.yaml.constructor import DuplicateKeyError
+
+from sparring.errors import ConfigError
+
+MAX_BYTES = 256 * 1024
+MAX_DEPTH = 24
+#: Counted with aliases expanded.
+MAX_VALUES = 50_000
+
+
+class Document(dict[str, Any]):
+    """A mapping that knows the line of each key."""
+
+    lines: dict[str, int]
+
+
+def read_file(path: Path) -> Document:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read '{path}': {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise ConfigError(f"'{path}' is larger than {MAX_BYTES // 1024} kB, which is too large for settings.")
+    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"'{path}', line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    # JSON may be indented with tabs, and holds none inside its strings.
+    document = parse(text.replace("\t", " ") if text.lstrip().startswith("{") else text, f"'{path}'")
+    if not isinstance(document, Document):
+        found = "is empty" if document is None else f"holds {document!r:.60}"
+        raise ConfigError(f"'{path}' {found}, but should hold settings, such as `env: openspiel/kuhn_poker`.")
+    return document
+
+
+def parse(text: str, origin: str) -> Any:
+    """Plain values from YAML. `origin` names it in errors."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            _check_size(YAML(pure=True).parse(text), origin)
+            return _plain(YAML(pure=True).load(text), origin)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        lines = text.splitlines()
+        if isinstance(error, DuplicateKeyError):
+            problem = problem.partition(" with value")[0].replace("found duplicate key", "repeats the key")
+        elif mark and mark.line < len(lines) and "\t" in lines[mark.line]:
+            problem = "it has a tab. Use spaces"
+        elif mark and mark.line < len(lines) and "\xa0" in lines[mark.line]:
+            problem = "it has a non-breaking space. Use plain spaces"
+        raise ConfigError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: {problem}.") from None
+    except (ValueError, TypeError) as error:
+        raise ConfigError(f"{origin} holds a value that cannot be read: {error}.") from None
+
+
+def _check_size(stream: Iterator[Any], origin: str) -> None:
+    sizes: dict[str, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    total = 0
+    for event in stream:
+        where = f"{origin}, line {event.start_mark.line + 1}"
+        if isinstance(event, events.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in opened):
+                raise ConfigError(f"{where}: the alias '*{event.anchor}' is inside the value that it names.")
+            total += sizes.get(event.anchor, 1)
+        elif isinstance(event, events.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, events.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor or ""] = total - before
+        else:
+            total += 1
+        if len(opened) > MAX_DEPTH:
+            raise ConfigError(f"{where}: values are nested more than {MAX_DEPTH} deep.")
+        if total > MAX_VALUES:
+            raise ConfigError(f"{where}: there are more than {MAX_VALUES:,} values, counting what aliases repeat.")
+
+
+def _plain(value: Any, origin: str) -> Any:
+    if tag := getattr(getattr(value, "tag", None), "value", None):
+        if tag != "tag:yaml.org,2002:str":
+            raise ConfigError(f"{origin}: the tag '{tag}' is not supported.")
+        return str(value)
+    if isinstance(value, Mapping):
+        document = Document((_plain(str(key), origin), _plain(item, origin)) for key, item in value.items())
+        positions = getattr(getattr(value, "lc", None), "data", None) or {}
+        document.lines = {str(key): position[0] + 1 for key, position in positions.items()}
+        return document
+    if isinstance(value, list | tuple):
+        return [_plain(item, origin) for item in value]
+    if isinstance(value, bool) or type(value).__name__ == "ScalarBoolean":
+        return bool(value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
+    # JSON writes a character beyond 16 bits as two escapes.
+    return None if value is None else str(value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def dump(settings: Mapping[str, Any]) -> str:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style, yaml.allow_unicode, yaml.width = False, True, 4096
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.representer.ignore_aliases = lambda _: True
+    yaml.dump(settings, text := io.StringIO())
+    return text.getvalue()

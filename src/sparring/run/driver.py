@@ -1,0 +1,177 @@
+"""The driver runs rounds: it asks the method for jobs, runs them side by side, and commits their results."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sparring.envs.teams import mismatch
+from sparring.errors import ConfigError
+from sparring.methods.contract import Context, Method, Metric
+from sparring.methods.jobs import NOTHING, Evaluation, Job, Outcome, Training
+from sparring.methods.roster import Roster
+from sparring.options import Component
+from sparring.policies.files import Trust
+from sparring.policies.lineups import Mixture
+from sparring.policies.policy import Policy
+from sparring.policies.strategy import Strategy
+from sparring.population.judge import Judge
+from sparring.population.ledger import Ledger
+from sparring.population.snapshots import Snapshots
+from sparring.run import evaluations, stopping
+from sparring.run.admission import Admission
+from sparring.run.dispatch import Dispatcher
+from sparring.run.experiment import Experiment
+from sparring.run.host import evaluation_envs
+from sparring.run.messages import Played, TrainingResult
+from sparring.run.scores import is_as_good
+from sparring.run.standing import Standing
+from sparring.run.stopping import Counters
+from sparring.runtimes.contract import Runtime
+from sparring.runtimes.cores import one_thread
+
+
+class Driver:
+    """Call `start` or `restore` first. No worker is started before the first round."""
+
+    def __init__(self, experiment: Experiment, runtime: Runtime, trust: Trust) -> None:
+        self.experiment, self._trust = experiment, trust
+        self.counters = Counters()
+        self.snapshots, self.ledger = Snapshots(trust), Ledger(len(experiment.game.teams))
+        self._admission = Admission(experiment, self.snapshots, trust)
+        self._roster = Roster(self.snapshots, self._admission.first_policy)
+        self._policies: Mapping[str, Policy] = ChainMap(self._roster.policies, self.snapshots)  # type: ignore[arg-type]
+        self._judge = experiment.tree and Judge(experiment.tree, experiment.game.teams, self.snapshots)
+        self.standing = Standing(experiment.score, experiment.sides, self._judge)
+        self._arena, self._seed = experiment.arena(), experiment.config.settings.seed
+        self._dispatcher = Dispatcher(
+            runtime, experiment.config.runtime, self._arena, self._seed, self._roster, self.snapshots, self._learner_of
+        )
+        self._fixed: dict[str, Mixture] = {}
+        context = Context(experiment.sides, self._roster, self.ledger, self._fixed, self._admission.admit)
+        self._make_method = lambda: experiment.method.cls(experiment.method.options, context)
+
+    def start(self) -> None:
+        self._fixed |= self._admission.fixed_teams()
+        self.method: Method = self._make_method()
+        with one_thread():
+            self.method.start()
+
+    def retune(self, experiment: Experiment) -> None:
+        """Go on with other settings."""
+        self.experiment, self.method.options = experiment, experiment.method.options
+
+    def reached(self) -> str | None:
+        """The limit that ends the run, if one does. Payoffs for what has been trained are still filled in."""
+        stop = self.experiment.stop
+        if stop.score is not None and is_as_good(self.experiment.score, self.standing.score, stop.score):
+            return "score"
+        for limit in ("iterations", "seconds", "steps", "episodes"):
+            if stopping.left(stop, self.counters, limit) <= 0:
+                waits = limit in ("steps", "episodes") and any(isinstance(job, Evaluation) for job in self._plan())
+                return None if waits else limit
+        return None
+
+    def round(self) -> list[Metric]:
+        experiment, counters = self.experiment, self.counters
+        with one_thread():
+            jobs = self._plan()
+            assert experiment.rollout.batches
+            trainings = [job for job in jobs if isinstance(job, Training)]
+            trainings = stopping.ration(
+                trainings, experiment.stop, counters, experiment.sides.batch_steps, experiment.rollout.batches
+            )
+            # With `env.compile=false` the tree is the judge of NashConv alone, and payoffs are simulated.
+            judge, envs = (self._judge if experiment.game.settings.compile else None, evaluation_envs(self._arena))
+            asked = [job for job in jobs if isinstance(job, Evaluation)]
+            answers = [evaluations.answer(job, self._policies, judge, envs, self._seed) for job in asked]
+
+            sets = [matches for _, own in answers for matches in own]
+            seconds = stopping.left(experiment.stop, counters, "seconds")
+            trained, played = self._dispatcher.run(trainings, sets, seconds, counters.steps)
+
+            metrics, outcomes = [], []
+            for training, result in zip(trainings, trained, strict=True):
+                metrics += self._commit_training(training, result)
+                outcomes.append(Outcome(training, result.done))
+            for evaluation, (exact, own) in zip(asked, answers, strict=True):
+                simulated, played = played[: len(own)], played[len(own) :]
+                if None not in simulated:
+                    self._commit_evaluation([*exact, *filter(None, simulated)])
+                    outcomes.append(Outcome(evaluation, NOTHING))
+            metrics += self.method.commit(outcomes)
+            counters.iterations = self.method.iteration
+
+            strategy = self.strategy()
+            return metrics + self.standing.judge(
+                strategy, any(name in self._roster.policies for name in strategy.policies)
+            )
+
+    def strategy(self) -> Strategy:
+        lineups, game = self.method.lineups(), self.experiment.game
+        policies = {name: self._policies[name] for name in lineups.names()}
+        return Strategy({team.name: team.agents for team in game.teams}, lineups, policies, game.plain())
+
+    def summary(self) -> dict[str, Any]:
+        summary = dataclasses.asdict(self.counters)
+        del summary["jobs"]
+        summary["returns"] = self.standing.returns(list(self.experiment.source.spec.spaces))
+        if self.standing.nash_conv is not None:
+            summary["nash_conv"] = self.standing.nash_conv
+        return summary | {"score": self.standing.score, "stopped_by": self.reached()}
+
+    def state(self) -> dict[str, Any]:
+        """All but the snapshots and the ledger, which only grow and are saved apart."""
+        return {
+            "counters": dataclasses.asdict(self.counters),
+            "fixed": [[team, list(mixture.items())] for team, mixture in self._fixed.items()],
+            "method": self.method.state(),
+            "roster": self._roster.state(),
+            "standing": self.standing.state(),
+            "hosts": self._dispatcher.state(),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.counters = Counters(**state["counters"])
+        self._fixed |= {team: dict(mixture) for team, mixture in state["fixed"]}
+        self.method = self._make_method()
+        self.method.restore(state["method"])
+        self._roster.restore(state["roster"], self._trust)
+        self.standing.restore(state["standing"])
+        self._dispatcher.restore(state["hosts"])
+        teams = {team.name: team for team in self.experiment.game.teams}
+        for learner, team in self._roster.teams.items():
+            if reason := mismatch(
+                self._roster.policies[learner].seats, teams[team].seats, f"team '{team}' of the run", "now it"
+            ):
+                raise ConfigError(f"the environment has changed since the run began: {reason}.")
+
+    def _plan(self) -> Sequence[Job]:
+        return self.method.plan(stopping.left(self.experiment.stop, self.counters, "iterations"))
+
+    def _learner_of(self, learner: str) -> Component:
+        chosen, tuning = (self.experiment.training[self._roster.teams[learner]].learner, self._roster.tuning[learner])
+        if not tuning:
+            return chosen
+        return dataclasses.replace(chosen, options=chosen.options.parse(dict(chosen.options) | tuning, "learner"))
+
+    def _commit_training(self, job: Training, result: TrainingResult) -> list[Metric]:
+        self.counters.steps += int(result.done.steps)
+        self.counters.episodes += int(result.done.episodes)
+        self._roster.policies.update(result.policies)
+        self._roster.restarting.difference_update(job.learners)
+        if result.tally:
+            self._enter(Played(result.tally.names, result.tally.rows, 0))
+        return self.standing.take_in(result, self._roster.teams)
+
+    def _commit_evaluation(self, parts: Sequence[Played]) -> None:
+        for part in parts:
+            self._enter(part)
+            self.counters.evaluation_steps += part.steps
+            self.counters.evaluation_episodes += int(part.rows.games[~part.rows.exact].sum())
+
+    def _enter(self, played: Played) -> None:
+        self.ledger.add(self.counters.jobs, played.names, played.rows)
+        self.counters.jobs += 1

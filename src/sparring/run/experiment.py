@@ -1,0 +1,169 @@
+"""A config fitted to its game: every default chosen, and every pairing that cannot work refused."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sparring.envs.compiled.tree import GameTree
+from sparring.envs.contract import Source
+from sparring.envs.spaces import sketch
+from sparring.envs.teams import Team
+from sparring.errors import ConfigError, unknown
+from sparring.experience.rollout import Arena
+from sparring.learners import LEARNERS
+from sparring.methods.contract import Sides
+from sparring.options import Component, to_plain
+from sparring.run.config import Config, RolloutSettings, Score, Stop
+from sparring.run.game import Game
+
+#: The default `envs`, `length` and `batches`, by what a step runs in.
+ROLLOUTS = {"compiled": (512, 8, 64), "native": (256, 16, 16), "python": (16, 64, 1)}
+
+
+@dataclass(frozen=True)
+class TeamTraining:
+    """How one team learns."""
+
+    learner: Component
+    model: Component
+    share: bool
+
+
+@dataclass(frozen=True)
+class Experiment:
+    config: Config
+    game: Game
+    source: Source
+    tree: GameTree | None
+    #: For each team that learns.
+    training: Mapping[str, TeamTraining]
+    rollout: RolloutSettings
+    sides: Sides
+    method: Component
+    score: Score
+    stop: Stop
+
+    @classmethod
+    def of(cls, config: Config) -> Experiment:
+        game = Game.open(config.env, config.division, {name: team.agents for name, team in config.teams.items()})
+        # All that can be checked is checked before the tree is walked, which may take seconds.
+        cls.fit(config, game, game.source, None, provisional=True)
+        return cls.fit(config, game, *game.flatten())
+
+    @classmethod
+    def fit(
+        cls, config: Config, game: Game, source: Source, tree: GameTree | None, provisional: bool = False
+    ) -> Experiment:
+        training = {team.name: own for team in game.teams if (own := _training(config, team))}
+        if not training:
+            raise ConfigError("no team learns: every team has `learner: none`.")
+        defaults = dict(zip(RolloutSettings.model_fields, ROLLOUTS[source.engine], strict=True))
+        rollout = RolloutSettings(**defaults | config.settings.rollout.model_dump(exclude_none=True))
+        assert rollout.envs and rollout.length  # noqa: PT018
+        _check_memory(source, rollout.envs, rollout.length)
+        sides = Sides(
+            [team.name for team in game.teams],
+            list(training),
+            game.constant_sum(),
+            game.asymmetry(),
+            len(source.spec.agents),
+            rollout.envs * rollout.length,
+        )
+        method = dataclasses.replace(config.method, options=config.method.cls.fit(config.method.options, sides))
+        score = _score(config.settings.score, sides, exact=provisional or tree is not None)
+        stop = config.settings.stop if config.settings.stop.limits() else Stop(**method.cls.default_stop)
+        return cls(config, game, source, tree, training, rollout, sides, method, score, stop)
+
+    def refit(self, config: Config) -> Experiment:
+        """The same game, with other settings."""
+        return self.fit(config, self.game, self.source, self.tree)
+
+    def arena(self) -> Arena:
+        assert self.rollout.envs and self.rollout.length  # noqa: PT018
+        with_state = any(own.learner.cls.supports.state for own in self.training.values())
+        limit = self.game.settings.time_limit
+        return Arena(self.source, self.game.teams, self.rollout.envs, self.rollout.length, limit, with_state)
+
+    def plain(self) -> dict[str, Any]:
+        """Every setting but `out` and `resume`, with the defaults filled in."""
+        config = self.config
+        return {
+            "env": self.game.plain(),
+            "method": self.method.plain(),
+            "learner": config.learner.plain() if config.learner else {"name": "none"},
+            "model": config.model.plain(),
+            "teams": {team.name: self._plain_team(team) for team in self.game.teams},
+            "rollout": self.rollout.plain(),
+            "runtime": config.runtime.plain(),
+            "device": config.settings.device,
+            "score": self.score.plain(),
+            "stop": self.stop.limits(),
+            "checkpoint": config.settings.checkpoint.plain(),
+            "seed": config.settings.seed,
+        }
+
+    def _plain_team(self, team: Team) -> dict[str, Any]:
+        plain: dict[str, Any] = {"agents": list(team.agents)}
+        given, training = self.config.teams.get(team.name), self.training.get(team.name)
+        if training:
+            plain["share"] = training.share
+        for key in ("learner", "model"):
+            if own := getattr(given, key, None):
+                chosen, shared = getattr(training, key, None), getattr(self.config, key)
+                filled = chosen.plain() if chosen else to_plain(own)
+                # What a team inherits is left out, so that it goes on inheriting it.
+                inherits = chosen and shared and chosen.name == shared.name
+                plain[key] = {name: filled[name] for name in own} if inherits else filled
+        if given and given.policy is not None:
+            plain["policy"] = to_plain(given.policy)
+        return plain
+
+
+def _training(config: Config, team: Team) -> TeamTraining | None:
+    learner, given = config.learner_of(team.name), config.teams.get(team.name)
+    if learner is None:
+        if not given or given.policy is None:
+            raise ConfigError(
+                f"team '{team.name}' has no learner, so it needs a policy, as in teams.{team.name}.policy=random."
+            )
+        return None
+    for spaces in dict.fromkeys(team.seats):
+        if need := learner.cls.supports.obstacle(spaces):
+            able = [
+                name
+                for name in LEARNERS.entries
+                if not LEARNERS.choose({"name": name}, "").cls.supports.obstacle(spaces)
+            ]
+            raise ConfigError(
+                f"learner '{learner.name}' needs {need}, but team '{team.name}' acts in {sketch(spaces.action)}.\n"
+                f"Learners that support it: {', '.join(able)}."
+            )
+    share = learner.cls.shares if not given or given.share is None else given.share
+    return TeamTraining(learner, config.model_of(team.name), share)
+
+
+def _score(given: Score, sides: Sides, exact: bool) -> Score:
+    metric = given.metric or ("nash_conv" if exact and not given.team else "return")
+    if metric == "nash_conv" and not exact:
+        raise ConfigError("'score.metric' is nash_conv, but that is exact only for an OpenSpiel game whose tree fits.")
+    if given.team is not None and given.team not in sides.teams:
+        raise unknown("team in score.team:", given.team, sides.teams)
+    if metric == "nash_conv":
+        return Score(metric=metric, mode=given.mode or "min")
+    return Score(metric=metric, team=given.team or sides.learning[0], mode=given.mode or "max")
+
+
+def _check_memory(source: Source, envs: int, length: int) -> None:
+    step = sum(
+        g.size * (g.spaces.observations.size * g.spaces.observations.dtype().itemsize + 32) for g in source.spec.groups
+    )
+    needed, memory = step * envs * (length + 2), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > memory:
+        raise ConfigError(
+            f"a batch of rollout.envs={envs} by rollout.length={length} needs {needed / 1e9:,.1f} GB, but this "
+            f"machine has {memory / 1e9:.1f} GB. Lower one of them."
+        )

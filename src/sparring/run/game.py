@@ -1,0 +1,73 @@
+"""The game that some settings name: its environment, opened, and its teams."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sparring.envs import teams as sides
+from sparring.envs.catalog import open_env
+from sparring.envs.compiled.tree import GameTree
+from sparring.envs.contract import Source
+from sparring.envs.teams import Team
+from sparring.errors import ConfigError
+from sparring.options import to_plain
+from sparring.references import is_unnamed
+from sparring.run.config import EnvSettings
+
+
+@dataclass(frozen=True)
+class Game:
+    name: str
+    settings: EnvSettings
+    source: Source
+    teams: Sequence[Team]
+
+    @classmethod
+    def open(
+        cls,
+        settings: EnvSettings,
+        division: str | None = None,
+        agents: Mapping[str, Sequence[str] | None] | None = None,
+    ) -> Game:
+        """`division` is `each` or `one`, and `agents` holds the globs of the teams that the user named."""
+        for key, value in settings.kwargs.items():
+            if is_unnamed(value):
+                raise ConfigError(
+                    f"'env.{key}' was given as the Python {value}. Pass it again, as env={{'{key}': ...}}."
+                )
+        name, source = open_env(settings.name, settings.kwargs)
+        defaults = {"each": sides.each, "one": sides.one}[division](source.spec.spaces) if division else None
+        return cls(name, settings, source, sides.divide(source.spec, agents or {}, defaults))
+
+    def divided(self, teams: Mapping[str, Sequence[str]]) -> Game:
+        return dataclasses.replace(self, teams=sides.divide(self.source.spec, teams))
+
+    def flatten(self) -> tuple[Source, GameTree | None]:
+        """What to step, and the tree to judge by, if there is one. May take seconds."""
+        if self.settings.time_limit:
+            return self.source, None
+        compiled, tree = self.source.flatten()
+        return compiled if self.settings.compile else self.source, tree
+
+    def asymmetry(self) -> str | None:
+        first, *others = self.teams
+        reasons = (sides.mismatch(first.seats, t.seats, f"team '{first.name}'", f"team '{t.name}'") for t in others)
+        return next(filter(None, reasons), None)
+
+    def constant_sum(self) -> bool | None:
+        """Whether the teams' returns have a constant sum. Each is a mean, so sizes must be equal."""
+        equal = len({len(team.agents) for team in self.teams}) == 1
+        declared = self.source.spec.constant_sum
+        return declared if equal or not declared else None
+
+    def plain(self) -> dict[str, Any]:
+        own = self.settings
+        return {
+            "name": self.name,
+            "compile": own.compile,
+            "time_limit": own.time_limit,
+            "kwargs": to_plain(own.kwargs, code=False),
+        }

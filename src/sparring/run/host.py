@@ -1,0 +1,147 @@
+"""A host runs jobs in one worker. It keeps the learners and the open episodes of its lanes between jobs."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from sparring.experience.episodes import Episodes
+from sparring.experience.rollout import Arena, Rollout
+from sparring.learners.contract import Experience, Learner, mean_report, require_finite
+from sparring.methods.jobs import NOTHING, Amount, Training
+from sparring.ops import clock
+from sparring.ops.dice import seed_of
+from sparring.options import Component
+from sparring.policies.policy import Policy
+from sparring.population.ledger import Rows
+from sparring.run.crew import Crew
+from sparring.run.messages import EvaluationResult, LaneSetup, LearnerOrder, MatchSet, Played, Shipment, TrainingResult
+from sparring.run.tally import tally
+from sparring.runtimes.contract import Hurry
+from sparring.runtimes.cores import one_thread
+
+#: An evaluation cuts an episode here if the environment has no `time_limit`: a greedy policy can loop for ever.
+EVALUATION_TIME_LIMIT = 10_000
+EVALUATION_ENVS = 128
+
+
+class Host:
+    def __init__(self, hurry: Hurry, arena: Arena, seed: int, runtime: Component, quiet: bool) -> None:
+        self._hurry, self._arena, self._seed = hurry, arena, seed
+        self._runtime = lambda: runtime.cls(runtime.options, hurry, lambda text: print(text, file=sys.stderr), quiet)
+        self._learners: dict[str, Learner] = {}
+        self._crews: dict[str, Crew] = {}
+        self._stock: dict[str | None, dict[str, Policy]] = {}
+        self._evaluator: Rollout | None = None
+        self._closing = contextlib.ExitStack()
+
+    def ready(self) -> None:
+        """Answering shows that the worker has started."""
+
+    def train(
+        self,
+        job: Training,
+        shipment: Shipment,
+        orders: Mapping[str, LearnerOrder],
+        lane: LaneSetup | None,
+        seconds: float,
+    ) -> TrainingResult:
+        late, left_out = self._deadline(seconds), clock.left_out()
+        if lane:
+            self._open_lane(job.lane, lane)
+        crew = self._crews[job.lane]
+        learners = {name: self._prepare(name, order) for name, order in orders.items()}
+        sides = {name: [t for t in self._arena.teams if t.seats == own.policy.seats] for name, own in learners.items()}
+        policies = self._receive(job.lane, shipment) | {name: own.behaviour() for name, own in learners.items()}
+        crew.seat(policies, job.lineups, job.team_reward)
+
+        done, finished = NOTHING, []
+        reports: dict[str, list[Mapping[str, float]]] = {name: [] for name in learners}
+        with one_thread():
+            while not job.budget.minus(done).spent and not (done.batches and late()):
+                batch = crew.collect({name: learner.behaviour() for name, learner in learners.items()})
+                if batch is None:
+                    break
+                trajectory, episodes = batch
+                for name, learner in learners.items():
+                    reports[name].append(learner.learn(Experience(trajectory, name, sides[name])))
+                    require_finite(reports[name][-1], name)
+                done = done.plus(Amount(trajectory.steps, len(episodes), 1))
+                finished.append(episodes)
+        return TrainingResult(
+            done,
+            {name: learner.policy.copy() for name, learner in learners.items()},
+            {name: mean_report(own) for name, own in reports.items()},
+            tally(Episodes.join(finished), list(policies), self._arena) if done.episodes else None,
+            crew.in_play(),
+            clock.left_out() - left_out,
+        )
+
+    def evaluate(self, sets: Sequence[MatchSet], shipment: Shipment, seconds: float) -> EvaluationResult:
+        late, left_out = self._deadline(seconds), clock.left_out()
+        evaluator, policies = self._open_evaluator(), self._receive(None, shipment)
+        played = []
+        with one_thread():
+            for lineups, games, seed in sets:
+                names = lineups.names()
+                episodes = evaluator.evaluate({name: policies[name] for name in names}, lineups, games, seed, late)
+                if episodes is None:
+                    break
+                rows = Rows.of_episodes(episodes, self._arena.teams, self._arena.source.spec.constant_sum)
+                played.append(Played(names, rows, int(episodes.length.sum())))
+        return EvaluationResult(played, clock.left_out() - left_out)
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "learners": {name: learner.state() for name, learner in self._learners.items()},
+            "lanes": {name: crew.save() for name, crew in self._crews.items()},
+        }
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _deadline(self, seconds: float) -> Callable[[], bool]:
+        end = clock.now() + seconds
+        return lambda: self._hurry() or clock.now() >= end
+
+    def _open_lane(self, name: str, lane: LaneSetup) -> None:
+        with clock.starting_up():
+            self._crews[name] = Crew(self._arena, lane.seed, self._hurry, lane.workers, self._runtime)
+            self._closing.callback(self._crews[name].close)
+            if lane.saved:
+                self._crews[name].restore(lane.saved)
+
+    def _open_evaluator(self) -> Rollout:
+        if self._evaluator is None:
+            envs, limit = evaluation_envs(self._arena), self._arena.time_limit or EVALUATION_TIME_LIMIT
+            arena = dataclasses.replace(self._arena, envs=envs, time_limit=limit, with_state=False)
+            with clock.starting_up():
+                self._evaluator = Rollout(arena, range(envs), 0, self._hurry)
+            self._closing.callback(self._evaluator.close)
+        return self._evaluator
+
+    def _prepare(self, name: str, order: LearnerOrder) -> Learner:
+        if name not in self._learners:
+            with clock.starting_up():
+                self._learners[name] = order.learner.cls(
+                    order.learner.options, order.policy, seed_of(self._seed, "learner", name)
+                )
+            if order.saved:
+                self._learners[name].restore(order.saved)
+        learner = self._learners[name]
+        learner.options = order.learner.options
+        if order.restart and order.policy:
+            learner.restart(order.policy)
+        return learner
+
+    def _receive(self, lane: str | None, shipment: Shipment) -> dict[str, Policy]:
+        held = self._stock.get(lane, {})
+        self._stock[lane] = {name: shipment.new.get(name) or held[name] for name in shipment.names}
+        return self._stock[lane]
+
+
+def evaluation_envs(arena: Arena) -> int:
+    return min(arena.envs, EVALUATION_ENVS)

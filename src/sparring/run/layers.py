@@ -1,0 +1,173 @@
+"""Settings from a recipe, a file, the command line or Python, brought to one form and laid over each other.
+
+In that form keys are nested and never dotted, and a component is a mapping with its `name`.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sparring.errors import ConfigError, missing_file, suggestion
+from sparring.recipes import recipes
+from sparring.references import Reference, is_reference
+from sparring.run import documents
+
+Layer = dict[str, Any]
+Key = tuple[str, ...]
+
+#: Where `teams=each` or `teams=one` is kept, beside the teams' own settings.
+DIVISION = "*"
+_COMPONENTS = ("env", "method", "learner", "model", "runtime")
+_TEAM_KEY = re.compile(r"(.+?)\.(agents|learner|model|share|policy)(?:\.(.+))?")
+#: Mappings that are replaced whole: giving one limit drops the others.
+_WHOLE = (("stop",), ("method", "response"), ("method", "initial"))
+_TEXT = (("out",), ("env",), ("env", "name"))
+
+
+def from_experiment(experiment: Any) -> Layer:
+    """A recipe's name, a file, or a mapping."""
+    if experiment is None or isinstance(experiment, Mapping):
+        return from_mapping(experiment or {})
+    if not isinstance(experiment, str | os.PathLike):
+        raise ConfigError(f"the experiment is {experiment!r:.80}, but should be a recipe's name, a file or a mapping.")
+    path = Path(experiment).expanduser()
+    if not path.is_file() and str(experiment).lower() in recipes():
+        path = recipes()[str(experiment).lower()]
+    if path.is_dir():
+        raise ConfigError(
+            f"'{path}' is a folder. To go on with a run use `sparring resume`; to repeat one, name its config.yaml."
+        )
+    if not path.exists():
+        if path.suffix or path.parent != Path():
+            hint = f" To name an environment, write env={experiment}." if not path.suffix or ":" in path.name else ""
+            raise ConfigError(f"{missing_file('the file', path)}{hint}")
+        raise ConfigError(f"'{experiment}' is neither a recipe nor a file. {suggestion(str(experiment), recipes())}")
+    entries = list(_entries(documents.read_file(path), ()))
+    lines: dict[Key, int | None] = {}
+    for key, _, line in entries:
+        if key in lines:
+            raise ConfigError(f"'{path}', line {line}: repeats the key '{'.'.join(key)}', from line {lines[key]}.")
+        lines[key] = line
+    return _nest((key, _beside(value, path)) for key, value, _ in entries)
+
+
+def from_mapping(settings: Mapping[str, Any]) -> Layer:
+    return _nest((key, value) for key, value, _ in _entries(settings, ()))
+
+
+def from_arguments(arguments: Iterable[str]) -> Layer:
+    """`key=value` words. Where a key is repeated, the last one holds."""
+    entries = []
+    for argument in arguments:
+        key, equals, text = argument.partition("=")
+        if not equals or not key:
+            raise ConfigError(f"'{argument}' should be key=value, as in learner.lr=3e-4.")
+        entries += _entries({key: _read_value(key, text)}, ())
+    return _nest((key, value) for key, value, _ in entries)
+
+
+def merge(base: Layer, override: Layer, at: Key = ()) -> Layer:
+    if _is_component(at) and "name" in override and not same_name(override["name"], base.get("name", override["name"])):
+        base = {}
+    if at in _WHOLE or (at == ("teams",) and DIVISION in override):
+        base = {}
+    merged = dict(base)
+    for key, value in override.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value, (*at, key)) if both else value
+    return merged
+
+
+def env_only(layer: Layer) -> Layer:
+    """What is under `env`, for a command that takes no other key."""
+    for key in layer.keys() - {"env"}:
+        raise ConfigError(f"unknown key '{key}'. {suggestion(key, ['env'])}")
+    return layer.get("env", {})
+
+
+def same_name(one: Any, other: Any) -> bool:
+    names = (Reference.of(name).name if is_reference(name) else name.lower() for name in (one, other))
+    return len(set(names)) == 1
+
+
+def differences(one: Any, other: Any, at: Key = ()) -> Iterator[tuple[Key, Any, Any]]:
+    """The keys at which two sets of settings differ, with both values."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        if _is_component(at) and one.get("name") != other.get("name"):
+            yield (*at, "name"), one.get("name"), other.get("name")
+            return
+        for key in one | other:
+            yield from differences(one.get(key), other.get(key), (*at, key))
+    elif one != other:
+        yield at, one, other
+
+
+def _read_value(key: str, text: str) -> Any:
+    """A number, a flag, null, a list, a mapping or a quoted string is YAML. Anything else is the text itself."""
+    if tuple(key.split(".")) in _TEXT and not text.startswith("{"):
+        return text
+    if text.startswith(("[", "{", '"', "'")) or re.fullmatch(r"[-+.]?[\w.+-]*\w\.?|~", text, re.ASCII):
+        return documents.parse(text, f"the value of '{key}'")
+    return text
+
+
+def _is_component(key: Key) -> bool:
+    return (len(key) == 1 and key[0] in _COMPONENTS) or (len(key) == 3 and key[0] == "teams" and key[2] in _COMPONENTS)
+
+
+def _split(key: str, at: Key) -> Key:
+    """A dotted key's parts. A team's name, and whatever is under `kwargs`, may hold dots of its own."""
+    if at == ("teams",) and (match := _TEAM_KEY.fullmatch(key)):
+        return (*at, match[1], match[2], *(match[3].split(".") if match[3] else ()))
+    if at in (("env", "kwargs"), ("method", "initial")):
+        return (*at, key)
+    head, dot, rest = key.partition(".")
+    return _split(rest, (*at, head)) if dot else (*at, head)
+
+
+def _entries(mapping: Mapping[Any, Any], at: Key) -> Iterator[tuple[Key, Any, int | None]]:
+    for name, value in mapping.items():
+        is_team = at == ("teams",) and isinstance(value, Mapping) and not _TEAM_KEY.fullmatch(str(name))
+        key = (*at, str(name)) if is_team else _split(str(name), at)
+        line = getattr(mapping, "lines", {}).get(name)
+        # The options of an environment are the user's own, and are passed on as they are.
+        opaque = key[0] == "env" and len(key) > 1 and key != ("env", "kwargs")
+        if isinstance(value, Mapping) and value and not opaque:
+            yield from _entries(value, key)
+        elif value is None and len(key) == 1 and key != ("learner",):
+            continue
+        elif _is_component(key) and not isinstance(value, Mapping):
+            yield (*key, "name"), "none" if value is None else value, line
+        elif key == ("teams",) and not isinstance(value, Mapping):
+            yield (*key, DIVISION), value, line
+        else:
+            yield key, value, line
+
+
+def _nest(entries: Iterable[tuple[Key, Any]]) -> Layer:
+    layer: Layer = {}
+    for key, value in entries:
+        node = layer
+        for depth, part in enumerate(key[:-1]):
+            if not isinstance(node.get(part, {}), dict):
+                outer = ".".join(key[: depth + 1])
+                raise ConfigError(f"'{outer}' is given a value, so '{'.'.join(key)}' cannot be given too.")
+            # A copy, since the mapping there may be the user's own.
+            node[part] = dict(node.get(part, {}))
+            node = node[part]
+        node[key[-1]] = dict(value) if isinstance(value, documents.Document) else value
+    return layer
+
+
+def _beside(value: Any, file: Path) -> Any:
+    """A `file.py:attr` that is not in the current folder is looked for beside the file that names it."""
+    if isinstance(value, list):
+        return [_beside(item, file) for item in value]
+    if isinstance(value, str) and is_reference(value) and (named := Reference.of(value).file) and not named.exists():
+        moved = Reference.of(str(file.parent / value))
+        return moved.name if moved.file and moved.file.exists() else value
+    return value

@@ -1,0 +1,238 @@
+"""A run in progress, with the loop in the user's hands."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from sparring.errors import Error, suggestion
+from sparring.methods.contract import Metric
+from sparring.ops import clock
+from sparring.policies.files import Trust
+from sparring.policies.strategy import Strategy
+from sparring.population.ledger import Ledger
+from sparring.population.payoffs import Payoffs
+from sparring.population.snapshots import Snapshots
+from sparring.run import changes, checkpoints, layers, stopping
+from sparring.run.config import Config
+from sparring.run.display import Display, Status
+from sparring.run.driver import Driver
+from sparring.run.folder import Folder
+from sparring.run.layers import Layer
+from sparring.run.metrics import MetricsFile, read_metrics
+from sparring.run.record import Run
+from sparring.run.scores import RECENT_EPISODES
+from sparring.run.signals import Signals
+from sparring.runtimes.contract import Runtime
+
+
+@dataclass(frozen=True)
+class Session:
+    """The parts of a run that last only while it is open."""
+
+    folder: Folder
+    runtime: Runtime
+    signals: Signals
+    display: Display
+    #: The settings as they were given, with the user's objects in them.
+    layer: Layer
+    trust: Trust
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a run stood after one round. Its methods are the run's."""
+
+    steps: int
+    episodes: int
+    iteration: int
+    seconds: float
+    score: float | None
+    summary: Mapping[str, Any] = field(repr=False)
+    run: LiveRun = field(repr=False)
+
+    @property
+    def path(self) -> Path:
+        return self.run.path
+
+    def strategy(self) -> Strategy:
+        return self.run.strategy()
+
+    def payoffs(self) -> Payoffs:
+        return self.run.payoffs()
+
+    def set(self, key: str, value: Any) -> None:
+        self.run.set(key, value)
+
+    def save(self) -> None:
+        self.run.save()
+
+
+class LiveRun(Run):
+    """Iterating over it trains, and gives a `Progress` for each round. Leaving a `with` block saves it."""
+
+    def __init__(self, session: Session, driver: Driver, metrics: MetricsFile) -> None:
+        super().__init__(session.folder.path, session.trust)
+        self._session, self._driver, self._metrics = session, driver, metrics
+        self._layer = session.layer
+        self._saved_at = time.monotonic()
+        self._unsaved = self._began = self._warned = False
+        self._open = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Progress]:
+        while self._open and not self._driver.reached():
+            with self._session.signals.caught():
+                self._round()
+                self._stop_if_asked()
+            status = self._status()
+            yield Progress(*status[:4], status.score, self.summary, self)
+        self.close()
+
+    def finish(self, callback: Callable[[Progress], Any] | None = None) -> Self:
+        """Train until a limit is reached, or `callback` returns False."""
+        with self._session.signals.caught(), self:
+            for progress in self:
+                answer = callback(progress) if callback else None
+                self._stop_if_asked()
+                # NumPy's False counts too, and a count of zero does not.
+                if type(answer).__name__ in ("bool", "bool_") and not answer:
+                    break
+        return self
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return self._driver.summary()
+
+    @property
+    def metrics(self) -> dict[str, list[Any]]:
+        return read_metrics(self._folder.metrics, self._metrics.size)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._driver.experiment.plain()
+
+    def strategy(self, which: str = "last") -> Strategy:
+        if which == "last":
+            return self._driver.strategy()
+        return (which == "best" and self._driver.standing.new_best) or super().strategy(which)
+
+    def set(self, key: str, value: Any) -> None:
+        """Change a setting from the next round on, such as `learner.lr` or `stop.seconds`."""
+        self._require_open()
+        layer = changes.overlay(self._layer, layers.from_mapping({key: value}))
+        experiment = self._driver.experiment.refit(Config.of(layer))
+        changes.require_allowed(self.config, experiment, running=True)
+        self._driver.retune(experiment)
+        self._layer, self._unsaved = layer, True
+        self._session.display.log(f"At step {self._driver.counters.steps}, {key} became {value!r}.")
+
+    def save(self) -> None:
+        """Write a checkpoint now."""
+        if self._open or self._unsaved:
+            self._require_open()
+            checkpoints.save(self._session.folder, self._driver, self._metrics)
+            self._saved_at, self._unsaved = time.monotonic(), False
+
+    def close(self) -> None:
+        """Save, and end the workers. The run can still be read."""
+        if not self._open:
+            return
+        with self._session.signals.caught(), self._shutting_down():
+            if self._unsaved:
+                self.save()
+            display, limit = self._session.display, self._driver.reached()
+            display.end(self._status() if self._began else None)
+            if limit and self._began:
+                display.say(f"Reached stop.{limit}. The run is in {self.path}")
+            elif limit:
+                more = f"{self._folder.resume_command()} stop.{limit}=..."
+                display.say(f"The run has finished: it reached stop.{limit}. To train it further: {more}")
+            else:
+                display.say(f"Saved. To go on: {self._folder.resume_command()}", always=self._session.signals.hurry())
+
+    def _round(self) -> None:
+        driver, display = self._driver, self._session.display
+        if not self._began:
+            self._began = True
+            display.begin(self._status())
+        try:
+            with self._on_the_clock():
+                metrics = driver.round()
+            self._unsaved = True
+            self._record(metrics)
+            if time.monotonic() - self._saved_at >= driver.experiment.config.settings.checkpoint.seconds:
+                with self._on_the_clock():
+                    self.save()
+                self._unsaved = True  # the seconds have moved on
+        except BaseException as error:
+            # Part of a round is no state to save.
+            with self._shutting_down():
+                display.end()
+                display.log(f"Failed: {error!r}")
+                if isinstance(error, KeyboardInterrupt):
+                    display.say(
+                        f"Stopped. To go on from the last checkpoint: {self._folder.resume_command()}", always=True
+                    )
+            raise
+
+    def _record(self, metrics: Sequence[Metric]) -> None:
+        status, standing = self._status(), self._driver.standing
+        self._metrics.add(*status[:4], metrics)
+        self._session.display.update(status)
+        wanted = str(self._driver.experiment.score.metric)
+        if (
+            status.episodes >= RECENT_EPISODES
+            and not self._warned
+            and wanted not in ("nash_conv", *standing.metric_names())
+        ):
+            self._warned = True
+            hint = suggestion(wanted, standing.metric_names())
+            self._session.display.say(f"Warning: no episode has reported '{wanted}', which is score.metric. {hint}")
+
+    def _stop_if_asked(self) -> None:
+        if self._session.signals.hurry():
+            self.close()
+            raise self._session.signals.exception()
+
+    @contextlib.contextmanager
+    def _on_the_clock(self) -> Iterator[None]:
+        began = clock.now()
+        yield
+        self._driver.counters.seconds += clock.now() - began
+
+    @contextlib.contextmanager
+    def _shutting_down(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            for last in (self._session.folder.release, self._session.runtime.close, self._session.display.end):
+                stack.callback(last)
+            try:
+                yield
+            finally:
+                self._open = False
+
+    def _require_open(self) -> None:
+        if not self._open:
+            raise Error(f"this run is closed. To go on with it, use sparring.resume({str(self.path)!r}).")
+
+    def _status(self) -> Status:
+        experiment, counters = self._driver.experiment, self._driver.counters
+        name = "NashConv" if experiment.score.metric == "nash_conv" else str(experiment.score.metric)
+        fraction = stopping.fraction_done(experiment.stop, counters)
+        position = counters.steps, counters.episodes, counters.iterations, counters.seconds
+        return Status(*position, fraction, name, self._driver.standing.score)
+
+    def _snapshots(self) -> Snapshots:
+        return self._driver.snapshots
+
+    def _matches(self) -> tuple[Ledger, Any]:
+        return self._driver.ledger, self._driver.method.members()

@@ -1,0 +1,82 @@
+"""From a strategy's name to the strategy: `random`, a bot, a file, or `RUN[@last|@best|@SNAPSHOT][#TEAM]`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from sparring.envs.teams import Team, mismatch
+from sparring.errors import ConfigError, missing_file, suggestion
+from sparring.policies.files import Trust, load_strategy
+from sparring.policies.lineups import Lineups, Mixture
+from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
+from sparring.policies.strategy import Strategy
+from sparring.references import Reference, is_reference
+from sparring.run.record import Run
+
+_SUFFIXES = re.compile(r"(?:@(?P<which>[^#]+))?(?:#(?P<team>.+))?")
+
+
+def find_strategy(name: Any, trust: Trust, teams: Callable[[], Sequence[Team]]) -> Strategy:
+    """`teams` is called only for `random` and bots, which take their spaces from the game."""
+    if isinstance(name, Strategy):
+        return name
+    if isinstance(name, Run):
+        return name.strategy()
+    if isinstance(name, os.PathLike):
+        name = os.fspath(name)
+    elif isinstance(name, str) and name.lower() == "random":
+        return _everywhere("random", teams(), lambda team: NetworkPolicy.uniform(team.seats))
+    if isinstance(name, str) and (saved := _find_saved(name, trust)):
+        return saved
+    if is_reference(name):
+        bot = Reference.of(name)
+        if not callable(bot.load()):
+            raise ConfigError(f"{name!r:.80} is not a strategy: it should be a name, or a bot(observation, legal).")
+        return _everywhere("bot", teams(), lambda team: BotPolicy(team.seats, bot))
+    if name.lower() == "builtin":
+        raise ConfigError("this environment has no built-in bot. Name another strategy, such as random.")
+    hint = suggestion(name, ["random"], listed=0)
+    raise ConfigError(f"{missing_file('the run or strategy', Path(re.split('[@#]', name)[0]))} {hint}".rstrip())
+
+
+def policies_for(strategy: Strategy, team: Team, label: str) -> tuple[Mixture, dict[str, Policy]]:
+    """The part of a strategy that plays `team`: the side of that name or those agents, else one that fits."""
+    names = list(strategy.teams)
+    names.sort(key=lambda name: (name != team.name, strategy.teams[name] != team.agents))
+    reasons = []
+    for name in names:
+        mixture = strategy.lineups.marginal(list(strategy.teams).index(name))
+        policies = {member: strategy.policies[member] for member in mixture}
+        seats = next(iter(policies.values())).seats
+        reasons.append(mismatch(seats, team.seats, f"its team '{name}'", f"team '{team.name}' here"))
+        if not reasons[-1]:
+            return mixture, policies
+    raise ConfigError(f"strategy '{label}' does not fit this game: {reasons[0]}.")
+
+
+def label_of(name: Any) -> str:
+    return os.fspath(name) if isinstance(name, str | os.PathLike) else Reference.of(name).name
+
+
+def _everywhere(kind: str, teams: Sequence[Team], make: Callable[[Team], Policy]) -> Strategy:
+    policies = {f"{team.name}:{kind}": make(team) for team in teams}
+    return Strategy({team.name: team.agents for team in teams}, Lineups.of([list(policies)]), policies, {})
+
+
+def _find_saved(name: str, trust: Trust) -> Strategy | None:
+    # A folder's own name may hold @ or #, so the longest path that exists wins.
+    for end in [len(name), *(match.start() for match in reversed(list(re.finditer("[@#]", name))))]:
+        path, suffixes = Path(name[:end]).expanduser(), _SUFFIXES.fullmatch(name[end:])
+        if end and suffixes and os.path.exists(path):  # noqa: PTH110
+            if path.is_dir():
+                strategy = Run(path, trust).strategy(suffixes["which"] or "last")
+            elif suffixes["which"]:
+                raise ConfigError(f"'{path}' is a file that holds one strategy, so it has no '@{suffixes['which']}'.")
+            else:
+                strategy = load_strategy(path, trust)
+            return strategy.side(suffixes["team"]) if suffixes["team"] else strategy
+    return None

@@ -1,0 +1,114 @@
+"""Opening a run for training, new or resumed. Everything is checked before anything is written."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from sparring.errors import ConfigError
+from sparring.policies.files import Trust
+from sparring.references import refuse_while_importing
+from sparring.run import changes, checkpoints, code, layers
+from sparring.run.config import Config
+from sparring.run.display import Display
+from sparring.run.driver import Driver
+from sparring.run.experiment import Experiment
+from sparring.run.folder import Folder, versions
+from sparring.run.layers import Layer
+from sparring.run.live import LiveRun, Session
+from sparring.run.metrics import MetricsFile
+from sparring.run.signals import Signals
+
+
+def begin(layer: Layer, quiet: bool) -> LiveRun:
+    refuse_while_importing()
+    config = Config.of(layer)
+    folder = None if config.settings.out is None else Folder(Path(config.settings.out).expanduser().absolute())
+    if config.settings.resume == "auto":
+        if folder is None:
+            raise ConfigError("resume=auto needs `out`, the folder in which to look for the run.")
+        if folder.holds_run():
+            return go_on(folder.path, layer, quiet)
+    if folder:
+        folder.require_free()
+
+    display, signals, trust = _display(config, quiet), Signals(), _trust(layer)
+    experiment = Experiment.of(config)
+    runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
+    driver = Driver(experiment, runtime, trust)
+    driver.start()
+
+    folder = folder or Folder.fresh(f"{experiment.game.name.rpartition('/')[2]}-{experiment.method.name}")
+    with contextlib.ExitStack() as undo, signals.caught():
+        folder.acquire(create=True)
+        undo.callback(folder.release)
+        folder.require_free()
+        metrics = MetricsFile(folder.metrics)
+        checkpoints.save(folder, driver, metrics)
+        teams = {team.name: team.agents for team in experiment.game.teams}
+        folder.write_manifest(config.settings.seed, teams, code.keep_copies(folder, experiment.plain()))
+        undo.pop_all()
+    display.log_to(folder.log)
+    _introduce(experiment, display, f"Training in {folder.path}")
+    return LiveRun(Session(folder, runtime, signals, display, layer, trust), driver, metrics)
+
+
+def go_on(path: Path, given: Layer, quiet: bool) -> LiveRun:
+    refuse_while_importing()
+    folder = Folder(path.expanduser().absolute())
+    manifest = folder.read_manifest()
+    if "out" in given and Path(str(given["out"])).expanduser().resolve() != folder.path.resolve():
+        raise ConfigError(f"'out' cannot change on a resume. Move or copy the folder '{folder.path}' instead.")
+    notes: list[str] = []
+    recorded = layers.from_experiment(folder.config)
+    layer = code.redirect(changes.overlay(recorded, given), code.compare(folder, manifest["code"], notes.append))
+    config = Config.of(layer)
+    display, signals, trust = _display(config, quiet), Signals(), _trust(layer)
+
+    with contextlib.ExitStack() as undo:
+        folder.acquire()
+        undo.callback(folder.release)
+        experiment = Experiment.of(config)
+        changes.require_allowed(recorded, experiment, running=False)
+        runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
+        driver = Driver(experiment, runtime, trust)
+        metrics = checkpoints.restore(folder, driver, display.say)
+        checkpoints.publish(folder, driver)
+        undo.pop_all()
+    display.log_to(folder.log)
+    now = versions()
+    notes += [
+        f"The run began with {name} {old}, and this is {now.get(name)}."
+        for name, old in manifest["versions"].items()
+        if name != "platform" and now.get(name) != old
+    ]
+    if not driver.reached():
+        _introduce(experiment, display, f"Resuming {folder.path} at step {driver.counters.steps:,}")
+    for note in notes:
+        display.say(note)
+    return LiveRun(Session(folder, runtime, signals, display, layer, trust), driver, metrics)
+
+
+def _display(config: Config, quiet: bool) -> Display:
+    return Display(quiet, live=not config.runtime.cls.in_process)
+
+
+def _trust(layer: Layer) -> Trust:
+    """Training runs the code that its settings name. A strategy that they name gets no more than that."""
+    return Trust(given={reference.name: reference for reference in code.references(layer)})
+
+
+def _introduce(experiment: Experiment, display: Display, where: str) -> None:
+    game, tree = experiment.game, experiment.tree
+    how = {"compiled": "compiled", "native": "stepped through pyspiel", "python": "stepped in Python"}[
+        experiment.source.engine
+    ]
+    size = f", a tree of {len(tree.nodes.key):,} nodes" if tree else ""
+    display.say(f"{experiment.method.name} on {game.name} ({how}{size})")
+    for team in game.teams:
+        training = experiment.training.get(team.name)
+        agents = ", ".join(team.agents[:8]) + (f" and {len(team.agents) - 8} more" if len(team.agents) > 8 else "")
+        role = f"{training.learner.name}, {training.model.name}" if training else "fixed"
+        display.say(f"  team {team.name}: {agents} ({role})")
+    limits = " or ".join(f"{name}={limit:,}" for name, limit in experiment.stop.limits().items())
+    display.say(f"{where}, until {limits}")

@@ -1,0 +1,79 @@
+"""How a run is doing: its recent returns, its NashConv, its score, and its best strategy so far."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sparring.methods.contract import Metric, Sides
+from sparring.policies.lineups import Lineups
+from sparring.policies.strategy import Strategy
+from sparring.population.judge import Judge
+from sparring.run.config import Score
+from sparring.run.messages import TrainingResult
+from sparring.run.scores import FEWEST_EPISODES, Recent, Total, is_as_good
+
+
+class Standing:
+    def __init__(self, score: Score, sides: Sides, judge: Judge | None) -> None:
+        self._score, self._sides, self._judge = score, sides, judge
+        self._recent = Recent()
+        self._judged: Lineups | None = None
+        self.nash_conv: float | None = None
+        self.best_score: float | None = None
+        #: The best strategy, if it is newer than the one on disk.
+        self.new_best: Strategy | None = None
+
+    def take_in(self, result: TrainingResult, learner_teams: Mapping[str, str]) -> list[Metric]:
+        """The figures of one training job."""
+        metrics = [
+            Metric(name, value, learner_teams[learner], learner)
+            for learner, figures in result.figures.items()
+            for name, value in figures.items()
+        ]
+        if (tally := result.tally) is None:
+            return metrics
+        totals: dict[tuple[str, str, str], Total] = {}
+        for number, team in enumerate(self._sides.teams):
+            # A team that learns is measured where its learner played, and not by its past members.
+            for learner in result.policies if team in self._sides.learning else [None]:
+                if (total := tally.team_return(number, learner)).episodes:
+                    totals["return", team, learner or ""] = total
+        totals |= {(name, "", ""): total for name, total in tally.figures.items()}
+        self._recent.add({("agent", agent): total for agent, total in tally.agents.items()})
+        self._recent.add({("metric", name, team): total for (name, team, _), total in totals.items()})
+        return [Metric(name, t.sum / t.episodes, team, member) for (name, team, member), t in totals.items()] + metrics
+
+    def judge(self, strategy: Strategy, changed: bool) -> list[Metric]:
+        """Bring the NashConv and the best strategy up to date. `changed` says that it holds new weights."""
+        metrics = []
+        if self._judge and (changed or strategy.lineups != self._judged):
+            self._judged, self.nash_conv = strategy.lineups, None
+            if all(self._judge.can_judge(policy) for policy in strategy.policies.values()):
+                self.nash_conv = float(self._judge.gains(strategy.lineups, strategy.policies).sum())
+                metrics.append(Metric("nash_conv", self.nash_conv))
+        if is_as_good(self._score, self.score, self.best_score):
+            self.best_score, self.new_best = self.score, strategy
+        return metrics
+
+    @property
+    def score(self) -> float | None:
+        if self._score.metric == "nash_conv":
+            return self.nash_conv
+        team = self._score.team if self._score.metric == "return" else ""
+        return self._recent.mean("metric", str(self._score.metric), str(team), fewest=FEWEST_EPISODES)
+
+    def metric_names(self) -> list[str]:
+        return list(dict.fromkeys(key[1] for key in self._recent.keys() if key[0] == "metric"))  # noqa: SIM118
+
+    def returns(self, agents: Sequence[str]) -> dict[str, float]:
+        means = {agent: self._recent.mean("agent", agent) for agent in agents}
+        return {agent: mean for agent, mean in means.items() if mean is not None}
+
+    def state(self) -> dict[str, Any]:
+        judged = self._judged and self._judged.plain()
+        return {"recent": self._recent.state(), "judged": judged, "nash_conv": self.nash_conv, "best": self.best_score}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._recent, self.nash_conv, self.best_score = (Recent(state["recent"]), state["nash_conv"], state["best"])
+        self._judged = state["judged"] and Lineups.from_plain(state["judged"])

@@ -1,0 +1,95 @@
+"""Files that are never half written, carry a format version, and are read without unpickling."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from sparring.errors import ConfigError, Error, missing_file
+
+#: The version that each kind of file is written in. A reader accepts this one and every earlier one.
+VERSIONS = {"run": 1, "checkpoint": 1, "population": 1, "snapshots": 1, "strategy": 1}
+
+_ARRAY = "$array"
+
+
+class Damaged(ConfigError):
+    """A file is not as it was written."""
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Write under another name, sync, and rename, so that `path` is either old or new."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        partial.unlink(missing_ok=True)
+        raise Error(f"cannot write '{path}': {error.strerror}.") from error
+
+
+def check_version(header: Any, kind: str, path: Path) -> None:
+    """Refuse a file of another kind, or from a later release."""
+    found = header.get("format") if isinstance(header, dict) else None
+    if found != kind or not isinstance(header.get("version"), int):
+        actual = f": it holds a {found}" if found in VERSIONS and found != kind else ""
+        raise ConfigError(f"'{path}' is not a Sparring {kind} file{actual}.")
+    if header["version"] > VERSIONS[kind]:
+        raise ConfigError(
+            f"'{path}' is in {kind} format {header['version']}, which is newer than this Sparring reads "
+            f"({VERSIONS[kind]}). Upgrade Sparring to open it."
+        )
+
+
+def save_tree(path: Path, kind: str, tree: Mapping[str, Any]) -> None:
+    """Save nested dicts, lists, plain values and arrays as one safetensors file."""
+    arrays: dict[str, np.ndarray[Any, Any]] = {}
+
+    def set_aside(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray):
+            raise TypeError(f"a {type(value).__name__} cannot be saved in a {kind} file")
+        name = str(len(arrays))
+        arrays[name] = np.asarray(value, order="C")
+        return {_ARRAY: name}
+
+    content = json.dumps(tree, default=set_aside)
+    header = {"format": kind, "version": VERSIONS[kind], "crc32": _checksum(content, arrays)}
+    metadata = {"sparring": json.dumps(header), "content": content}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def load_tree(path: Path, kind: str) -> dict[str, Any]:
+    """Read what `save_tree` wrote."""
+    if not path.exists():
+        raise missing_file(f"the {kind} file", path)
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            header = json.loads(metadata.get("sparring", "null"))
+            check_version(header, kind, path)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if header.get("crc32") != _checksum(metadata["content"], arrays):
+            raise ValueError("its checksum does not match")
+    except (safetensors.SafetensorError, OSError, KeyError, ValueError) as error:
+        raise Damaged(f"'{path}' is damaged, or is not a Sparring {kind} file ({error}).") from None
+    return json.loads(metadata["content"], object_hook=lambda node: arrays[node[_ARRAY]] if _ARRAY in node else node)
+
+
+def _checksum(content: str, arrays: Mapping[str, np.ndarray[Any, Any]]) -> int:
+    checksum = zlib.crc32(content.encode())
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].reshape(-1).view(np.uint8).data, checksum)
+    return checksum
