@@ -14,12 +14,13 @@ import numpy as np
 
 from sparring.experience.trajectory import Trajectory
 from sparring.ops.arrays import Array, Bools, Floats, Ints
+from sparring.ops.distinct import distinct_rows
 from sparring.ops.jit import kernel
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """One agent's decisions follow one another in order. Observations with one key share one row."""
+    """One agent's decisions follow one another in order. Equal observations may share one row."""
 
     observations: Array  # [row, feature]
     masks: Bools  # [row, choice]
@@ -59,6 +60,10 @@ def decisions(trajectory: Trajectory, policy: str, slots: Sequence[int]) -> Deci
         last = take(frames.final_mask[number], places[is_final])
         # An agent that is cut off out of turn may have no legal action to show. Then all of them count.
         masks[is_final] = last | ~group.spaces.actions.has_choice(last)[:, None]
+    if not spec.keys and (distinct := distinct_rows(observations, masks)):
+        firsts, kinds = distinct
+        observations, masks = observations[firsts], masks[firsts]
+        seen, following = kinds[seen], np.where(following < 0, -1, kinds[following])
     return Decisions(
         observations,
         masks,

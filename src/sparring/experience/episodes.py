@@ -10,7 +10,7 @@ import numpy as np
 
 from sparring.ops.arrays import Bools, Floats, Ints, Seeds
 from sparring.ops.dice import derive, pick, uniform
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel
 from sparring.policies.lineups import Lineups
 
 
@@ -103,7 +103,7 @@ class Open(NamedTuple):
 class Log(NamedTuple):
     """Room for the episodes that end in one batch."""
 
-    count: Ints  # [1]
+    used: Ints  # [1]
     time: Ints
     env: Ints
     length: Ints
@@ -118,12 +118,12 @@ class Log(NamedTuple):
         )
 
 
-@kernel
+@inner_kernel
 def record_step(
     episodes: Open, log: Log, time: int, reward: Floats, alive: Bools, ended: Bools, skipped: Bools
 ) -> None:
     """Add a step to the open episodes, and log those that it ends. `alive` is from before the step."""
-    count = log.count[0]
+    count = log.used[0]
     for env in range(len(ended)):
         episodes.length[env] += not skipped[env]
         for agent in range(reward.shape[1]):
@@ -138,10 +138,10 @@ def record_step(
             for agent in range(reward.shape[1]):
                 log.returns[count, agent] = episodes.returns[env, agent] if episodes.came[env, agent] else np.nan
             count += 1
-    log.count[0] = count
+    log.used[0] = count
 
 
-@kernel
+@inner_kernel
 def begin(episodes: Open, draws: Draws, ended: Bools, aborted: Bools, team_of: Ints, policy: Ints) -> None:
     """Open the next episode where one is over, and write who plays each slot into `policy[env, agent]`.
 

@@ -120,7 +120,7 @@ class Rollout:
             self._start()
         self._roll_over()
         self._batch.pooled, self._played = self._pooled, True
-        self._log.count[0] = 0
+        self._log.used[0] = 0
         for moment in self._moments:
             moment.frame.info.clear()
         for time in range(FIRST, FIRST + self._arena.length):
@@ -135,7 +135,7 @@ class Rollout:
                 self._open, self._log, time + 1, frame.reward, now.frame.alive, frame.ended, frame.skipped
             )
             episodes.begin(self._open, self._draws, frame.ended, frame.aborted, self._team_of, then.policy)
-            if self._log.count[0] == enough:
+            if self._log.used[0] == enough:
                 break
         return self._finished()
 
@@ -156,7 +156,8 @@ class Rollout:
         self._started = True
 
     def _finished(self) -> Episodes:
-        time, env, length, lineup, returns = (column[: self._log.count[0]].copy() for column in self._log[1:])
+        columns: Sequence[Array] = self._log[1:]
+        time, env, length, lineup, returns = (column[: self._log.used[0]].copy() for column in columns)
         info: dict[str, Any] = {}
         for row, moment in enumerate(self._moments):
             for name, values in moment.frame.info.items():

@@ -10,7 +10,7 @@ import numpy as np
 from sparring.envs.contract import EnvSpec, Frame
 from sparring.envs.teams import Team
 from sparring.ops.arrays import Array, Bools, Floats, Ints
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel, kernel
 
 #: The row of decisions that earlier batches left waiting, and the row of the batch's first step.
 WAITING, FIRST = 0, 1
@@ -91,38 +91,32 @@ class Trajectory:
         """Make this the start of the next batch: keep the last frame and the open decisions, clear the rest."""
         frames = self.frames
         reward, terminated = self.credit()
-        closed = terminated | frames.truncated | (frames.ended | frames.aborted)[..., None]
-        made_at = _find_open(frames.acting, closed, reward, self.owed)
-        for array in (frames.key, self.log_prob, self.policy, self.version):
-            _move_up(array[..., None], made_at)
+        made_at = _find_open(
+            frames.acting, terminated | frames.truncated, frames.ended | frames.aborted, reward, self.owed
+        )
+        for column in (frames.key, self.log_prob, self.policy, self.version):
+            _move_up(column[..., None], made_at)
         for number, group in enumerate(self.spec.groups):
             own = np.ascontiguousarray(made_at[:, group.slots])
-            for array in (frames.observation[number], frames.mask[number], self.action[number]):
-                _move_up(array, own)
+            for rows in (frames.observation[number], frames.mask[number], self.action[number]):
+                _move_up(rows, own)
         frames.acting[WAITING] = made_at >= 0
 
-        for array in (
-            *frames.observation,
-            *frames.mask,
-            frames.key,
-            frames.acting,
-            frames.alive,
-            frames.state,
-            self.policy,
-        ):
+        position = *frames.observation, *frames.mask, frames.key, frames.acting, frames.alive, frames.state
+        for array in (*position, self.policy):
             array[FIRST] = array[-1]
         frames[FIRST + 1 :].clear()
 
 
 @kernel
-def _find_open(acting: Bools, closed: Bools, reward: Floats, owed: Floats) -> Ints:
+def _find_open(acting: Bools, closed: Bools, over: Bools, reward: Floats, owed: Floats) -> Ints:
     """The row `[env, agent]` of each agent's open decision, or -1. Brings `owed` up to date."""
     made_at = np.full(owed.shape, -1, np.int64)
     for env in range(owed.shape[0]):
         for agent in range(owed.shape[1]):
             time = len(acting) - 1
             if not acting[time, env, agent]:
-                while time > 0 and not closed[time, env, agent] and made_at[env, agent] < 0:
+                while time > 0 and not (closed[time, env, agent] | over[time, env]) and made_at[env, agent] < 0:
                     time -= 1
                     made_at[env, agent] = time if acting[time, env, agent] else -1
             earned = owed[env, agent] if made_at[env, agent] == 0 else np.float32(0)
@@ -133,7 +127,7 @@ def _find_open(acting: Bools, closed: Bools, reward: Floats, owed: Floats) -> In
     return made_at
 
 
-@kernel
+@inner_kernel
 def _move_up(array: Array, made_at: Ints) -> None:
     for env in range(made_at.shape[0]):
         for agent in range(made_at.shape[1]):

@@ -22,21 +22,22 @@ def nash(payoffs: Floats, guess: Sequence[Floats] | None = None) -> list[Floats]
     table last grew, the program is solved over the members that come close to it, and is widened until no
     member outside it would gain (the double oracle of McMahan, Gordon and Blum, 2003).
     """
-    matrix = payoffs[0] - payoffs[0].mean()
-    matrix /= max(np.abs(matrix).max(), 1e-300)
+    matrix = payoffs[0]
     rows, columns = np.ones(matrix.shape[0], bool), np.ones(matrix.shape[1], bool)
     if guess is not None:
-        x, y = (np.pad(old, (0, count - len(old))) for old, count in zip(guess, matrix.shape, strict=True))
-        rows, columns = _contenders(matrix @ y, x), _contenders(-x @ matrix, y)
+        old = [np.pad(mixture, (0, count - len(mixture))) for mixture, count in zip(guess, matrix.shape, strict=True)]
+        rows, columns = (_contenders(member_values(payoffs, old, team), old[team]) for team in (0, 1))
     while True:
-        x, y = np.zeros(len(rows)), np.zeros(len(columns))
-        x[rows], y[columns] = _minimax(matrix[np.ix_(rows, columns)])
-        value = x @ matrix @ y
-        better_rows = ~rows & (matrix @ y > value + 1e-9)
-        better_columns = ~columns & (x @ matrix < value - 1e-9)
+        x, y, part = np.zeros(len(rows)), np.zeros(len(columns)), matrix[np.ix_(rows, columns)]
+        x[rows], y[columns] = _minimax(part)
+        row_values, column_values = matrix[:, y > 0] @ y[y > 0], x[x > 0] @ matrix[x > 0]
+        value, tolerance = x @ row_values, 1e-9 * np.ptp(part)
+        better_rows = ~rows & (row_values > value + tolerance)
+        better_columns = ~columns & (column_values < value - tolerance)
         if not better_rows.any() and not better_columns.any():
             return [x, y]
-        rows, columns = rows | better_rows, columns | better_columns
+        rows |= better_rows | _contenders(row_values, x)
+        columns |= better_columns | _contenders(-column_values, y)
 
 
 def _contenders(values: Floats, mixture: Floats) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
@@ -50,7 +51,7 @@ def _minimax(matrix: Floats) -> tuple[Floats, Floats]:
 
     # With every entry positive, the column player's mixture is the largest y with (matrix) y <= 1,
     # rescaled, and the row player's is that program's dual.
-    positive = matrix - matrix.min() + 1
+    positive = (matrix - matrix.min()) / max(np.ptp(matrix), 1e-300) + 1
     rows, columns = matrix.shape
     result = linprog(-np.ones(columns), positive, np.ones(rows), method="highs-ds", options={"presolve": False})
     if not result.success:

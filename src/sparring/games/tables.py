@@ -15,7 +15,11 @@ Floats = NDArray[np.floating[Any]]
 
 def member_values(payoffs: Floats, mixtures: Sequence[Floats], team: int) -> Floats:
     """What each of `team`'s members gets against the other teams' mixtures."""
-    values = payoffs[team]
+    values, mixtures = payoffs[team], list(mixtures)
+    for other, mixture in enumerate(mixtures):
+        # In a large population, most members have no weight.
+        if other != team and np.count_nonzero(mixture) < len(mixture) / 4:
+            values, mixtures[other] = values[*[slice(None)] * other, mixture > 0], mixture[mixture > 0]
     for mixture in reversed(mixtures[team + 1 :]):
         values = values.reshape(-1, len(mixture)) @ mixture
     for mixture in mixtures[:team]:

@@ -18,10 +18,10 @@ from sparring.learners.contract import Supports
 from sparring.learners.independent import Independent
 from sparring.ops import fused_ppo, mlp
 from sparring.ops.adam import Adam
-from sparring.ops.arrays import Array, Floats, Ints
+from sparring.ops.arrays import Array, Floats
 from sparring.ops.deferred import torch
 from sparring.ops.distributions import log_prob_and_entropy
-from sparring.ops.fused_ppo import Samples
+from sparring.ops.fused_ppo import Minibatch, Samples
 from sparring.ops.returns import advantages
 from sparring.options import option
 from sparring.policies.policy import Network
@@ -71,21 +71,29 @@ class PpoTrainer:
         )
         target = advantage + values[batch.seen]
         if len(batch) > 1:
-            advantage = (advantage - advantage.mean()) / (advantage.std() + np.float32(1e-8))
+            advantage -= advantage.sum() / len(batch)
+            advantage /= np.sqrt(np.square(advantage).sum() / len(batch)) + np.float32(1e-8)
         action = self.network.spaces.actions.standardize(batch.action)
         samples = Samples(batch.observations, batch.masks, batch.seen, action, batch.log_prob, advantage, target)
 
         totals, norms = np.zeros(len(FIGURES)), 0.0
-        cuts = np.linspace(0, len(batch), min(options.minibatches, len(batch)) + 1).astype(int).tolist()
-        for _ in range(options.epochs):
-            order = rng.permutation(len(batch))
-            for first, end in pairwise(cuts):
-                gradients, figures = self.losses.gradients(samples, order[first:end], scaling, options)
-                for optimizer, gradient in zip(self.optimizers, gradients, strict=True):
-                    norms += optimizer.step(gradient, options.lr, options.max_grad_norm)
-                totals += figures
-        updates = options.epochs * (len(cuts) - 1)
-        return dict(zip(FIGURES, totals / updates, strict=True)) | {"gradient_norm": norms / (2 * updates)}
+        updates = self._minibatches(samples, options, rng)
+        for minibatch in updates:
+            gradients, figures = self.losses.gradients(samples, minibatch, scaling, options)
+            for optimizer, gradient in zip(self.optimizers, gradients, strict=True):
+                norms += optimizer.step(gradient, options.lr, options.max_grad_norm)
+            totals += figures
+        return dict(zip(FIGURES, totals / len(updates), strict=True)) | {"gradient_norm": norms / (2 * len(updates))}
+
+    @staticmethod
+    def _minibatches(samples: Samples, options: Ppo.Options, rng: np.random.Generator) -> list[Minibatch]:
+        count, rows = len(samples.seen), len(samples.observations)
+        parts = min(options.minibatches, count)
+        if parts == 1:
+            return [fused_ppo.group_by_row(samples.seen, rows, np.arange(count))] * options.epochs
+        orders = (rng.permutation(count) for _ in range(options.epochs))
+        cuts = list(pairwise(count * part // parts for part in range(parts + 1)))
+        return [fused_ppo.group_by_row(samples.seen, rows, order[first:end]) for order in orders for first, end in cuts]
 
     def state(self) -> dict[str, Any]:
         return {"actor": self.optimizers[0].state(), "critic": self.optimizers[1].state()}
@@ -108,13 +116,13 @@ class TorchLosses:
             return self.critic(observations, scaling)[:, 0].numpy()
 
     def gradients(
-        self, samples: Samples, chosen: Ints, scaling: Floats, options: Ppo.Options
+        self, samples: Samples, batch: Minibatch, scaling: Floats, options: Ppo.Options
     ) -> tuple[tuple[Floats, Floats], Floats]:
-        """The actor's and the critic's gradient on the samples `chosen`, and the `FIGURES`."""
-        rows = samples.seen[chosen]
+        """The actor's and the critic's gradient on a minibatch, and the `FIGURES`."""
+        rows = samples.seen[batch.samples]
         observations, masks = samples.observations[rows], torch.from_numpy(samples.masks[rows])
         action, old_log_prob, advantage, target = (
-            torch.from_numpy(column[chosen])
+            torch.from_numpy(column[batch.samples])
             for column in (samples.action, samples.log_prob, samples.advantage, samples.target)
         )
 
@@ -147,9 +155,8 @@ class FusedLosses:
         return mlp.evaluate(*self.critic, scaling, observations, np.arange(len(observations))).reshape(-1)
 
     def gradients(
-        self, samples: Samples, chosen: Ints, scaling: Floats, options: Ppo.Options
+        self, samples: Samples, batch: Minibatch, scaling: Floats, options: Ppo.Options
     ) -> tuple[tuple[Floats, Floats], Floats]:
-        batch = fused_ppo.group_by_row(samples.seen, len(samples.observations), chosen)
         actor, figures = fused_ppo.actor_gradient(
             *self.actor, scaling, self.edges, samples, batch, options.clip, options.entropy
         )

@@ -42,6 +42,7 @@ class MetaGame:
     def __init__(self, context: Context, symmetric: bool) -> None:
         self._teams, self._fixed = context.sides.teams, context.fixed
         self._symmetric = symmetric
+        self._declared = bool(context.sides.constant_sum) and not self._fixed
         self._table = Table(context.ledger, len(self._teams))
         #: For each team, its members, oldest first.
         self.members: list[list[str]] = [list(self._fixed.get(team, ())) for team in self._teams]
@@ -86,7 +87,7 @@ class MetaGame:
                 table = np.tensordot(table, self.weights[number], axes=(number + 1, 0))
         table = table if len(free) == len(table) else table[free]
         table = symmetrize(table) if self._symmetric else table
-        mixtures = _mixtures_for(solver, table, [self.weights[number] for number in free])
+        mixtures = _mixtures_for(solver, table, [self.weights[number] for number in free], self._declared)
         mixtures = [mixtures[0]] * len(free) if self._symmetric else mixtures
         for number, mixture in zip(free, mixtures, strict=True):
             self.weights[number] = mixture
@@ -99,10 +100,10 @@ class MetaGame:
         self.members, self.weights = state["members"], state["weights"]
 
 
-def _mixtures_for(solver: Any, table: Floats, previous: list[Floats]) -> list[Floats]:
+def _mixtures_for(solver: Any, table: Floats, previous: list[Floats], declared_constant: bool) -> list[Floats]:
     if isinstance(solver, Reference):
         return _ask_user(solver, table)
-    if solver in ("auto", "nash") and is_constant_sum(table):
+    if solver in ("auto", "nash") and (declared_constant or is_constant_sum(table)):
         return solvers.nash(table, previous if len(previous[0]) else None)
     if solver == "nash":
         raise ConfigError(f"{_NASH_NEEDS}, but this game's do not. Use method.solver=prd.")

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from sparring.ops.arrays import Floats, Seeds
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel
 
 
 def seed_of(*path: object) -> int:
@@ -27,7 +27,7 @@ def seeds_of(seed: int, copies: range) -> Seeds:
     return np.array([seed_of(seed, copy) for copy in copies], np.uint64)
 
 
-@kernel
+@inner_kernel
 def derive(seed: Any, index: Any) -> Any:
     """The seed of stream number `index` below `seed`."""
     z = np.uint64(seed) + (np.uint64(index) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
@@ -36,19 +36,19 @@ def derive(seed: Any, index: Any) -> Any:
     return z ^ (z >> np.uint64(31))
 
 
-@kernel
+@inner_kernel
 def uniform(seed: Any, index: Any) -> float:
     """Draw number `index` of a stream, in [0, 1)."""
     return np.int64(derive(seed, index) >> np.uint64(11)) * 2.0**-53
 
 
-@kernel
+@inner_kernel
 def normal(seed: Any, index: Any) -> float:
     stream = derive(seed, index)
     return math.sqrt(-2 * math.log(1 - uniform(stream, 0))) * math.cos(2 * math.pi * uniform(stream, 1))
 
 
-@kernel
+@inner_kernel
 def pick(cumulative: Floats, first: int, end: int, draw: float) -> int:
     """The index in `[first, end)` whose stretch of the cumulative probabilities holds `draw`."""
     count = end - first

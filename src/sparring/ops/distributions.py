@@ -16,7 +16,7 @@ import numpy as np
 from sparring.ops.arrays import Bools, Floats, Ints
 from sparring.ops.deferred import torch
 from sparring.ops.dice import normal, uniform
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 
@@ -28,7 +28,7 @@ class Head(NamedTuple):
     bounded: Bools  # [reals]
 
 
-@kernel
+@inner_kernel
 def to_probabilities(edges: Ints, outputs: Floats, masks: Bools, rows: Ints, greedy: bool, epsilon: float) -> None:
     """Turn the logits in `outputs[i]` into probabilities under `masks[rows[i]]`, in place.
 
@@ -49,13 +49,13 @@ def to_probabilities(edges: Ints, outputs: Floats, masks: Bools, rows: Ints, gre
                 if masks[row, action] and not greedy:
                     weight = np.float32(math.exp(outputs[index, action] - top))
                 outputs[index, action] = weight
-                total += weight
+                total += float(weight)
             for action in range(edges[part], edges[part + 1]):
                 if masks[row, action]:
                     outputs[index, action] = (1 - epsilon) * outputs[index, action] / total + epsilon / legal
 
 
-@kernel
+@inner_kernel
 def sample_part(probabilities: Floats, row: int, first: int, end: int, draw: float) -> int:
     """The action in `[first, end)` that a uniform `draw` falls on. It never has probability zero."""
     chosen = first
@@ -66,7 +66,7 @@ def sample_part(probabilities: Floats, row: int, first: int, end: int, draw: flo
     return chosen
 
 
-@kernel
+@inner_kernel
 def sample_real(mean: float, log_std: float, bounded: bool, greedy: bool, explore: bool, seed: Any) -> Any:
     """A real number in the network's units, and its log-density."""
     if explore and bounded:

@@ -115,7 +115,7 @@ def actor_gradient(
                 for real in range(reals):
                     noise = (data.action[sample, parts + real] - work[at + logits + real]) * precision[real]
                     log_ratio -= 0.5 * noise * noise
-                ratio, advantage = np.exp(np.float32(log_ratio)), data.advantage[sample]
+                ratio, advantage = np.float64(np.exp(np.float32(log_ratio))), data.advantage[sample]
                 free, held = ratio * advantage, min(max(ratio, 1 - clip), 1 + clip) * advantage
                 loss -= min(free, held)
                 kl += ratio - 1 - log_ratio

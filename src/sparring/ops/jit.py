@@ -27,6 +27,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, _Deferred(function, _compile))
 
 
+def inner_kernel(function: Function) -> Function:
+    """A kernel that makes no array of its own, and so is spared Numba's atomic reference counts."""
+    return cast(Function, _Deferred(function, functools.partial(_compile, _nrt=False)))
+
+
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
     """`numba.extending.intrinsic`, applied when a kernel that uses it is first compiled."""
     return _Deferred(typer, _define_intrinsic)
@@ -52,7 +57,7 @@ def _define_intrinsic(typer: Any) -> Any:
     return numba.extending.intrinsic(typer)
 
 
-def _compile(function: Any) -> Any:
+def _compile(function: Any, **flags: bool) -> Any:
     import numba
 
     scope = dict(function.__globals__)
@@ -64,7 +69,8 @@ def _compile(function: Any) -> Any:
     folder, lock = _cache()
     configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:
-        dispatcher = numba.njit(bound, cache=folder is not None, nogil=True, error_model="numpy")
+        dispatcher = flags = {"_nrt": True} | flags
+        dispatcher = numba.njit(bound, cache=folder is not None, nogil=True, error_model="numpy", **flags)
     finally:
         numba.config.CACHE_DIR = configured
     compile_signature = dispatcher.compile
@@ -86,7 +92,7 @@ def _cache() -> tuple[Path | None, contextlib.AbstractContextManager[Any]]:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
-        if b"\n@kernel" in source or b"\n@intrinsic" in source or b"NamedTuple" in source:
+        if b"ops.jit import" in source or b"NamedTuple" in source:
             digest.update(source)
 
     roots: list[Callable[[], str | None]] = [

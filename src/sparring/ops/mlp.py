@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparring.ops.arrays import Array, Floats, Ints
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel, kernel
 from sparring.ops.simd import fma, multiply_add
 
 TILE = 96
@@ -63,7 +63,7 @@ def workspace(mlp: Mlp) -> Floats:
     return spare[16 - np.int64(spare.ctypes.data) % 64 // 4 :]
 
 
-@kernel
+@inner_kernel
 def load_rows(mlp: Mlp, scaling: Floats, observations: Array, rows: Ints, work: Floats) -> None:
     """Put `(observations[rows] - scaling[0]) * scaling[1]` at the head of the workspace."""
     inputs, clip = mlp.sizes[0], np.float32(mlp.clip)
@@ -74,7 +74,7 @@ def load_rows(mlp: Mlp, scaling: Floats, observations: Array, rows: Ints, work: 
             work[at + np.uint64(column)] = min(max(value, -clip), clip)
 
 
-@kernel
+@inner_kernel
 def forward(mlp: Mlp, weights: Floats, work: Floats, count: int) -> int:
     """Run `count` loaded rows through every layer. Returns where the outputs start in the workspace."""
     at, below = 0, 0
@@ -141,7 +141,7 @@ def evaluate(mlp: Mlp, weights: Floats, scaling: Floats, observations: Array, ro
     return outputs.reshape(len(rows), width)
 
 
-@kernel
+@inner_kernel
 def _product(out: Floats, start: Floats, a: Floats, b: Floats, shape: Any, strides: Any) -> None:
     multiply_add(out, start, a, b, shape, strides)
 
@@ -151,7 +151,7 @@ _P = tuple(np.float32(c) for c in (1.42502142e-08, 2.12369254e-05, 3.53315215e-0
 _Q = tuple(np.float32(c) for c in (8.13722557e-07, 3.34744561e-04, 2.60194098e-02, 0.467458305, 1.0))
 
 
-@kernel
+@inner_kernel
 def _activate(values: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(values)):
@@ -165,7 +165,7 @@ def _activate(values: Floats, activation: int) -> None:
         values[index] = x * p / q
 
 
-@kernel
+@inner_kernel
 def _differentiate(slopes: Floats, activated: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(slopes)):

@@ -12,7 +12,7 @@ import numpy as np
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.ops.dice import derive, uniform
 from sparring.ops.distributions import Head, sample_part, sample_real, to_probabilities
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel, kernel
 from sparring.ops.mlp import Mlp, evaluate
 
 _MAX_INDEX = 2**24
@@ -104,7 +104,7 @@ def fill_in(mlp: Mlp, edges: Ints, stack: Stack, memo: Memo, found: Found, obser
                     memo.outputs[entries[starts[member] + index], output] = outputs[index, output]
 
 
-@kernel
+@inner_kernel
 def sample(
     head: Head, stack: Stack, memo: Memo, found: Found, first: int, dice: Seeds, action: Floats, log_prob: Floats
 ) -> None:

@@ -42,7 +42,7 @@ class Rows(NamedTuple):
         games = np.bincount(row)
         example = np.zeros(len(games), np.int64)
         example[row] = np.arange(len(row))
-        sums, squares = (np.stack([np.bincount(row, own) for own in values], 1) for values in (returns, returns**2))
+        sums, squares = (np.stack([np.bincount(row, x) for x in xs], 1, dtype=float) for xs in (returns, returns**2))
         places_by_row = np.stack([own[example] for own in places], axis=1)
         return cls(episodes.lineup[example], places_by_row, games, sums, squares, np.zeros(len(games), bool))
 

@@ -43,7 +43,7 @@ class Driver:
         self._admission = Admission(experiment, self.snapshots, trust)
         self._roster = Roster(self.snapshots, self._admission.first_policy)
         self._policies: Mapping[str, Policy] = ChainMap(self._roster.policies, self.snapshots)  # type: ignore[arg-type]
-        self._judge = experiment.tree and Judge(experiment.tree, experiment.game.teams, self.snapshots)
+        self._judge = Judge(experiment.tree, experiment.game.teams, self.snapshots) if experiment.tree else None
         self.standing = Standing(experiment.score, experiment.sides, self._judge)
         self._arena, self._seed = experiment.arena(), experiment.config.settings.seed
         self._dispatcher = Dispatcher(

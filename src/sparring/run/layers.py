@@ -61,7 +61,7 @@ def from_mapping(settings: Mapping[str, Any]) -> Layer:
 
 def from_arguments(arguments: Iterable[str]) -> Layer:
     """`key=value` words. Where a key is repeated, the last one holds."""
-    entries = []
+    entries: list[tuple[Key, Any, int | None]] = []
     for argument in arguments:
         key, equals, text = argument.partition("=")
         if not equals or not key:

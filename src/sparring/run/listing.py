@@ -36,7 +36,7 @@ def _entries(kind: str) -> list[dict[str, Any]]:
     if kind == "envs":
         return [{"name": name} for name in env_names()]
     if kind == "settings":
-        nested = {"env": EnvSettings, "teams.NAME": TeamSettings} | {
+        nested: dict[str, Any] = {"env": EnvSettings, "teams.NAME": TeamSettings} | {
             name: type(field.default)
             for name, field in Settings.model_fields.items()
             if isinstance(field.default, Options)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyspiel
 
-from sparring.envs.adapters.openspiel import CHANCE, PASS, TERMINAL, observer, tensor_size
+from sparring.envs.adapters.openspiel import CHANCE, PASS, TERMINAL, apply, observer, tensor_size
 from sparring.envs.compiled.tree import GameTree, Nodes
 from sparring.games.sequence_form import SequenceForm, Sequences
 
@@ -38,10 +38,7 @@ def _choices(state: Any, turn: int) -> list[list[int]]:
 
 
 def _play(state: Any, turn: int, joint: tuple[int, ...]) -> Any:
-    if turn >= 0:
-        return state.child(joint[turn])
-    child = state.clone()
-    child.apply_actions(list(joint))
+    apply(child := state.clone(), turn, joint)
     return child
 
 

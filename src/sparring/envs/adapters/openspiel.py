@@ -11,7 +11,7 @@ import numpy as np
 import pyspiel
 
 from sparring.envs.contract import Env, Frame
-from sparring.ops.arrays import Array, Bools, Floats, Seeds
+from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 
 CHANCE, SIMULTANEOUS, TERMINAL = (
     int(player) for player in (pyspiel.PlayerId.CHANCE, pyspiel.PlayerId.SIMULTANEOUS, pyspiel.PlayerId.TERMINAL)
@@ -76,12 +76,13 @@ def pass_chance(state: Any, draw: Callable[[], float]) -> int:
 
 
 class SpielEnv(Env):
-    """The loop gathers plain lists and bytes, and writes the frame in a few array operations."""
+    """Each of pyspiel's calls is mapped over all copies, and the frame is written in a few array operations."""
 
     def __init__(self, game: Any, copies: int, time_limit: int | None) -> None:
         self._game, self._players, self._time_limit = game, game.num_players(), time_limit
         self._observe = observer(game)
         self._pays_midway = game.get_type().reward_model != pyspiel.GameType.RewardModel.TERMINAL
+        self._State = type(game.new_initial_state())
         self._states: list[Any] = [None] * copies
         self._turns = [0] * copies
         self._steps = np.zeros(copies, np.int64)
@@ -89,71 +90,65 @@ class SpielEnv(Env):
 
     def reset(self, seeds: Seeds, frame: Frame) -> None:
         self._draws = [random.Random(int(seed)).random for seed in seeds]
-        self._steps[:], self._paid[:] = 0, 0
-        for copy in range(len(self._states)):
-            self._begin(copy)
-        self._write_positions(frame)
+        self._begin(np.arange(len(seeds)), frame)
 
     def step(self, actions: Sequence[Floats], frame: Frame) -> None:
-        chosen = actions[0][:, :, 0].astype(np.int64).tolist()
-        turns, draws, ended = self._turns, self._draws, []
-        for copy, state in enumerate(self._states):
-            if (turn := turns[copy]) >= 0:
-                state.apply_action(chosen[copy][turn])
-            else:
-                state.apply_actions([a if state.legal_actions(p) else PASS for p, a in enumerate(chosen[copy])])
-            if (turn := state.current_player()) == CHANCE:
-                turn = pass_chance(state, draws[copy])
-            turns[copy] = turn
-            if turn == TERMINAL:
-                ended.append(copy)
+        states, chosen = self._states, actions[0][:, :, 0].astype(np.int64)
+        if SIMULTANEOUS in self._turns:
+            for state, turn, joint in zip(states, self._turns, chosen.tolist(), strict=True):
+                apply(state, turn, joint)
+        else:
+            list(map(self._State.apply_action, states, chosen[np.arange(len(states)), self._turns].tolist()))
+        turns = np.array(list(map(self._State.current_player, states)))
+        for copy in np.flatnonzero(turns == CHANCE).tolist():
+            turns[copy] = pass_chance(states[copy], self._draws[copy])
         self._steps += 1
 
-        if paying := list(range(len(turns))) if self._pays_midway else ended:
-            returns = np.array([self._states[copy].returns() for copy in paying])
-            frame.reward[paying] = returns - self._paid[paying]
-            self._paid[paying] = returns
-        frame.terminated[ended] = True
+        over = turns == TERMINAL
+        paying = np.flatnonzero(over | self._pays_midway)
+        returns = np.array([states[copy].returns() for copy in paying.tolist()]).reshape(-1, self._players)
+        frame.reward[paying] = returns - self._paid[paying]
+        self._paid[paying] = returns
+        frame.terminated[over] = True
         if self._time_limit:
-            cut = [copy for copy in np.flatnonzero(self._steps >= self._time_limit) if turns[copy] != TERMINAL]
+            cut = ~over & (self._steps >= self._time_limit)
             frame.truncated[cut] = True
-            seats = [(copy, player) for copy in cut for player in range(self._players)]
-            self._write_views(seats, frame.final_observation[0], frame.final_mask[0])
-            ended += cut
-        frame.ended[ended] = True
-        self._steps[ended], self._paid[ended] = 0, 0
-        for copy in ended:
-            self._begin(copy)
-        self._write_positions(frame)
+            self._write_views(*np.nonzero(frame.truncated), frame.final_observation[0], frame.final_mask[0])
+            over |= cut
+        frame.ended[:] = over
+        self._turns = turns.tolist()
+        self._begin(np.flatnonzero(over), frame)
 
-    def _begin(self, copy: int) -> None:
-        turn = TERMINAL
-        while turn == TERMINAL:
-            state = self._game.new_initial_state()
-            turn = pass_chance(state, self._draws[copy])
-        self._states[copy], self._turns[copy] = state, turn
+    def _begin(self, copies: Ints, frame: Frame) -> None:
+        """Start an episode in these copies, and write where every copy stands."""
+        self._steps[copies], self._paid[copies] = 0, 0
+        states, turns, draws, new_state = self._states, self._turns, self._draws, self._game.new_initial_state
+        for copy in copies.tolist():
+            turn = TERMINAL
+            while turn == TERMINAL:
+                states[copy] = state = new_state()
+                turns[copy] = turn = pass_chance(state, draws[copy])
 
-    def _write_positions(self, frame: Frame) -> None:
-        seats = list(enumerate(self._turns))
-        if SIMULTANEOUS in self._turns:
-            seats = [
-                (copy, player)
-                for copy, turn in seats
-                for player in ([turn] if turn >= 0 else range(self._players))
-                if self._states[copy].legal_actions(player)
-            ]
+        movers = np.array(turns)[:, None]
+        acting = (movers == np.arange(self._players)) | (movers == SIMULTANEOUS)
+        self._write_views(*np.nonzero(acting), frame.observation[0], frame.mask[0])
         frame.alive[:] = True
-        frame.acting.reshape(-1)[self._write_views(seats, frame.observation[0], frame.mask[0])] = True
+        frame.acting[:] = acting & frame.mask[0].any(axis=-1) if SIMULTANEOUS in turns else acting
 
-    def _write_views(self, seats: list[tuple[int, int]], observations: Array, masks: Bools) -> Array:
-        """Fill the observation and mask of each `(copy, player)`. Returns their flat slots."""
-        states, observe, (_, players, choices) = self._states, self._observe, masks.shape
-        slots = np.array([copy * players + player for copy, player in seats], np.int64)
-        tensors = b"".join([observe(states[copy], player) for copy, player in seats])
-        legal = [states[copy].legal_actions(player) for copy, player in seats]
-        rows = observations.reshape(-1, observations.shape[-1])
-        rows[slots] = np.frombuffer(tensors, np.float32).reshape(len(slots), rows.shape[1])
-        flags = masks.reshape(-1, choices)
-        flags[slots] = False
-        flags[np.repeat(slots, list(map(len, legal))), np.fromiter(chain.from_iterable(legal), np.int64)] = True
-        return slots
+    def _write_views(self, copies: Ints, players: Ints, observations: Array, masks: Bools) -> None:
+        """Fill the observation and the mask of each of these seats."""
+        seats = [self._states[copy] for copy in copies.tolist()], players.tolist()
+        tensors, legal = b"".join(map(self._observe, *seats)), list(map(self._State.legal_actions, *seats))
+        observations[copies, players] = np.frombuffer(tensors, np.float32).reshape(len(legal), observations.shape[-1])
+        flags = np.zeros((len(legal), masks.shape[-1]), bool)
+        rows = np.repeat(np.arange(len(legal)), list(map(len, legal)))
+        flags[rows, np.fromiter(chain.from_iterable(legal), np.int64, len(rows))] = True
+        masks[copies, players] = flags
+
+
+def apply(state: Any, turn: int, joint: Sequence[int]) -> None:
+    """Play the action of the player whose turn it is; or, at a simultaneous move, everyone's."""
+    if turn >= 0:
+        state.apply_action(joint[turn])
+    else:
+        state.apply_actions([action if state.legal_actions(player) else PASS for player, action in enumerate(joint)])

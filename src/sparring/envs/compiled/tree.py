@@ -13,7 +13,7 @@ from sparring.envs.contract import Env, EnvSpec, Frame, Source
 from sparring.games.sequence_form import SequenceForm
 from sparring.ops.arrays import Bools, Floats, Ints, Seeds
 from sparring.ops.dice import derive, pick, uniform
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel
 
 
 class Nodes(NamedTuple):
@@ -76,7 +76,7 @@ class TreeEnv(Env):
         self._at[:], self._seeds[:], self._paid[:] = state["at"], state["seeds"], state["paid"]
 
 
-@kernel
+@inner_kernel
 def _move(
     nodes: Nodes, at: Ints, seeds: Seeds, paid: Floats, actions: Floats, reward: Floats, terminated: Bools, ended: Bools
 ) -> None:
@@ -113,7 +113,7 @@ def _move(
         at[copy], seeds[copy] = node, seed
 
 
-@kernel
+@inner_kernel
 def _show(nodes: Nodes, at: Ints, observation: Floats, mask: Bools, keys: Ints, acting: Bools) -> None:
     for copy in range(len(at)):
         for player in range(nodes.key.shape[1]):

@@ -33,6 +33,6 @@ class _Factory:
         return gymnasium.make(self.entry, **{"disable_env_checker": True, **options})
 
     def keywords(self) -> list[str]:
-        creator = self.entry.entry_point
+        creator: Any = self.entry.entry_point
         creator = load_env_creator(creator) if isinstance(creator, str) else creator
         return parameter_names(creator) if creator else []

@@ -1,0 +1,1 @@
+"""Commands that reproduce the figures in docs/performance.md. Run them from the repository root."""

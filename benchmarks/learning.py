@@ -1,0 +1,80 @@
+"""How well the recipes and the defaults learn: python -m benchmarks.learning [leduc kuhn defaults cartpole]"""
+
+import statistics
+import sys
+
+import gymnasium
+import pyspiel
+
+import sparring
+from benchmarks import openspiel_judge
+from benchmarks.runs import SEEDS, show, summary_of, training
+
+#: Fixed before any tuning, and never tuned on. The second is simultaneous.
+OTHER_GAMES = ("liars_dice", "goofspiel(num_cards=4,imp_info=True)", "tic_tac_toe")
+
+
+def nash_conv_at(run, episodes):
+    """The last figure logged within that many training episodes."""
+    metrics = run.metrics
+    rows = zip(metrics["episodes"], metrics["metric"], metrics["value"], strict=True)
+    return [value for played, metric, value in rows if metric == "nash_conv" and played <= episodes][-1]
+
+
+def poker(recipe, game, marks):
+    figures, differences = {mark: [] for mark in marks}, []
+    for seed in SEEDS:
+        with training(recipe, f"seed={seed}", f"stop.episodes={max(marks)}") as process:
+            summary = summary_of(process)
+            for mark in marks:
+                figures[mark].append(nash_conv_at(sparring.open(summary["path"]), mark))
+            theirs = openspiel_judge.nash_conv(pyspiel.load_game(game), sparring.load(summary["path"]))
+            differences.append(abs(theirs - summary["nash_conv"]))
+    for mark, values in figures.items():
+        show(f"{recipe}, NashConv at {mark:,} episodes", values)
+    show(f"{recipe}, difference from OpenSpiel's nash_conv", differences, ".1e")
+
+
+def defaults():
+    for game in OTHER_GAMES:
+        values = []
+        for seed in SEEDS:
+            with training(
+                f"env=openspiel/{game}", "method=psro", f"seed={seed}", "stop.episodes=10_000_000"
+            ) as process:
+                values.append(nash_conv_at(sparring.open(summary_of(process)["path"]), 10_000_000))
+        uniform = sparring.exploit("random", env=f"openspiel/{game}")["nash_conv"]
+        show(f"{game}, NashConv at 10,000,000 episodes (uniform play: {uniform:.4f})", values)
+
+
+def cartpole():
+    while_training, afterwards = [], []
+    for seed in SEEDS:
+        with training("cartpole-ppo", f"seed={seed}") as process:
+            summary = summary_of(process)
+            strategy = sparring.load(summary["path"])
+        while_training.append(summary["returns"]["agent"])
+        afterwards.append(statistics.mean(balance(strategy, episode) for episode in range(100)))
+    show(f"cartpole-ppo, mean of the last 100 training episodes at {summary['steps']:,} steps", while_training, ".1f")
+    show("cartpole-ppo, mean of 100 fresh episodes in Gymnasium", afterwards, ".1f")
+
+
+def balance(strategy, seed):
+    env, player = gymnasium.make("CartPole-v1"), strategy.player(seed=seed)
+    (observation, _), total, over = env.reset(seed=seed), 0.0, False
+    while not over:
+        observation, reward, terminated, truncated, _ = env.step(player.act(observation))
+        total, over = total + reward, terminated or truncated
+    return total
+
+
+FIGURES = {
+    "leduc": lambda: poker("leduc-psro", "leduc_poker", (12_000_000, 40_000_000)),
+    "kuhn": lambda: poker("kuhn-psro", "kuhn_poker", (2_000_000,)),
+    "defaults": defaults,
+    "cartpole": cartpole,
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or FIGURES:
+        FIGURES[name]()

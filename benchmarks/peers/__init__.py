@@ -1,0 +1,18 @@
+"""Other frameworks, each installed in an environment of its own under `.peers/`."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+_HERE = Path(__file__).parent
+
+
+def command(name):
+    """The command that runs `NAME.py`, once `NAME.txt` has been installed."""
+    environment, requirements = _HERE.parents[1] / ".peers" / name, _HERE / f"{name}.txt"
+    python, stamp = environment / "bin/python", environment / "installed.txt"
+    if not stamp.exists() or stamp.read_text() != requirements.read_text():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", environment], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
+        stamp.write_text(requirements.read_text())
+    return [python, _HERE / f"{name}.py"]

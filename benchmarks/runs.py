@@ -1,0 +1,41 @@
+"""Running `sparring train` as a user would, and reading what it left."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+
+SEEDS = (0, 1, 2)
+
+
+def pinned(cores):
+    """What holds a new process to the first `cores` usable cores."""
+    chosen = sorted(os.sched_getaffinity(0))[:cores]
+    if len(chosen) < cores:
+        sys.exit(f"this figure needs {cores} cores")
+    return lambda: os.sched_setaffinity(0, chosen)
+
+
+@contextlib.contextmanager
+def training(*words, cores=None):
+    """The process of a run in a temporary folder."""
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "sparring", "train", *words, f"out={out}", "--json", "--quiet"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=cores and pinned(cores)) as process:
+            yield process
+
+
+def summary_of(process):
+    output, _ = process.communicate()
+    if process.returncode:
+        sys.exit(f"{' '.join(process.args)} exited with status {process.returncode}")
+    return json.loads(output)
+
+
+def show(label, values, form=".4f"):
+    print(
+        f"{label}: median {statistics.median(values):{form}} ({', '.join(f'{v:{form}}' for v in values)})", flush=True
+    )

@@ -1,0 +1,22 @@
+import hypothesis
+import pytest
+
+import sparring
+
+hypothesis.settings.register_profile(
+    "sparring", derandomize=True, database=None, deadline=None, max_examples=40,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)  # fmt: skip
+hypothesis.settings.load_profile("sparring")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def kuhn_run(tmp_path_factory):
+    """A finished PSRO run. Tests only read it."""
+    out = tmp_path_factory.mktemp("kuhn")
+    return sparring.train("kuhn-psro", stop={"iterations": 5}, runtime="inline", out=out, quiet=True)

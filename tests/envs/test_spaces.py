@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from generated import ACTION_SPACES, OBSERVATION_SPACES, flat
+from gymnasium import spaces
+from hypothesis import given
+
+import sparring
+from sparring import storage
+from sparring.envs.actions import ActionCodec
+from sparring.envs.observations import ObservationCodec
+from sparring.envs.spaces import from_plain, to_plain
+
+
+@given(OBSERVATION_SPACES)
+def test_an_observation_is_flattened_as_gymnasium_does_and_comes_back(space):
+    space.seed(0)
+    codec, value = ObservationCodec(space), space.sample()
+    row = np.full(codec.size, 7, codec.dtype)
+    codec.encode(value, row)
+    np.testing.assert_allclose(row, flat(space, value), rtol=1e-6)
+    assert space.contains(codec.decode(row))
+    np.testing.assert_allclose(flat(space, codec.decode(row)), flat(space, value), rtol=1e-6)
+
+
+@given(ACTION_SPACES)
+def test_an_action_comes_back_and_is_always_in_its_space(space):
+    space.seed(0)
+    codec, value = ActionCodec(space), space.sample()
+    row = np.zeros(codec.size, np.float32)
+    codec.encode(value, row)
+    np.testing.assert_allclose(flat(space, codec.decode(row)), flat(space, value), rtol=1e-6)
+    for extreme in (-1e9, 1e9):
+        row[codec.parts :] = extreme
+        assert space.contains(codec.decode(row))
+
+
+@given(space=OBSERVATION_SPACES)
+def test_a_space_survives_a_file(tmp_path, space):
+    storage.save_tree(tmp_path / "space", "strategy", {"space": to_plain(space)})
+    loaded = from_plain(storage.load_tree(tmp_path / "space", "strategy")["space"])
+    assert loaded == space
+    assert repr(loaded) == repr(space)
+
+
+def test_a_compound_mask_may_be_flat_or_shaped_like_the_action():
+    codec = ActionCodec(spaces.Dict(aim=spaces.Box(0, 1), fire=spaces.Discrete(2), move=spaces.MultiDiscrete([2, 3])))
+    expected = [1, 1, 0, 1, 1, 0, 0]
+    for mask in (expected, np.array(expected), {"move": ([0, 1], np.array([1, 0, 0]))}):
+        codec.encode_mask(mask, row := np.zeros(7, bool))
+        assert row.tolist() == expected
+    with pytest.raises(ValueError, match=r"has 2 entries, but .* needs 7"):
+        codec.encode_mask([1, 1], row)
+
+
+def test_a_space_that_cannot_be_supported_is_refused_by_name():
+    with pytest.raises(sparring.EnvError, match=r"\['chat'\] is a Text"):
+        ObservationCodec(spaces.Dict(chat=spaces.Text(5)))

@@ -1,0 +1,103 @@
+"""Ways to drive the parts of a run, and the command, from a test."""
+
+import functools
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import sparring
+from sparring.envs.catalog import open_env
+from sparring.envs.contract import Source
+from sparring.envs.teams import divide
+from sparring.experience.rollout import Arena, Rollout
+from sparring.learners import LEARNERS
+from sparring.learners.contract import Experience
+from sparring.policies.lineups import Lineups
+from sparring.policies.models import MODELS
+from sparring.policies.policy import NetworkPolicy
+
+PROBES = Path(__file__).with_name("probes.py")
+COMMAND = [sys.executable, "-m", "sparring"]
+PATIENCE = 180
+
+
+def train(experiment=None, **settings):
+    return sparring.train(experiment, **{"runtime": "inline", "quiet": True, **settings})
+
+
+def command(*words, **options):
+    return subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=PATIENCE, **options)
+
+
+def launch(*words, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([*COMMAND, *map(str, words)], **pipes, start_new_session=True, **options)
+
+
+def wait_for(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+def environment(**changes):
+    return {name: str(value) for name, value in (os.environ | changes).items() if value is not None}
+
+
+def weights_of(strategy):
+    """Every number that a strategy plays by."""
+    policies = [strategy.policies[name] for name in strategy.lineups.names()]
+    arrays = [network.weights.tobytes() for policy in policies for network in policy.networks]
+    return strategy.lineups, arrays
+
+
+def values_of(run, metric, team=None):
+    columns = run.metrics
+    rows = zip(columns["metric"], columns["team"], columns["value"], strict=True)
+    return [value for name, own, value in rows if name == metric and team in (None, own)]
+
+
+@functools.cache
+def flattened(game):
+    """The compiled source of an OpenSpiel game, and its tree."""
+    return open_env(f"openspiel/{game}", {}).source.flatten()
+
+
+def arena_of(env, envs=4, length=8, time_limit=None, with_state=False, **options):
+    source = env if isinstance(env, Source) else open_env(env, options).source
+    return Arena(source, divide(source.spec, {}), envs, length, time_limit, with_state)
+
+
+def new_policy(team, learner="ppo", seed=0, share=True, spread=0.0, **model):
+    """An untrained policy. `spread` adds noise to its weights, so that it is far from uniform."""
+    cls = LEARNERS.choose({"name": learner}, "learner").cls
+    policy = cls.initial_policy(team.seats, MODELS.choose({"name": "mlp", **model}, "model"), share, seed)
+    for network in policy.networks:
+        network.weights[:] += np.random.default_rng(seed).normal(0, spread, network.weights.shape)
+    return policy
+
+
+def seated(arena, policies=None, seed=0, copies=None, pooled=False):
+    """A rollout in which each team is played by the policy of its name; by default, uniformly."""
+    policies = policies or {team.name: NetworkPolicy.uniform(team.seats) for team in arena.teams}
+    rollout = Rollout(arena, copies or range(arena.envs), seed)
+    rollout.seat(policies, Lineups.of([[team.name for team in arena.teams]]), pooled)
+    return rollout
+
+
+def trained(arena, name, batches, **options):
+    """A learner for the arena's first team, after that many batches against uniform play."""
+    team, chosen = arena.teams[0], LEARNERS.choose({"name": name, **options}, "learner")
+    learner = chosen.cls(chosen.options, new_policy(team, name), 0)
+    others = {other.name: NetworkPolicy.uniform(other.seats) for other in arena.teams[1:]}
+    rollout = seated(arena, {team.name: learner.behaviour(), **others})
+    for _ in range(batches):
+        trajectory, _ = rollout.collect({team.name: learner.behaviour()})
+        learner.learn(Experience(trajectory, team.name, [team]))
+    return learner

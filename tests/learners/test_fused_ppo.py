@@ -1,0 +1,64 @@
+"""The compiled update, held to autograd."""
+
+import numpy as np
+import pytest
+import torch
+from generated import ACTION_SPACES
+from gymnasium import spaces
+from harness import new_policy, train
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparring.envs.contract import Spaces
+from sparring.envs.teams import Team
+from sparring.learners.ppo import FusedLosses, Ppo, PpoTrainer, TorchLosses
+from sparring.ops.distributions import log_prob_and_entropy
+from sparring.ops.fused_ppo import Samples, group_by_row
+
+
+@given(
+    actions=ACTION_SPACES,
+    hidden=st.lists(st.integers(1, 80), max_size=3),
+    activation=st.sampled_from(["tanh", "relu"]),
+    normalize=st.booleans(),
+    rows=st.integers(1, 220),
+    seed=st.integers(0, 99),
+)
+def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, rows, seed):
+    rng, count = np.random.default_rng(seed), 300
+    seat = Spaces(spaces.Box(-1, 1, (7,)), actions)
+    model = {"hidden": hidden, "activation": activation, "normalize": normalize}
+    network = new_policy(Team("t", ("t",), (0,), (seat,)), seed=seed, spread=0.1, **model).networks[0]
+    trainer, codec = PpoTrainer(network, True, rng), seat.actions
+    fused, autograd = FusedLosses(trainer), TorchLosses(trainer)
+
+    observations = rng.normal(size=(rows, 7)).astype(np.float32)
+    scaling = rng.normal(size=(2, 7)).astype(np.float32) * (3 if normalize else 0.5)
+    masks, seen = rng.random((rows, codec.mask_size)) < 0.6, rng.integers(rows, size=count)
+    action = rng.normal(size=(count, codec.size)).astype(np.float32)
+    for part, (first, end) in enumerate(zip(codec.head.edges, codec.head.edges[1:], strict=False)):
+        action[:, part] = rng.integers(end - first, size=count)
+        masks[seen, first + action[:, part].astype(int)] = True
+    with torch.no_grad():
+        outputs = autograd.actor(observations[seen], scaling)
+        given_ = torch.from_numpy(masks[seen]), torch.from_numpy(action)
+        log_prob, _ = log_prob_and_entropy(codec.head.edges, outputs, autograd.actor.tail, *given_)
+    # Ratios on both sides of the clip, and none so near its edge that rounding decides.
+    old = log_prob.numpy() + rng.choice([-0.5, -0.1, 0, 0.1, 0.5], count).astype(np.float32)
+    samples = Samples(observations, masks, seen, action, old, *rng.normal(size=(2, count)).astype(np.float32))
+
+    arguments = samples, group_by_row(seen, rows, rng.permutation(count)[:250]), scaling, Ppo.Options(entropy=0.1)
+    (ours, our_figures), (theirs, their_figures) = fused.gradients(*arguments), autograd.gradients(*arguments)
+    for found, expected in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-6 + 2e-3 * abs(expected).max() * (1 if normalize else 0.1))
+    np.testing.assert_allclose(our_figures, their_figures, atol=1e-3, rtol=1e-3)
+    np.testing.assert_allclose(fused.values(observations, scaling), autograd.values(observations, scaling), atol=1e-4)
+
+
+@pytest.mark.parametrize("env", ["openspiel/kuhn_poker", "gymnasium/Pendulum-v1"])
+def test_both_paths_train_alike(env):
+    fused, autograd = (
+        train(env=env, learner={"fused": flag}, stop={"iterations": 1}).strategy().policies for flag in (True, False)
+    )
+    for name, policy in fused.items():
+        np.testing.assert_allclose(policy.networks[0].weights, autograd[name].networks[0].weights, atol=1e-4)

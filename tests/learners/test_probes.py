@@ -1,0 +1,138 @@
+"""Every learner, through the probes that concern learning."""
+
+import dataclasses
+
+import numpy as np
+import probes
+import pytest
+import torch
+from harness import arena_of, new_policy, seated, train, trained, values_of
+
+import sparring
+from sparring.experience.decisions import decisions
+from sparring.learners import LEARNERS
+from sparring.learners.contract import Experience
+from sparring.learners.dqn import q_targets
+from sparring.ops.distributions import log_prob_and_entropy
+from sparring.policies.torch_view import TorchView
+
+QUICK = {"ppo": {"lr": 0.01}, "dqn": {"lr": 0.01, "warmup": 0, "target_every": 10, "batch_size": 64, "epsilon_end": 1}}
+every_learner = pytest.mark.parametrize("name", list(LEARNERS.entries))
+
+
+def value(learner, observation):
+    """What the learner thinks an observation is worth."""
+    trainer, rows = learner.trainers[0], np.array([[observation]], np.float32)
+    if hasattr(trainer, "critic"):
+        return trainer.losses.values(rows, trainer.network.scaling())[0]
+    return trainer.network.outputs(rows).max()
+
+
+@every_learner
+@pytest.mark.parametrize("limit", [{"limit": 5}, {"time_limit": 5}])
+def test_a_time_limit_is_not_an_ending(name, limit):
+    learner = trained(arena_of(probes.Endless, envs=8, length=10, **limit), name, 60, gamma=0.9, **QUICK[name])
+    assert value(learner, 1) == pytest.approx(10, abs=0.3)
+
+
+@every_learner
+def test_rewards_that_come_out_of_turn_are_learned(name):
+    source = probes.ScriptedSource([("a", {}), ("b", {"a": 1}), ("b", {"a": 1}), ("b", {"a": 1, "b": -3})])
+    learner = trained(arena_of(source, envs=32, length=3), name, 80, gamma=0.5, **QUICK[name])
+    assert value(learner, 0) == pytest.approx(3, abs=0.1)
+
+
+@every_learner
+def test_masks_are_honoured_and_the_best_legal_action_is_learned(name):
+    run = train(env=probes.Masked, learner={"name": name, **QUICK[name]}, stop={"steps": 5000})
+    probabilities = run.strategy().player().probabilities(probes.Masked().observe())
+    assert probabilities[0] == 0
+    assert probabilities[1] > 0.9
+
+
+@every_learner
+def test_a_snapshot_acts_as_before_when_training_goes_on(name):
+    settings = {"env": probes.Noise, "learner": name, "model": {"normalize": True}, "stop": {"iterations": 3}}
+    with sparring.start(settings, runtime="inline", quiet=True) as run:
+        rounds = iter(run)
+        snapshot = next(rounds).strategy()
+        before = snapshot.policies["agent"].networks[0].outputs(probes.ONE[None])
+        list(rounds)
+    np.testing.assert_array_equal(snapshot.policies["agent"].networks[0].outputs(probes.ONE[None]), before)
+    now = run.strategy().policies["agent"].networks[0]
+    assert (now.outputs(probes.ONE[None]) != before).any()
+    np.testing.assert_allclose(now.statistics[:, 0], [3072, 5, 4], rtol=0.08)
+
+
+@every_learner
+def test_a_restart_takes_the_weights_and_a_fresh_schedule(name):
+    arena = arena_of(probes.Noise)
+    learner, other = trained(arena, name, 3, **QUICK[name]), new_policy(arena.teams[0], name, seed=5)
+    learner.restart(other)
+    np.testing.assert_array_equal(learner.policy.networks[0].weights, other.networks[0].weights)
+    assert learner.steps == 0
+    learner.learn(Experience(seated(arena).collect({})[0], "agent", arena.teams))
+    assert (learner.policy.networks[0].weights != other.networks[0].weights).any()
+
+
+def test_the_target_leaves_out_illegal_actions():
+    q = torch.tensor([[100.0, 1.0]])
+    assert q_targets(torch.zeros(1), torch.tensor([0.9]), q, q, torch.tensor([[False, True]])).item() == pytest.approx(
+        0.9
+    )
+
+
+def test_a_double_target_chooses_with_one_network_and_values_with_the_other():
+    choosing, valuing = torch.tensor([[1.0, 0.0]]), torch.tensor([[2.0, 7.0]])
+    assert q_targets(torch.ones(1), torch.ones(1), choosing, valuing, torch.ones(1, 2, dtype=bool)).item() == 3
+
+
+def test_dqn_does_not_bootstrap_from_an_illegal_action():
+    learner = trained(arena_of(probes.Trap, envs=16, length=8), "dqn", 150, gamma=0.9, n_step=1, **QUICK["dqn"])
+    first, second = learner.policy.networks[0].outputs(np.array([[0], [1]], np.float32))
+    assert second[0] > 50
+    assert first[0] == pytest.approx(0.9, abs=3)
+
+
+def test_epsilon_greedy_explores_among_legal_actions():
+    arena = arena_of(probes.Masked, envs=100, length=100)
+    policy = dataclasses.replace(new_policy(arena.teams[0], "dqn"), epsilon=0.2)
+    policy.networks[0].weights[-3:] = 9, 5, 1
+    found = policy.distribution(0, np.ones((1, 4), np.float32), np.array([[False, True, True]]))
+    np.testing.assert_allclose(found, [[0, 0.9, 0.1]], atol=1e-6)
+    actions = decisions(seated(arena, {"agent": policy}).collect({})[0], "agent", [0]).action[:, 0]
+    np.testing.assert_allclose(np.bincount(actions.astype(int)) / len(actions), [0, 0.9, 0.1], atol=0.01)
+
+
+@pytest.mark.parametrize("env", [probes.Aim, probes.Masked, "openspiel/leduc_poker"])
+def test_the_recorded_log_probability_is_the_one_that_the_loss_computes(env):
+    arena = arena_of(env, envs=16)
+    policies = {team.name: new_policy(team, spread=0.2) for team in arena.teams}
+    name, network = arena.teams[0].name, policies[arena.teams[0].name].networks[0]
+    batch, codec = decisions(seated(arena, policies).collect({})[0], name, [0]), network.spaces.actions
+    view = TorchView(network.model, network.weights)
+    outputs = view(batch.observations[batch.seen], network.scaling())
+    taken = torch.from_numpy(batch.masks[batch.seen]), torch.from_numpy(codec.standardize(batch.action))
+    log_prob, _ = log_prob_and_entropy(codec.head.edges, outputs, view.tail, *taken)
+    np.testing.assert_allclose(batch.log_prob, log_prob.detach(), atol=1e-4)
+
+
+def test_continuous_actions_stay_in_bounds_and_find_the_optimum():
+    run = train(env=probes.Aim, learner={"lr": 0.01}, stop={"steps": 15_000})
+    assert run.strategy().player().act(probes.ONE, greedy=True) == pytest.approx([2.8], abs=0.05)
+
+
+@pytest.mark.parametrize(("name", "steps"), [("ppo", 40_000), ("dqn", 30_000)])
+def test_the_defaults_learn_cartpole(name, steps):
+    run = train(env="gymnasium/CartPole-v1", learner=name, stop={"steps": steps})
+    assert max(values_of(run, "return")) > 120
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_its_checkpoint():
+    class Huge(probes.Endless):
+        def play(self, action):
+            return 3e38, False, False
+
+    with pytest.raises(sparring.Error, match=r"the \w+ of learner 'agent' became"), np.errstate(all="ignore"):
+        train(env=Huge, out="run")
+    assert np.isfinite(sparring.load("run").player().probabilities(probes.ONE)).all()

@@ -1,0 +1,136 @@
+import numpy as np
+import probes
+import pytest
+from harness import PROBES, train, values_of
+
+import sparring
+from sparring.games.tables import nash_gap
+
+SMALL = {"rollout": {"envs": 16, "length": 8}, "method": {"name": "psro", "response": {"steps": 256}, "games": 20}}
+
+
+def psro(env, iterations=2, **settings):
+    return train(SMALL, env=env, stop={"iterations": iterations}, **settings)
+
+
+def test_kuhn_poker_is_solved():
+    run = train("kuhn-psro", stop={"episodes": 1_000_000})
+    assert values_of(run, "nash_conv")[0] == pytest.approx(11 / 12)
+    assert run.summary["nash_conv"] < 0.05
+    table, strategy = run.payoffs(), run.strategy()
+    mixtures = [np.array([strategy.lineups.marginal(t).get(m, 0) for m in table.members[t]]) for t in (0, 1)]
+    assert mixtures[0] @ table[0] @ mixtures[1] == pytest.approx(-1 / 18, abs=0.02)
+    assert nash_gap(table.values, mixtures) < 1e-6
+
+
+def test_exact_payoffs_play_no_games_and_fill_each_cell_once(kuhn_run):
+    table, rows = kuhn_run.payoffs(), kuhn_run._driver.ledger.rows()
+    assert table.shape == (2, 11, 11)
+    assert not table.errors.any()
+    assert kuhn_run.summary["evaluation_episodes"] == 0
+    assert rows.exact.sum() == 11 * 11
+
+
+@pytest.mark.parametrize(("env", "teams"), [("kuhn_poker", 2), ("kuhn_poker(players=3)", 3)])
+def test_simulated_payoffs_fill_each_cell_once_and_are_counted_apart(env, teams):
+    run = psro({"name": f"openspiel/{env}", "compile": False})
+    table = run.payoffs()
+    assert table.shape == (teams, *[5] * teams)
+    assert (table.games == 20).all()
+    assert table.errors.mean() > 0.1
+    assert run.summary["evaluation_episodes"] == 20 * 5**teams
+    assert run.summary["steps"] == 2 * teams * 256
+
+
+@pytest.mark.parametrize(
+    ("env", "solver"), [("kuhn_poker", "nash"), ("kuhn_poker(players=3)", "prd"), ("matrix_pd", "prd")]
+)
+def test_the_default_solver_fits_the_game(env, solver):
+    assert psro(f"openspiel/{env}", 1).config["method"]["solver"] == solver
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_biased_rock_paper_scissors_reaches_its_equilibrium(symmetric):
+    method = {"symmetric": symmetric, "response": {"steps": 2048}, "add": "greedy"}
+    run = psro(probes.BiasedRps, 6, method=method, learner={"lr": 0.01}, rollout={"envs": 32})
+    for agent in ("red", "blue"):
+        mixture = run.strategy().mixture(agent)
+        play = sum(weight * member.player(agent).probabilities(probes.ONE) for weight, member in mixture)
+        np.testing.assert_allclose(play, np.array([1, 10, 5]) / 16, atol=0.06)
+    assert len({*run.payoffs().members}) == (1 if symmetric else 2)
+
+
+def test_a_symmetric_population_is_refused_where_the_sides_differ():
+    with pytest.raises(sparring.ConfigError, match=r"team 'red' .* Discrete\(2\), but team 'blue' .* Discrete\(3\)"):
+        psro(probes.Unlike, method={"symmetric": True})
+
+
+def test_one_team_is_refused_with_the_line_that_fixes_it():
+    with pytest.raises(sparring.ConfigError, match=r"one team, 'agent'.* teams=each"):
+        psro(probes.Dying)
+    assert psro(probes.Dying, 1, teams="each").payoffs().teams == ("agent_0", "agent_1")
+
+
+@pytest.mark.parametrize("env", ["openspiel/kuhn_poker(players=3)", "openspiel/matrix_pd", probes.Parallel])
+def test_nash_is_refused_where_it_has_no_meaning(env):
+    class Generous(probes.Parallel):
+        def pay(self, actions):
+            return actions
+
+    with pytest.raises(sparring.ConfigError, match=r"needs two learning teams .* method\.solver=prd"):
+        psro(Generous if env is probes.Parallel else env, method={"solver": "nash"})
+
+
+def test_uniform_and_the_users_own_solver():
+    def newest(payoffs):
+        return [np.eye(count)[-1] for count in payoffs.shape[1:]]
+
+    uniform, own = (psro("openspiel/kuhn_poker", method={"solver": s}).strategy() for s in ("uniform", newest))
+    assert [weight for weight, _ in uniform.mixture("player_0")] == [0.2] * 5
+    assert own.lineups.marginal(0) == {"player_0:4": 1}
+    with pytest.raises(sparring.ConfigError, match="one probability vector for each team"):
+        psro("openspiel/kuhn_poker", method={"solver": lambda payoffs: [[1.0]]})
+
+
+def test_initial_members_may_be_bots_and_earlier_runs(kuhn_run):
+    initial = {"player_0": [f"{PROBES}:always_1", "random"], "player_1": str(kuhn_run.path)}
+    run = psro("openspiel/kuhn_poker", 1, method={"initial": initial})
+    table, inherited = run.payoffs(), len(kuhn_run.strategy().mixture("player_1"))
+    assert table.shape == (2, 2 + 2, inherited + 2)
+    # A bot's cells are simulated, even where the tree fits.
+    assert (table.games[0] == 20).all()
+    assert not table.games[1:].any()
+
+
+def test_a_fixed_team_is_answered_and_never_grows():
+    teams = {"blue": {"learner": "none", "policy": probes.always_0}}
+    run = psro(probes.BiasedRps, 2, teams=teams, learner={"lr": 0.01}, method={"response": {"steps": 1024}})
+    assert run.payoffs().shape == (2, 5, 1)
+    assert run.strategy().player("red", seed=0).act(probes.ONE, greedy=True) == 1
+
+
+def test_dqn_adds_one_greedy_member_each_iteration():
+    assert psro("openspiel/kuhn_poker", 3, learner={"name": "dqn", "warmup": 0}).payoffs().shape == (2, 4, 4)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("runtime", ["inline", "process"])
+@pytest.mark.parametrize("learner", ["ppo", "dqn"])
+@pytest.mark.parametrize("method", ["joint", "psro"])
+@pytest.mark.parametrize(
+    "env",
+    [
+        "openspiel/kuhn_poker(players=3)",
+        "openspiel/goofspiel(num_cards=3)",
+        "openspiel/connect_four",
+        "pettingzoo/mpe/simple_tag",
+        f"{PROBES}:Unlike",
+    ],
+)
+def test_any_method_with_any_learner_on_any_environment_and_runtime(env, method, learner, runtime):
+    run = train(SMALL, env=env, method={"name": method}, learner=learner, runtime=runtime, stop={"iterations": 1})
+    assert sparring.resume(run.path, stop={"iterations": 2}, quiet=True).summary["iterations"] == 2
+    strategy = sparring.load(run.path)
+    for team, agents in enumerate(strategy.teams.values()):
+        spaces = strategy.policies[next(iter(strategy.lineups.marginal(team)))].seats[0]
+        assert spaces.action.contains(strategy.player(agents[0]).act(spaces.observation.sample()))

@@ -1,0 +1,52 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparring.ops.returns import advantages, n_step
+
+#: Each chain is its rewards, and whether it terminates or is cut.
+CHAINS = st.lists(
+    st.tuples(st.lists(st.integers(-5, 5), min_size=1, max_size=6), st.booleans()), min_size=1, max_size=4
+)
+
+
+def laid_out(chains):
+    reward, following, chained = [], [], []
+    spare = sum(len(rewards) for rewards, _ in chains)
+    for number, (rewards, terminates) in enumerate(chains):
+        following += [*range(len(reward) + 1, len(reward) + len(rewards)), -1 if terminates else spare + number]
+        chained += [True] * (len(rewards) - 1) + [False]
+        reward += rewards
+    return np.array(reward, np.float32), np.array(following), np.array(chained)
+
+
+def returns(chains, values, following, gamma, steps):
+    """Each decision's `steps`-step return, by its definition."""
+    result, at = [], 0
+    for rewards, _ in chains:
+        for first in range(len(rewards)):
+            taken = rewards[first : first + steps]
+            landing = following[at + first + len(taken) - 1]
+            tail = gamma ** len(taken) * values[landing] if landing >= 0 else 0
+            result.append(sum(gamma**k * reward for k, reward in enumerate(taken)) + tail)
+        at += len(rewards)
+    return np.array(result)
+
+
+@given(CHAINS, st.floats(0, 1), st.floats(0, 1))
+def test_advantages_are_the_weighted_mean_of_n_step_returns(chains, gamma, lam):
+    reward, following, chained = laid_out(chains)
+    values = np.random.default_rng(0).normal(size=len(reward) + len(chains)).astype(np.float32)
+    weights = [(1 - lam) * lam**k for k in range(5)] + [lam**5]
+    expected = sum(weight * returns(chains, values, following, gamma, k + 1) for k, weight in enumerate(weights))
+    found = advantages(reward, values, np.arange(len(reward)), following, chained, gamma, lam)
+    np.testing.assert_allclose(found + values[: len(reward)], expected, atol=1e-4)
+
+
+@given(CHAINS, st.floats(0, 1), st.integers(1, 7))
+def test_n_step_returns_stop_at_the_end_of_a_chain(chains, gamma, steps):
+    reward, following, chained = laid_out(chains)
+    values = np.random.default_rng(0).normal(size=len(reward) + len(chains))
+    total, landing, discount = n_step(reward, following, chained, gamma, steps)
+    expected = returns(chains, values, following, gamma, steps)
+    np.testing.assert_allclose(total + discount * values[landing], expected, atol=1e-4)
