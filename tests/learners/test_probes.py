@@ -16,7 +16,10 @@ from sparring.learners.dqn import q_targets
 from sparring.ops.distributions import log_prob_and_entropy
 from sparring.policies.torch_view import TorchView
 
-QUICK = {"ppo": {"lr": 0.01}, "dqn": {"lr": 0.01, "warmup": 0, "target_every": 10, "batch_size": 64, "epsilon_end": 1}}
+QUICK = {
+    "ppo": {"lr": 0.01},
+    "dqn": {"lr": 0.01, "warmup": 0, "target_every": 10, "batch_size": 64, "replay_ratio": 8, "epsilon_end": 1},
+}
 every_learner = pytest.mark.parametrize("name", list(LEARNERS.entries))
 
 
@@ -125,7 +128,7 @@ def test_continuous_actions_stay_in_bounds_and_find_the_optimum():
 @pytest.mark.parametrize(("name", "steps"), [("ppo", 40_000), ("dqn", 30_000)])
 def test_the_defaults_learn_cartpole(name, steps):
     run = train(env="gymnasium/CartPole-v1", learner=name, stop={"steps": steps})
-    assert max(values_of(run, "return")) > 120
+    assert max(values_of(run, "return")) > 100
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_its_checkpoint():

@@ -3,7 +3,6 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import train
 
 import sparring
 from sparring.run import layers
@@ -165,7 +164,7 @@ def test_the_users_mapping_is_left_as_it_was():
 )
 def test_bad_settings_are_refused_before_anything_is_written(words, message):
     with pytest.raises(sparring.ConfigError, match=re.escape(message)):
-        train(layers.merge(layers.from_experiment("kuhn-psro"), layers.from_arguments(words.split())))
+        sparring.start(layers.merge(layers.from_experiment("kuhn-psro"), layers.from_arguments(words.split())))
     assert not list(Path().iterdir())
 
 

@@ -14,7 +14,9 @@ def resume(path, **settings):
     return sparring.resume(path, quiet=True, **settings)
 
 
-@pytest.mark.parametrize("learner", ["ppo", {"name": "dqn", "warmup": 10, "batch_size": 32, "replay_size": 200}])
+@pytest.mark.parametrize(
+    "learner", ["ppo", {"name": "dqn", "warmup": 10, "batch_size": 32, "replay_size": 200, "replay_ratio": 2}]
+)
 @pytest.mark.parametrize("method", ["joint", {"name": "psro", "response": {"steps": 400}}])
 def test_a_compiled_game_resumes_exactly(method, learner):
     whole = train(KUHN, method=method, learner=learner, stop={"steps": 3200})

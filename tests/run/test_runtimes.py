@@ -35,7 +35,9 @@ def running(processes):
     [
         {"env": "openspiel/leduc_poker", **PSRO},
         {"env": {"name": "openspiel/kuhn_poker", "compile": False, "players": 3}, **PSRO},
-        pytest.param({"env": probes.Counting, "learner": {"name": "dqn", "warmup": 0}, **PSRO}, id="dqn"),
+        pytest.param(
+            {"env": probes.Counting, "learner": {"name": "dqn", "warmup": 0, "replay_ratio": 2}, **PSRO}, id="dqn"
+        ),
     ],
 )
 def test_the_number_of_workers_changes_nothing_but_the_speed(settings):

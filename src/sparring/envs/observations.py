@@ -23,10 +23,10 @@ class ObservationCodec:
             self.leaves.append((path, leaf, slice(self.size, self.size + width)))
             self.size += width
         self.dtype = np.uint8 if all(is_image(leaf) for _, leaf, _ in self.leaves) else np.float32
-        #: [size]: what a network multiplies each feature by, to bring pixels into [0, 1].
-        self.scale = np.ones(self.size, np.float32)
+        #: [2, size]: what a network subtracts from each feature, and multiplies it by, to bring pixels into [0, 1].
+        self.scaling = np.zeros((2, self.size), np.float32)
         for _, leaf, span in self.leaves:
-            self.scale[span] = 1 / 255 if is_image(leaf) else 1
+            self.scaling[1, span] = 1 / 255 if is_image(leaf) else 1
 
     def encode(self, observation: Any, row: Array) -> None:
         """Write `observation` into `row[size]`. Raises ValueError, in the user's terms, if it does not fit."""

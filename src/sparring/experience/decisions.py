@@ -6,6 +6,7 @@ came. A decision whose outcome is still open is left out, and appears in a later
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -50,9 +51,10 @@ def decisions(trajectory: Trajectory, policy: str, slots: Sequence[int]) -> Deci
     seen, following, places, is_final = _assign_rows(links, frames.key.reshape(-1), spec.keys)
 
     def take(array: Array, at: Ints) -> Array:
-        moment, slot = np.divmod(at, len(spec.agents))
-        rows = array.reshape(int(np.prod(array.shape[:3])), array.shape[3])
-        return rows.take(moment * group.size + slot - group.slots.start, axis=0)
+        if group.size < len(spec.agents):
+            moment, slot = np.divmod(at, len(spec.agents))
+            at = moment * group.size + slot - group.slots.start
+        return array.reshape(math.prod(array.shape[:3]), array.shape[3]).take(at, axis=0)
 
     observations, masks = take(frames.observation[number], places), take(frames.mask[number], places)
     if is_final.any():

@@ -11,6 +11,7 @@ from sparring.envs.contract import EnvSpec, Frame
 from sparring.envs.teams import Team
 from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.jit import inner_kernel, kernel
+from sparring.ops.simd import copy_row
 
 #: The row of decisions that earlier batches left waiting, and the row of the batch's first step.
 WAITING, FIRST = 0, 1
@@ -95,7 +96,7 @@ class Trajectory:
             frames.acting, terminated | frames.truncated, frames.ended | frames.aborted, reward, self.owed
         )
         for column in (frames.key, self.log_prob, self.policy, self.version):
-            _move_up(column[..., None], made_at)
+            _move_up(column.reshape(*column.shape, 1), made_at)
         for number, group in enumerate(self.spec.groups):
             own = np.ascontiguousarray(made_at[:, group.slots])
             for rows in (frames.observation[number], frames.mask[number], self.action[number]):
@@ -132,5 +133,4 @@ def _move_up(array: Array, made_at: Ints) -> None:
     for env in range(made_at.shape[0]):
         for agent in range(made_at.shape[1]):
             if made_at[env, agent] > 0:
-                for index in range(array.shape[3]):
-                    array[0, env, agent, index] = array[made_at[env, agent], env, agent, index]
+                copy_row(array[0, env, agent], array[made_at[env, agent], env, agent])

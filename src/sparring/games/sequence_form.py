@@ -79,7 +79,8 @@ class SequenceForm:
         solo = len(teams[wide]) == 1
         choices = [[slice(None)] if team == wide else range(len(own)) for team, own in enumerate(members)]
         cells: list[tuple[Any, ...]] = list(itertools.product(*choices))
-        for some in _chunks(cells, stakes.size):
+        at_once = max(1, 2**22 // stakes.size)
+        for some in (cells[first : first + at_once] for first in range(0, len(cells), at_once)):
             values = []
             for cell in some:
                 weighted = stakes
@@ -87,12 +88,10 @@ class SequenceForm:
                     if team != wide:
                         weighted = weighted * self._reach(teams[team], members[team][member])
                 values += [self._by_sequence(teams[wide][0], row) if solo else row for row in weighted]
-            by_column = np.stack(values)
-            products = [
-                by_column @ np.stack([m[0] if solo else self._reach(teams[wide], m) for m in chunk]).T
-                for chunk in _chunks(members[wide], by_column.shape[1])
-            ]
-            rows = np.concatenate(products, axis=1).reshape(len(some), len(teams), -1)
+            by_column = np.array(values, members[wide][0][0].dtype)
+            plans = (member[0] if solo else self._reach(teams[wide], member) for member in members[wide])
+            products = [by_column @ plan for plan in plans]
+            rows = np.array(products).T.reshape(len(some), len(teams), -1)
             for cell, row in zip(some, rows, strict=True):
                 table[:, *cell] = row
         return table
@@ -125,9 +124,3 @@ class SequenceForm:
 
     def _by_sequence(self, player: int, values: Floats) -> Floats:
         return np.bincount(self.endings[player], values, self.players[player].count).astype(np.float64, copy=False)
-
-
-def _chunks(items: Sequence[Any], numbers_each: int) -> list[Sequence[Any]]:
-    """`items` in runs of about four million numbers."""
-    size = max(1, 2**22 // numbers_each)
-    return [items[first : first + size] for first in range(0, len(items), size)]

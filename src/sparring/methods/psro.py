@@ -24,7 +24,7 @@ from sparring.methods.meta_game import MetaGame, fit_solver
 from sparring.options import option
 from sparring.policies.lineups import Lineups
 
-DEFAULT_RESPONSE_BATCHES = 64
+DEFAULT_RESPONSE_BATCHES = 32
 
 
 class Response(options.Options):

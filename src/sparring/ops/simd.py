@@ -47,6 +47,27 @@ def multiply_add(_: Any, out: Any, start: Any, a: Any, b: Any, shape: Any, strid
     return types.void(out, start, a, b, triple, triple), generate
 
 
+@intrinsic
+def copy_row(_: Any, target: Any, source: Any) -> Any:
+    """`target[:] = source`, for contiguous arrays of one type and length, without Numba's checks for overlap."""
+    from numba import types
+    from numba.core import cgutils
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        to, of = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args, values, strict=True)
+        )
+        cgutils.raw_memcpy(builder, to.data, of.data, to.nitems, to.itemsize)
+        return context.get_dummy_value()
+
+    return (
+        (types.void(target, source), generate)
+        if target.dtype == source.dtype and target.is_c_contig and source.is_c_contig
+        else None
+    )
+
+
 class _Product:
     """Emits the loops of `multiply_add`: tiles of the result stay in registers while `k` runs."""
 

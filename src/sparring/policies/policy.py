@@ -59,10 +59,8 @@ class Network:
 
     def scaling(self) -> Floats:
         """`[2, features]`: what to subtract from an observation, and then multiply it by."""
-        scale = self.spaces.observations.scale
-        if self.statistics is None:
-            return np.stack([np.zeros_like(scale), scale])
-        return normalizer.scaling(self.statistics, scale)
+        plain = self.spaces.observations.scaling
+        return plain if self.statistics is None else normalizer.scaling(self.statistics, plain[1])
 
     def outputs(self, observations: Array) -> Floats:
         """`[rows, outputs]` for `observations[rows, features]`."""

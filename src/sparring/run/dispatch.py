@@ -37,14 +37,15 @@ class Dispatcher:
         self._placed: set[str] = set()  # learners
         self._held: dict[tuple[int, str | None], set[str]] = {}  # for each host and lane
         self._in_play: dict[str, Sequence[str]] = {}  # for each lane
+        self._batches: dict[str, float] = {}  # for each lane, over all resumes
         #: From a checkpoint, and not yet sent to a host.
         self._saved: dict[str, dict[str, Any]] = {"learners": {}, "lanes": {}}
 
     def run(
-        self, trainings: Sequence[Training], sets: Sequence[MatchSet], seconds: float, steps: int
+        self, trainings: Sequence[Training], sets: Sequence[MatchSet], seconds: float
     ) -> tuple[list[TrainingResult], list[Played | None]]:
-        """Run everything side by side, for at most `seconds`. `steps` is how far the run has come."""
-        setups = {job.lane: self._open(job.lane, len(trainings), steps) for job in trainings}
+        """Run everything side by side, for at most `seconds`."""
+        setups = {job.lane: self._open(job.lane, len(trainings)) for job in trainings}
         sharing = min(len(sets), self._runtime.capacity)
         self._start_hosts(max([sharing, *(host + 1 for host in self._host_of.values())]))
 
@@ -58,6 +59,7 @@ class Dispatcher:
         trained, evaluated = results[: len(trainings)], results[len(trainings) :]
         for job, result in zip(trainings, trained, strict=True):
             self._in_play[job.lane] = result.in_play
+            self._batches[job.lane] = self._batches.get(job.lane, 0) + result.done.batches
         played = itertools.chain(
             *itertools.zip_longest(*(result.played for result in evaluated)), itertools.repeat(None)
         )
@@ -66,19 +68,23 @@ class Dispatcher:
     def state(self) -> dict[str, Any]:
         hosts = [self._saved, *self._runtime.submit([Call(host, "save") for host in self._hosts])()]
         state = {kind: {name: own for host in hosts for name, own in host[kind].items()} for kind in self._saved}
-        return {kind: list(own.items()) for kind, own in state.items()} | {"in_play": list(self._in_play.items())}
+        state |= {"in_play": self._in_play, "batches": self._batches}
+        return {kind: list(own.items()) for kind, own in state.items()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._saved = {kind: dict(state[kind]) for kind in self._saved}
+        self._batches = dict(state["batches"])
         # Where a lane's episodes could not be saved, they are lost.
         self._in_play = {lane: names for lane, names in state["in_play"] if self._saved["lanes"].get(lane)}
 
-    def _open(self, lane: str, lanes_at_once: int, steps: int) -> LaneSetup | None:
+    def _open(self, lane: str, lanes_at_once: int) -> LaneSetup | None:
         if lane in self._host_of:
             return None
         self._host_of[lane] = len(self._host_of) % self._runtime.capacity
         workers = max(1, self._runtime.capacity // lanes_at_once)
-        return LaneSetup(seed_of(self._seed, "lane", lane, steps), workers, self._saved["lanes"].pop(lane, None))
+        # The count keeps a lane whose episodes were lost from playing its first ones again.
+        seed = seed_of(self._seed, "lane", lane, self._batches.get(lane, 0))
+        return LaneSetup(seed, workers, self._saved["lanes"].pop(lane, None))
 
     def _start_hosts(self, count: int) -> None:
         if count > len(self._hosts):

@@ -90,7 +90,7 @@ class Driver:
 
             sets = [matches for _, own in answers for matches in own]
             seconds = stopping.left(experiment.stop, counters, "seconds")
-            trained, played = self._dispatcher.run(trainings, sets, seconds, counters.steps)
+            trained, played = self._dispatcher.run(trainings, sets, seconds)
 
             metrics, outcomes = [], []
             for training, result in zip(trainings, trained, strict=True):

@@ -14,6 +14,7 @@ from sparring.games.sequence_form import SequenceForm
 from sparring.ops.arrays import Bools, Floats, Ints, Seeds
 from sparring.ops.dice import derive, pick, uniform
 from sparring.ops.jit import inner_kernel
+from sparring.ops.simd import copy_row
 
 
 class Nodes(NamedTuple):
@@ -59,14 +60,27 @@ class TreeEnv(Env):
         self._at = np.zeros(copies, np.int32)
         self._seeds = np.zeros(copies, np.uint64)
         self._paid = np.zeros((copies, nodes.key.shape[1]), np.float32)
+        self._everyone, self._queue = np.arange(copies), np.zeros(copies, np.int64)
+        # [key, action + 1]: how many legal actions come before each, and then how many there are. The last
+        # row serves key -1: a player who does not act has one choice.
+        self._ranks = np.pad(nodes.mask.cumsum(axis=1, dtype=np.int32), [(0, 1), (1, 0)])
+        self._ranks[-1, -1] = 1
 
     def reset(self, seeds: Seeds, frame: Frame) -> None:
-        self._seeds[:], self._at[:] = seeds, -1
-        self.step([np.zeros((*self._paid.shape, 1), np.float32)], frame)
+        self._seeds[:] = seeds
+        self._begin(self._everyone.copy(), frame)
 
     def step(self, actions: Sequence[Floats], frame: Frame) -> None:
-        _move(self._nodes, self._at, self._seeds, self._paid, actions[0], frame.reward, frame.terminated, frame.ended)
-        _show(self._nodes, self._at, frame.observation[0], frame.mask[0], frame.key, frame.acting)
+        nodes = self._nodes
+        _play(nodes, self._ranks, self._at, actions[0])
+        _roll(nodes, self._at, self._seeds, self._everyone, self._queue)
+        over = _pay(nodes, self._at, self._paid, frame.reward, frame.terminated, frame.ended, self._queue)
+        self._begin(self._queue[:over].copy(), frame)
+
+    def _begin(self, copies: Ints, frame: Frame) -> None:
+        """Start an episode in these copies, and write where every copy stands."""
+        _restart(self._nodes, self._at, self._seeds, self._paid, copies, self._queue)
+        _show(self._nodes, self._at, frame.observation[0], frame.mask[0], frame.key, frame.acting, self._queue)
         frame.alive.fill(True)
 
     def save(self) -> dict[str, Any]:
@@ -76,51 +90,82 @@ class TreeEnv(Env):
         self._at[:], self._seeds[:], self._paid[:] = state["at"], state["seeds"], state["paid"]
 
 
-@inner_kernel
-def _move(
-    nodes: Nodes, at: Ints, seeds: Seeds, paid: Floats, actions: Floats, reward: Floats, terminated: Bools, ended: Bools
-) -> None:
-    """Play the actions and then chance. A copy that is at node -1, or that ends, begins an episode."""
-    players = nodes.key.shape[1]
-    for copy in range(len(at)):
-        node, seed, playing = at[copy], seeds[copy], at[copy] >= 0
-        if playing:
-            child = 0
-            for player in range(players):
-                key = nodes.key[node, player]
-                if key >= 0:
-                    chosen, legal, before = np.int64(actions[copy, player, 0]), 0, 0
-                    for action in range(nodes.mask.shape[1]):
-                        legal += nodes.mask[key, action]
-                        before += nodes.mask[key, action] & (action < chosen)
-                    child = child * legal + before
-            node = nodes.first_child[node] + child
-        while True:
-            node = node if playing else 0
-            while nodes.is_chance[node]:
-                seed, first = derive(seed, 0), nodes.first_child[node]
-                node = pick(nodes.cumulative, first, first + nodes.child_count[node], uniform(seed, 1))
-            over = nodes.child_count[node] == 0
-            for player in range(players):
-                if playing:
-                    reward[copy, player] = nodes.returns[node, player] - paid[copy, player]
-                    terminated[copy, player] = over
-                paid[copy, player] = nodes.returns[node, player] if playing else 0
-            if not over:
-                break
-            ended[copy] |= playing
-            playing = False
-        at[copy], seeds[copy] = node, seed
+# Whose turn it is, and whether a game is over, are as good as random from one copy to the next. So these
+# kernels first list the copies that need some work, without a branch, and then do it for the whole list.
 
 
 @inner_kernel
-def _show(nodes: Nodes, at: Ints, observation: Floats, mask: Bools, keys: Ints, acting: Bools) -> None:
+def _play(nodes: Nodes, ranks: Ints, at: Ints, actions: Floats) -> None:
     for copy in range(len(at)):
+        node, child = at[copy], 0
         for player in range(nodes.key.shape[1]):
+            key = nodes.key[node, player]
+            chosen = np.int64(actions[copy, player, 0]) * (key >= 0)
+            child = child * ranks[key, -1] + ranks[key, chosen]
+        at[copy] = nodes.first_child[node] + child
+
+
+@inner_kernel
+def _roll(nodes: Nodes, at: Ints, seeds: Seeds, copies: Ints, queue: Ints) -> None:
+    """Play chance's moves in these copies."""
+    count = 0
+    for copy in copies:
+        queue[count] = copy
+        count += nodes.is_chance[at[copy]]
+    while count:
+        rolling, count = count, 0
+        for index in range(rolling):
+            copy = queue[index]
+            first, outcomes = nodes.first_child[at[copy]], nodes.child_count[at[copy]]
+            seeds[copy] = derive(seeds[copy], 0)
+            draw = uniform(seeds[copy], 1)
+            # Most chance is uniform, and then the first guess is right.
+            node = first + np.int64(draw * outcomes)
+            if draw >= nodes.cumulative[node] or draw < nodes.cumulative[node - 1] * (node > first):
+                node = pick(nodes.cumulative, first, first + outcomes, draw)
+            at[copy], queue[count] = node, copy
+            count += nodes.is_chance[node]
+
+
+@inner_kernel
+def _pay(nodes: Nodes, at: Ints, paid: Floats, reward: Floats, terminated: Bools, ended: Bools, queue: Ints) -> int:
+    """Write the rewards. Lists the copies whose game is over in `queue`, and returns how many they are."""
+    count = 0
+    for copy in range(len(at)):
+        node = at[copy]
+        over = nodes.child_count[node] == 0
+        for player in range(paid.shape[1]):
+            reward[copy, player] = nodes.returns[node, player] - paid[copy, player]
+            paid[copy, player], terminated[copy, player] = nodes.returns[node, player], over
+        ended[copy], queue[count] = over, copy
+        count += over
+    return count
+
+
+@inner_kernel
+def _restart(nodes: Nodes, at: Ints, seeds: Seeds, paid: Floats, copies: Ints, queue: Ints) -> None:
+    """Go back to the root. A game that chance ends before anyone acts is dealt again."""
+    count = len(copies)
+    while count:
+        dealt, count = copies[:count], 0
+        for copy in dealt:
+            at[copy] = 0
+            for player in range(paid.shape[1]):
+                paid[copy, player] = 0
+        _roll(nodes, at, seeds, dealt, queue)
+        for copy in dealt:
+            copies[count] = copy
+            count += nodes.child_count[at[copy]] == 0
+
+
+@inner_kernel
+def _show(nodes: Nodes, at: Ints, observation: Floats, mask: Bools, keys: Ints, acting: Bools, queue: Ints) -> None:
+    for player in range(nodes.key.shape[1]):
+        count = 0
+        for copy in range(len(at)):
             key = nodes.key[at[copy], player]
-            if key >= 0:
-                keys[copy, player], acting[copy, player] = key, True
-                for feature in range(observation.shape[2]):
-                    observation[copy, player, feature] = nodes.observation[key, feature]
-                for action in range(mask.shape[2]):
-                    mask[copy, player, action] = nodes.mask[key, action]
+            keys[copy, player], acting[copy, player], queue[count] = key, key >= 0, copy
+            count += key >= 0
+        for copy in queue[:count]:
+            copy_row(observation[copy, player], nodes.observation[keys[copy, player]])
+            copy_row(mask[copy, player], nodes.mask[keys[copy, player]])

@@ -1,0 +1,40 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+from harness import command, train
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python|yaml)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "sparring" in str(blocks(page))], ids=lambda page: page.name
+)
+def test_the_examples_run(page):
+    scope = {}
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, scope)
+        elif language == "yaml":
+            Path("example.yaml").write_text(code)
+            assert train("example.yaml").summary["steps"]
+        for line in code.splitlines() if language == "sh" else ():
+            program, *words = shlex.split(line, comments=True)
+            if program.endswith("sparring"):
+                result = command(*words)
+                assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
