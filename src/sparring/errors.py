@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import linecache
+import os
 import sysconfig
 import traceback
 from collections.abc import Collection, Iterable
@@ -52,6 +53,16 @@ def known_name(kind: str, given: str, valid: Collection[str]) -> str:
 def unknown(kind: str, given: str, valid: Iterable[str]) -> ConfigError:
     """The error for a name that is not among `valid`."""
     return ConfigError(f"unknown {kind} '{given}'. {suggestion(given, valid)}".rstrip())
+
+
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """A path that the user gave, with `~` expanded. One that the system cannot even look up is refused."""
+    try:
+        path = Path(given).expanduser()
+        path.exists()
+    except (OSError, RuntimeError) as error:
+        raise ConfigError(f"the path '{given}' cannot be used: {getattr(error, 'strerror', None) or error}") from None
+    return path
 
 
 def missing_file(kind: str, path: Path) -> ConfigError:

@@ -15,6 +15,9 @@ from pydantic_core import ErrorDetails
 from sparring.errors import ConfigError, known_name, suggestion
 from sparring.references import Reference, is_reference, unnamed
 
+#: An environment's option that takes more characters than this is data, and is not copied into the settings.
+_LONGEST_RECORDED = 10_000
+
 
 def option(default: Any, help: str, *, fixed: bool = False, **bounds: Any) -> Any:
     """Declare an option. A `fixed` one shapes saved state, so it cannot change once a run has begun."""
@@ -71,8 +74,12 @@ def to_plain(value: Any, code: bool = True) -> Any:
     """`value` as YAML would hold it. Any other object becomes its importable name, if it is `code`, or a note."""
     if isinstance(value, Options):
         return value.plain()
+    if not code and isinstance(value, str | list | tuple | Mapping) and len(repr(value)) > _LONGEST_RECORDED:
+        return unnamed(value)
     if isinstance(value, Mapping):
-        return {key if type(key) is int else str(key): to_plain(item, code) for key, item in value.items()}
+        return {
+            key if type(key) in (bool, int, float) else str(key): to_plain(item, code) for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [to_plain(item, code) for item in value]
     if isinstance(value, os.PathLike):
@@ -176,4 +183,6 @@ class Catalog:
         declared = getattr(source.load(), "Options", None)
         if not (isinstance(declared, type) and issubclass(declared, Options)):
             raise ConfigError(f"'{source.name}' is not a {self.kind}: it declares no Options class.")
+        for unknown in options.keys() - declared.model_fields.keys() if not declared.model_fields else ():
+            raise ConfigError(f"unknown key '{key}.{unknown}': {self.kind} '{name}' has no options.")
         return Component(name, source, declared.parse(options, key))

@@ -10,9 +10,9 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from sparring.errors import ConfigError, Error, blame, missing_file, suggestion
+from sparring.errors import ConfigError, Error, blame, missing_file, suggestion, user_path
 
 _NAME = re.compile(r"(?P<module>.+\.py|[^\W\d][\w.]*):(?P<attribute>[^\W\d][\w.]*)")
 _UNNAMED = "<object "
@@ -21,7 +21,27 @@ _importing: list[Path] = []
 
 def is_reference(name: object) -> bool:
     """Whether `name` stands for the user's code, and not for something in the package."""
-    return not isinstance(name, str) or bool(_NAME.fullmatch(name)) or name.startswith(_UNNAMED)
+    if isinstance(name, str):
+        return bool(_NAME.fullmatch(name)) or name.startswith(_UNNAMED)
+    return callable(name) or isinstance(name, Reference) or hasattr(name, "step")
+
+
+class Source(NamedTuple):
+    """A file as it was when a run read it. An edit made later reaches neither the driver nor a new worker."""
+
+    path: Path
+    content: bytes
+    module: str
+
+    @classmethod
+    def read(cls, path: Path) -> Source | None:
+        try:
+            content = path.read_bytes()
+        except OSError:
+            return None
+        # The digest keeps two files of one name apart, and two versions of one file.
+        digest = hashlib.sha256(bytes(path) + content).hexdigest()[:12]
+        return cls(path, content, f"{path.stem.replace('.', '_')}_{digest}")
 
 
 @dataclass(frozen=True)
@@ -33,25 +53,25 @@ class Reference:
 
     name: str
     carried: Any = field(default=None, compare=False)
-    #: The file to import in place of the one named, which is gone.
-    stand_in: Path | None = field(default=None, compare=False)
+    source: Source | None = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, given: Any) -> Reference:
+    def of(cls, given: Any, place: str = "") -> Reference:
+        """`place` is where in the settings it stands, which tells unnamed objects of one kind apart."""
         if isinstance(given, Reference):
             return given
         if not isinstance(given, str):
-            return cls(_name_of(given), given)
+            return cls(_name_of(given, place), given)
         match = _NAME.fullmatch(given)
-        if match and match["module"].endswith(".py"):
-            path = Path(match["module"]).expanduser().resolve()
-            reference = cls(f"{path}:{match['attribute']}")
-            # Importing the running script again would start its training again.
-            main = sys.modules["__main__"]
-            if Path(getattr(main, "__file__", None) or "").resolve() == path and not _importing:
-                return cls(reference.name, _attribute(main, match["attribute"], str(path)))
-            return reference
-        return cls(given)
+        if not (match and match["module"].endswith(".py")):
+            return cls(given)
+        path = user_path(match["module"]).resolve()
+        name = f"{path}:{match['attribute']}"
+        # Importing the running script again would start its training again.
+        main = sys.modules["__main__"]
+        if Path(getattr(main, "__file__", None) or "").resolve() == path and not _importing:
+            return cls(name, _attribute(main, match["attribute"], str(path)))
+        return cls(name, source=Source.read(path))
 
     @property
     def file(self) -> Path | None:
@@ -64,12 +84,14 @@ class Reference:
             return self.carried
         if self.name.startswith(_UNNAMED):
             raise ConfigError(
-                f"{self.name} was given as a Python object with no importable name. Pass it again, "
-                "as in sparring.resume(path, env=MyEnv)."
+                f"{self.name} was given as a Python object with no importable name. Pass it again "
+                "under the same key, as in sparring.resume(path, env=MyEnv)."
             )
         module, _, attribute = self.name.rpartition(":")
+        if self.source is None and self.file:
+            raise missing_file("the file", self.file)
         try:
-            loaded = _import_file(self.stand_in or self.file) if self.file else _import_module(module)
+            loaded = _import_file(self.source) if self.source else _import_module(module)
         except Error:
             raise
         except Exception as error:
@@ -86,19 +108,19 @@ def refuse_while_importing() -> None:
         )
 
 
-def _name_of(thing: Any) -> str:
+def _name_of(thing: Any, place: str) -> str:
     module, name = getattr(thing, "__module__", None), getattr(thing, "__qualname__", None)
     if module and name and module != "__main__" and "<" not in name:
         holder = sys.modules.get(module)
         found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), holder)
         if found is thing:
             return f"{module}:{name}"
-    return unnamed(thing)
+    return unnamed(thing, place)
 
 
-def unnamed(thing: Any) -> str:
+def unnamed(thing: Any, place: str = "") -> str:
     """How an object with no importable name is recorded."""
-    return f"{_UNNAMED}{getattr(thing, '__name__', None) or type(thing).__name__}>"
+    return f"{_UNNAMED}{getattr(thing, '__name__', None) or type(thing).__name__}{place and f' at {place}'}>"
 
 
 def is_unnamed(name: object) -> bool:
@@ -131,11 +153,8 @@ def _import_module(name: str) -> ModuleType:
         raise
 
 
-def _import_file(path: Path) -> ModuleType:
-    if not path.is_file():
-        raise missing_file("the file", path)
-    # The digest keeps two files of one name apart, and reloads a file that was edited.
-    name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:12]}"
+def _import_file(source: Source) -> ModuleType:
+    path, content, name = source
     if name in sys.modules:
         return sys.modules[name]
     if str(path.parent) not in sys.path:
@@ -145,7 +164,7 @@ def _import_file(path: Path) -> ModuleType:
     sys.modules[name] = module
     _importing.append(path)
     try:
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
+        exec(compile(content, path, "exec", dont_inherit=True), module.__dict__)
     except BaseException:
         del sys.modules[name]
         raise

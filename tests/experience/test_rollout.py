@@ -94,9 +94,12 @@ def test_the_dead_make_no_decisions():
 
 
 @pytest.mark.parametrize("length", [1, 5])
-def test_a_teams_reward_goes_on_after_one_member_dies(length):
-    rollout = seated(arena_of(probes.Dying, envs=1, length=length), pooled=True)
-    assert [reward for _, _, reward, _ in gather(rollout, 5 // length, "agent", 0)] == [1, 1 + 3 * 0.5]
+@pytest.mark.parametrize(("time_limit", "last"), [(None, None), (4, (0,))])
+def test_a_teams_value_goes_on_after_one_member_dies(length, time_limit, last):
+    rollout = seated(arena_of(probes.Dying, envs=1, length=length, time_limit=time_limit), pooled=True)
+    found = [(seen, reward, after) for seen, _, reward, after in gather(rollout, 5 // length, "agent", 0)]
+    blanks = [((0,), 0.5, (0,))] * ((time_limit or 5) - 3)
+    assert found[: time_limit or 5] == [((1,), 1, (1,)), ((1,), 1, (0,)), *blanks, ((0,), 0.5, last)]
 
 
 def test_agents_that_join_late_or_never():

@@ -47,11 +47,11 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
     old = log_prob.numpy() + rng.choice([-0.5, -0.1, 0, 0.1, 0.5], count).astype(np.float32)
     samples = Samples(observations, masks, seen, action, old, *rng.normal(size=(2, count)).astype(np.float32))
 
-    arguments = samples, group_by_row(seen, rows, rng.permutation(count)[:250]), scaling, Ppo.Options(entropy=0.1)
-    (ours, our_figures), (theirs, their_figures) = fused.gradients(*arguments), autograd.gradients(*arguments)
-    for found, expected in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(found, expected, atol=1e-6 + 2e-3 * abs(expected).max() * (1 if normalize else 0.1))
-    np.testing.assert_allclose(our_figures, their_figures, atol=1e-3, rtol=1e-3)
+    arguments = samples, group_by_row(seen, rows, rng.permutation(count)[:250]), scaling
+    for method, extra in (("actor_gradient", [Ppo.Options(entropy=0.1)]), ("critic_gradient", [])):
+        (found, ours), (expected, theirs) = (getattr(path, method)(*arguments, *extra) for path in (fused, autograd))
+        np.testing.assert_allclose(found, expected, atol=1e-6 + (2e-3 if normalize else 2e-4) * abs(expected).max())
+        np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-3)
     np.testing.assert_allclose(fused.values(observations, scaling), autograd.values(observations, scaling), atol=1e-4)
 
 

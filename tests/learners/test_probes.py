@@ -139,3 +139,8 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_its_checkpoint():
     with pytest.raises(sparring.Error, match=r"the \w+ of learner 'agent' became"), np.errstate(all="ignore"):
         train(env=Huge, out="run")
     assert np.isfinite(sparring.load("run").player().probabilities(probes.ONE)).all()
+
+
+def test_a_last_update_that_diverges_is_not_saved():
+    with pytest.raises(sparring.Error, match="the size of the weights of learner 'agent' became inf"):
+        train(env=probes.Noise, learner={"lr": 1e38, "epochs": 1, "minibatches": 1}, stop={"iterations": 1})

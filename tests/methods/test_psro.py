@@ -134,3 +134,31 @@ def test_any_method_with_any_learner_on_any_environment_and_runtime(env, method,
     for team, agents in enumerate(strategy.teams.values()):
         spaces = strategy.policies[next(iter(strategy.lineups.marginal(team)))].seats[0]
         assert spaces.action.contains(strategy.player(agents[0]).act(spaces.observation.sample()))
+
+
+@pytest.mark.parametrize("learner", [{"name": "ppo"}, {"name": "dqn", "replay_ratio": 8, "target_every": 10}])
+@pytest.mark.parametrize(("reward", "time_limit"), [(1, None), (-1, 8)])
+def test_dying_is_no_way_around_the_discount_or_a_time_limit(learner, reward, time_limit):
+    class Tempted(probes.Parallel):
+        """red_1 may die. That costs its team a little at each later step, and changes nothing else."""
+
+        possible_agents, length = ("red_0", "red_1", "blue"), 20
+
+        def reset(self, seed=None, options=None):
+            self.dead = False
+            return super().reset()
+
+        def step(self, actions):
+            self.dead |= actions.get("red_1") == 1
+            return super().step(actions)
+
+        def present(self):
+            return [agent for agent in super().present() if not (self.dead and agent == "red_1")]
+
+        def pay(self, actions):
+            return {"red_0": 2 * reward - self.dead}
+
+    teams = {"red": {"share": False}, "blue": {"learner": "none", "policy": "random"}}
+    settings = {"learner": {"gamma": 0.8, "lr": 0.01, **learner}, "method": {"response": {"steps": 6000}}}
+    run = psro({"name": Tempted, "time_limit": time_limit}, 1, teams=teams, **settings)
+    assert run.strategy("red:1").player("red_1").act(probes.ONE, greedy=True) == 0

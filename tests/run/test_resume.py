@@ -123,3 +123,30 @@ def test_a_run_needs_nothing_of_the_runs_that_it_started_from(kuhn_run):
     run = train(env="openspiel/kuhn_poker", method=method, stop={"iterations": 1})
     shutil.rmtree("earlier")
     assert resume(run.path, stop={"iterations": 2}).summary["iterations"] == 2
+
+
+def test_an_edited_config_is_held_to_the_same_rules():
+    run = train(KUHN, stop={"iterations": 1})
+    config = run.path / "config.yaml"
+    config.write_text(config.read_text().replace("envs: 16", "envs: 32"))
+    with pytest.raises(sparring.ConfigError, match=r"'rollout\.envs' is 16 in this run"):
+        resume(run.path, stop={"iterations": 2})
+
+
+def test_an_environments_options_come_back_as_they_were_or_are_asked_for():
+    def make(**options):
+        received.append(options)
+        return probes.Endless(2)
+
+    received, options = [], {"table": {1: "a", "b.c": [2.5]}, "nothing": float("nan")}
+    for iterations in (1, 2):
+        run = train(env={"name": make, **options}, out="run", resume="auto", stop={"iterations": iterations})
+    resume(run.path, env=make, stop={"iterations": 3})
+    assert repr(received[-1]) == repr(received[0]) == repr(options)
+
+    for data in ([probes.ONE], list(range(60_000))):
+        run = train(env={"name": make, "data": data}, stop={"iterations": 1})
+        with pytest.raises(sparring.ConfigError, match=r"'env\.data' .* Pass it again"):
+            resume(run.path, env=make, stop={"iterations": 2})
+        resume(run.path, env={"name": make, "data": data}, stop={"iterations": 2})
+        assert received[-1]["data"] is data

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import signal
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from harness import train, values_of, weights_of
 
 import sparring
+from sparring.methods.joint import Joint
 
 
 def test_the_folder_holds_what_the_manual_says(kuhn_run):
@@ -154,3 +156,30 @@ def test_a_later_format_is_refused_with_that_reason(kuhn_run):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
     with pytest.raises(sparring.ConfigError, match="format 99, which is newer"):
         sparring.open("run")
+
+
+def test_sigterm_in_the_users_loop_saves():
+    def loop():
+        with sparring.start(env=probes.Noise, runtime="inline", out="run", quiet=True) as run:
+            for _ in run:
+                signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(SystemExit, match="143"):
+        loop()
+    assert sparring.open("run").summary["iterations"] == 1
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_a_method_from_outside_may_retune_a_learner():
+    class Freezing(Joint):
+        def commit(self, outcomes):
+            self.context.roster.retune("agent", {"lr": 1e-30})
+            return super().commit(outcomes)
+
+    seen = []
+    train(env=probes.Noise, method=Freezing, stop={"iterations": 2}, callback=lambda now: seen.append(now.strategy()))
+    assert (
+        weights_of(seen[0])
+        == weights_of(seen[1])
+        == weights_of(train(env=probes.Noise, stop={"iterations": 1}).strategy())
+    )

@@ -124,3 +124,25 @@ def test_a_team_starts_from_an_earlier_run():
     teams = {"agent": {"policy": str(earlier.path)}}
     with sparring.start(env=probes.Masked, model={"normalize": True}, teams=teams, quiet=True) as run:
         assert weights_of(run.strategy()) == weights_of(earlier.strategy())
+
+
+def test_bots_without_names_are_kept_apart():
+    method = {"name": "psro", "initial": [lambda observation, legal: 0, lambda observation, legal: 1], "response": 1}
+    run = train(env=probes.Counting, method=method, rollout={"envs": 2}, stop={"iterations": 1})
+    assert run.payoffs()[0, :2, :2].tolist() == [[0, 10], [0, 10]]
+
+
+def test_against_a_fixed_bot_the_score_is_the_return_and_an_edit_does_not_reach_the_run():
+    Path("bot.py").write_text("def fold(observation, legal): return 0\n")
+    settings = {"env": "openspiel/kuhn_poker", "teams": {"player_1": {"learner": "none", "policy": "bot.py:fold"}}}
+    with pytest.raises(sparring.ConfigError, match="without a bot"):
+        train(settings, score={"metric": "nash_conv"})
+    small = {"rollout": {"envs": 32, "batches": 1}, "stop": {"score": 0.9, "iterations": 200}}
+    run = train(settings, **small, callback=lambda _: Path("bot.py").write_text("a typo"))
+    assert (run.summary["stopped_by"], run.config["score"]["metric"]) == ("score", "return")
+
+    Path("bot.py").write_text("def fold(observation, legal): return 0\n")
+    again = {"env": "openspiel/kuhn_poker", "method": {"name": "psro", "initial": str(run.path), "response": 1}}
+    with pytest.raises(sparring.ConfigError, match="trust=True"):
+        train(again, stop={"iterations": 1})
+    assert train(again, stop={"iterations": 1}, trust=True).summary["iterations"] == 1

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
 import io
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -21,7 +22,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Leave only errors on standard error.")]
-Trust = Annotated[bool, typer.Option("--trust", help="Let the strategy import the code that it names.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Let a strategy import the code that it names.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -44,6 +45,7 @@ def train(
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[RECIPE|FILE] [KEY=VALUE]...", show_default=False)
     ] = None,
+    trust: Trust = False,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
@@ -62,21 +64,23 @@ def train(
 
         given = words or []
         # A file's own name may hold an equals sign, as the cells of a grid often do.
-        named = bool(given) and (not re.match(r"[\w.]+=", given[0]) or Path(given[0]).is_file())
+        named = bool(given) and (not re.match(r"[\w.]+=", given[0]) or os.path.isfile(given[0]))  # noqa: PTH113
         base = layers.from_experiment(given[0] if named else None)
-        return opening.begin(layers.merge(base, layers.from_arguments(given[named:])), quiet)
+        return opening.begin(layers.merge(base, layers.from_arguments(given[named:])), quiet, trust)
 
     _train(begin, as_json, quiet)
 
 
 @app.command()
-def resume(run: Path, overrides: Overrides = None, as_json: Json = False, quiet: Quiet = False) -> None:
+def resume(
+    run: Path, overrides: Overrides = None, trust: Trust = False, as_json: Json = False, quiet: Quiet = False
+) -> None:
     """Go on with a run, perhaps with another stop or runtime."""
 
     def begin() -> "LiveRun":
         from sparring.run import layers, opening
 
-        return opening.go_on(run, layers.from_arguments(overrides or []), quiet)
+        return opening.go_on(run, layers.from_arguments(overrides or []), quiet, trust)
 
     _train(begin, as_json, quiet)
 

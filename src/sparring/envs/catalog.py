@@ -35,6 +35,8 @@ def open_env(name: Any, options: Mapping[str, Any]) -> Opened:
             )
         return Opened(reference.name, PythonSource(reference.name, reference, options))
 
+    if not isinstance(name, str):
+        raise ConfigError(f"'env' is {name!r:.80}, but should be SUITE/NAME, or your own class or function.")
     suite, slash, game = name.partition("/")
     if not slash:
         raise ConfigError(

@@ -32,6 +32,8 @@ class Decisions:
     log_prob: Floats  # [decision]
     version: Ints  # [decision]
     reward: Floats  # [decision]
+    #: [decision]: false where an empty slot only carries its team's value on. Nothing was chosen there.
+    real: Bools
 
     def __len__(self) -> int:
         return len(self.seen)
@@ -42,13 +44,12 @@ def decisions(trajectory: Trajectory, policy: str, slots: Sequence[int]) -> Deci
     frames, spec = trajectory.frames, trajectory.spec
     number = spec.group_of(slots[0])
     group = spec.groups[number]
-    reward, terminated = trajectory.credit()
-    mine = frames.acting & (trajectory.policy == trajectory.policies.index(policy))
-    links = _link(
-        mine, frames.acting, terminated, frames.truncated, frames.ended, frames.aborted, reward, trajectory.owed,
-        np.array(slots, np.int64),
-    )  # fmt: skip
-    seen, following, places, is_final = _assign_rows(links, frames.key.reshape(-1), spec.keys)
+    credit = trajectory.credit()
+    mine = credit.deciding & (trajectory.policy == trajectory.policies.index(policy))
+    links = _link(mine, *credit, frames.ended, frames.aborted, trajectory.owed, np.array(slots, np.int64))
+    has_blanks = credit.deciding is not frames.acting
+    keys = 0 if has_blanks else spec.keys
+    seen, following, places, is_final = _assign_rows(links, frames.key.reshape(-1), keys)
 
     def take(array: Array, at: Ints) -> Array:
         if group.size < len(spec.agents):
@@ -62,7 +63,12 @@ def decisions(trajectory: Trajectory, policy: str, slots: Sequence[int]) -> Deci
         last = take(frames.final_mask[number], places[is_final])
         # An agent that is cut off out of turn may have no legal action to show. Then all of them count.
         masks[is_final] = last | ~group.spaces.actions.has_choice(last)[:, None]
-    if not spec.keys and (distinct := distinct_rows(observations, masks)):
+    action, real = take(trajectory.action[number], links.place), np.ones(len(seen), bool)
+    if has_blanks:
+        blank = ~np.where(is_final, frames.truncated.take(places), frames.acting.take(places))
+        real, only_first = ~blank[seen], np.isin(np.arange(masks.shape[1]), group.spaces.actions.head.edges)
+        observations[blank], masks[blank], action[~real] = 0, only_first, 0
+    if not keys and (distinct := distinct_rows(observations, masks)):
         firsts, kinds = distinct
         observations, masks = observations[firsts], masks[firsts]
         seen, following = kinds[seen], np.where(following < 0, -1, kinds[following])
@@ -72,10 +78,11 @@ def decisions(trajectory: Trajectory, policy: str, slots: Sequence[int]) -> Deci
         seen,
         following,
         links.chained,
-        take(trajectory.action[number], links.place),
+        action,
         trajectory.log_prob.take(links.place),
         trajectory.version.take(links.place),
         links.reward,
+        real,
     )
 
 
@@ -92,12 +99,12 @@ class _Links(NamedTuple):
 @kernel
 def _link(
     mine: Bools,
+    reward: Floats,
     acting: Bools,
     terminated: Bools,
     truncated: Bools,
     ended: Bools,
     aborted: Bools,
-    reward: Floats,
     owed: Floats,
     slots: Ints,
 ) -> _Links:

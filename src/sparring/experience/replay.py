@@ -41,6 +41,10 @@ class Replay:
         }
         self.clear()
 
+    @classmethod
+    def row_bytes(cls, spaces: Spaces) -> int:
+        return sum(ring.nbytes for ring in cls(spaces, 1)._rings.values())
+
     def clear(self) -> None:
         self._observations = self._transitions = self._oldest = 0
 

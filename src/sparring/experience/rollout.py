@@ -146,6 +146,7 @@ class Rollout:
 
     def _start(self) -> None:
         self._batch.frames.clear()
+        self._batch.frames.alive[WAITING] = True
         self._played = False
         self._open.seed[:] = seeds_of(seed_of(self._seed, "policies"), self._copies)
         self._open.number[:], self._open.begun[:] = 0, 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from sparring.ops.simd import copy_row
 
 #: The row of decisions that earlier batches left waiting, and the row of the batch's first step.
 WAITING, FIRST = 0, 1
+
+
+class Credit(NamedTuple):
+    """A trajectory as its agents learn from it. Each is `[time, env, agent]`."""
+
+    reward: Floats
+    deciding: Bools
+    terminated: Bools
+    truncated: Bools
 
 
 @dataclass
@@ -76,32 +86,36 @@ class Trajectory:
         skipped = self.frames.skipped[FIRST + 1 :]
         return skipped.size - int(np.count_nonzero(skipped))
 
-    def credit(self) -> tuple[Floats, Bools]:
-        """The reward that each agent learns from, and where that reward stops: both `[time, env, agent]`."""
-        reward, terminated = self.frames.reward, self.frames.terminated
+    def credit(self) -> Credit:
+        frames = self.frames
+        credit = Credit(frames.reward, frames.acting, frames.terminated, frames.truncated)
         crowds = [list(team.slots) for team in self.pooled if len(team.slots) > 1]
         if crowds:
-            reward, terminated = reward.copy(), terminated.copy()
+            credit = Credit._make(array.copy() for array in credit)
         for slots in crowds:
-            reward[..., slots] = reward[..., slots].mean(axis=-1, keepdims=True)
-            # A team's value goes on after one member dies.
-            terminated[..., slots] = False
-        return reward, terminated
+            credit.reward[..., slots] = frames.reward[..., slots].mean(axis=-1, keepdims=True)
+            # A team's value goes on after one member dies, discounted as for those who live. So an empty
+            # slot goes on "deciding", on a blank observation, whenever a teammate does.
+            team_acts = np.count_nonzero(frames.acting[..., slots], axis=-1, keepdims=True) > 0
+            team_acts[WAITING] = True
+            credit.deciding[..., slots] |= team_acts & ~frames.alive[..., slots]
+            credit.terminated[..., slots] = False
+            credit.truncated[..., slots] |= (frames.ended & frames.truncated.any(axis=-1))[..., None]
+        return credit
 
     def roll_over(self) -> None:
         """Make this the start of the next batch: keep the last frame and the open decisions, clear the rest."""
-        frames = self.frames
-        reward, terminated = self.credit()
-        made_at = _find_open(
-            frames.acting, terminated | frames.truncated, frames.ended | frames.aborted, reward, self.owed
-        )
-        for column in (frames.key, self.log_prob, self.policy, self.version):
+        frames, credit = self.frames, self.credit()
+        closed, over = credit.terminated | credit.truncated, frames.ended | frames.aborted
+        made_at = _find_open(credit.deciding, closed, over, credit.reward, self.owed)
+        for column in (frames.key, frames.acting, self.log_prob, self.policy, self.version):
             _move_up(column.reshape(*column.shape, 1), made_at)
         for number, group in enumerate(self.spec.groups):
             own = np.ascontiguousarray(made_at[:, group.slots])
             for rows in (frames.observation[number], frames.mask[number], self.action[number]):
                 _move_up(rows, own)
-        frames.acting[WAITING] = made_at >= 0
+        frames.acting[WAITING] &= made_at >= 0
+        frames.alive[WAITING] = frames.acting[WAITING] | (made_at < 0)
 
         position = *frames.observation, *frames.mask, frames.key, frames.acting, frames.alive, frames.state
         for array in (*position, self.policy):

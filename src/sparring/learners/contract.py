@@ -79,6 +79,11 @@ class Learner(ABC):
         networks = [Network.initial(own, seats[own[0]], model, 0.01, rng) for own in share_seats(seats, share)]
         return NetworkPolicy(tuple(seats), tuple(networks))
 
+    @classmethod
+    def memory(cls, options: Any, seats: Sequence[Spaces], share: bool) -> int:
+        """The bytes of experience that it keeps."""
+        return 0
+
     def behaviour(self) -> NetworkPolicy:
         """The policy that gathers experience."""
         return self.policy
@@ -106,8 +111,10 @@ def mean_report(reports: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: float(sum(values) / len(values)) for name, values in columns.items()}
 
 
-def require_finite(report: Mapping[str, float], learner: str) -> None:
-    for name, value in report.items():
+def require_finite(report: Mapping[str, float], policy: NetworkPolicy, learner: str) -> None:
+    with np.errstate(over="ignore"):
+        size = sum(float(np.square(network.weights).sum()) for network in policy.networks)
+    for name, value in {**report, "size of the weights": size}.items():
         if not math.isfinite(value):
             raise Error(
                 f"the {name} of learner '{learner}' became {value}. Lower learner.lr, or scale down the rewards and "

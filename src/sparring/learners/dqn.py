@@ -23,7 +23,7 @@ from sparring.ops.adam import Adam
 from sparring.ops.arrays import Floats
 from sparring.ops.deferred import torch
 from sparring.options import Component, option
-from sparring.policies.policy import Network, NetworkPolicy
+from sparring.policies.policy import Network, NetworkPolicy, share_seats
 from sparring.policies.torch_view import TorchView
 
 
@@ -50,6 +50,10 @@ class Dqn(Independent):
     @classmethod
     def initial_policy(cls, seats: Sequence[Spaces], model: Component, share: bool, seed: int) -> NetworkPolicy:
         return super().initial_policy(seats, model, share, seed).made_greedy()
+
+    @classmethod
+    def memory(cls, options: Options, seats: Sequence[Spaces], share: bool) -> int:
+        return options.replay_size * sum(Replay.row_bytes(seats[own[0]]) for own in share_seats(seats, share))
 
     def make_trainer(self, network: Network, rng: np.random.Generator) -> DqnTrainer:
         return DqnTrainer(network, self.options.replay_size)

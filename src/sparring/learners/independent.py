@@ -44,8 +44,8 @@ class Independent(Learner):
             if batch := experience.decisions(network):
                 reports.append(trainer.learn(batch, self.options, rng))
                 # Only now, so that the update saw the observations as the acting policy did.
-                if network.statistics is not None:
-                    counts = np.bincount(batch.seen, minlength=len(batch.observations))
+                if network.statistics is not None and batch.real.any():
+                    counts = np.bincount(batch.seen[batch.real], minlength=len(batch.observations))
                     normalizer.update(network.statistics, batch.observations, counts)
         self.steps += experience.trajectory.steps
         self._batches += 1

@@ -18,7 +18,7 @@ from sparring.learners.contract import Supports
 from sparring.learners.independent import Independent
 from sparring.ops import fused_ppo, mlp
 from sparring.ops.adam import Adam
-from sparring.ops.arrays import Array, Floats
+from sparring.ops.arrays import Array, Floats, Ints
 from sparring.ops.deferred import torch
 from sparring.ops.distributions import log_prob_and_entropy
 from sparring.ops.fused_ppo import Minibatch, Samples
@@ -70,30 +70,40 @@ class PpoTrainer:
             batch.reward, values, batch.seen, batch.following, batch.chained, options.gamma, options.gae_lambda
         )
         target = advantage + values[batch.seen]
-        if len(batch) > 1:
-            advantage -= advantage.sum() / len(batch)
-            advantage /= np.sqrt(np.square(advantage).sum() / len(batch)) + np.float32(1e-8)
+        if len(chosen := advantage[batch.real]) > 1:
+            mean = chosen.sum() / len(chosen)
+            advantage = (advantage - mean) / (np.sqrt(np.square(chosen - mean).sum() / len(chosen)) + np.float32(1e-8))
         action = self.network.spaces.actions.standardize(batch.action)
         samples = Samples(batch.observations, batch.masks, batch.seen, action, batch.log_prob, advantage, target)
 
         totals, norms = np.zeros(len(FIGURES)), 0.0
-        updates = self._minibatches(samples, options, rng)
-        for minibatch in updates:
-            gradients, figures = self.losses.gradients(samples, minibatch, scaling, options)
-            for optimizer, gradient in zip(self.optimizers, gradients, strict=True):
-                norms += optimizer.step(gradient, options.lr, options.max_grad_norm)
-            totals += figures
+        updates = self._minibatches(batch, options, rng)
+        for for_actor, for_critic in updates:
+            if len(for_actor.samples):
+                gradient, figures = self.losses.actor_gradient(samples, for_actor, scaling, options)
+                norms += self.optimizers[0].step(gradient, options.lr, options.max_grad_norm)
+                totals[:-1] += figures
+            gradient, value_loss = self.losses.critic_gradient(samples, for_critic, scaling)
+            norms += self.optimizers[1].step(gradient, options.lr, options.max_grad_norm)
+            totals[-1] += value_loss
         return dict(zip(FIGURES, totals / len(updates), strict=True)) | {"gradient_norm": norms / (2 * len(updates))}
 
     @staticmethod
-    def _minibatches(samples: Samples, options: Ppo.Options, rng: np.random.Generator) -> list[Minibatch]:
-        count, rows = len(samples.seen), len(samples.observations)
-        parts = min(options.minibatches, count)
+    def _minibatches(batch: Decisions, options: Ppo.Options, rng: np.random.Generator) -> list[tuple[Minibatch, ...]]:
+        """For each update, the actor's samples and the critic's."""
+        count, parts, all_real = len(batch), min(options.minibatches, len(batch)), batch.real.all()
+
+        def pair(chosen: Ints) -> tuple[Minibatch, Minibatch]:
+            every = fused_ppo.group_by_row(batch.seen, len(batch.observations), chosen)
+            if all_real:
+                return every, every
+            return fused_ppo.group_by_row(batch.seen, len(batch.observations), chosen[batch.real[chosen]]), every
+
         if parts == 1:
-            return [fused_ppo.group_by_row(samples.seen, rows, np.arange(count))] * options.epochs
+            return [pair(np.arange(count))] * options.epochs
         orders = (rng.permutation(count) for _ in range(options.epochs))
         cuts = list(pairwise(count * part // parts for part in range(parts + 1)))
-        return [fused_ppo.group_by_row(samples.seen, rows, order[first:end]) for order in orders for first, end in cuts]
+        return [pair(order[first:end]) for order in orders for first, end in cuts]
 
     def state(self) -> dict[str, Any]:
         return {"actor": self.optimizers[0].state(), "critic": self.optimizers[1].state()}
@@ -115,32 +125,30 @@ class TorchLosses:
         with torch.no_grad():
             return self.critic(observations, scaling)[:, 0].numpy()
 
-    def gradients(
+    def actor_gradient(
         self, samples: Samples, batch: Minibatch, scaling: Floats, options: Ppo.Options
-    ) -> tuple[tuple[Floats, Floats], Floats]:
-        """The actor's and the critic's gradient on a minibatch, and the `FIGURES`."""
+    ) -> tuple[Floats, Floats]:
+        """The gradient, and all the `FIGURES` but the last."""
         rows = samples.seen[batch.samples]
-        observations, masks = samples.observations[rows], torch.from_numpy(samples.masks[rows])
-        action, old_log_prob, advantage, target = (
-            torch.from_numpy(column[batch.samples])
-            for column in (samples.action, samples.log_prob, samples.advantage, samples.target)
+        action, old_log_prob, advantage = (
+            torch.from_numpy(column[batch.samples]) for column in (samples.action, samples.log_prob, samples.advantage)
         )
-
-        outputs = self.actor(observations, scaling)
+        outputs, masks = self.actor(samples.observations[rows], scaling), torch.from_numpy(samples.masks[rows])
         log_prob, entropy = log_prob_and_entropy(self.edges, outputs, self.actor.tail, masks, action)
         ratio = (log_prob - old_log_prob).exp()
         surrogate = torch.minimum(ratio * advantage, ratio.clamp(1 - options.clip, 1 + options.clip) * advantage)
-        policy_loss = -surrogate.mean()
-        value_loss = 0.5 * (self.critic(observations, scaling)[:, 0] - target).square().mean()
+        loss = -surrogate.mean()
 
-        gradients = (
-            self.actor.gradient(policy_loss - options.entropy * entropy.mean()),
-            self.critic.gradient(value_loss),
-        )
+        gradient = self.actor.gradient(loss - options.entropy * entropy.mean())
         with torch.no_grad():
             kl = (ratio - 1 - (log_prob - old_log_prob)).mean()
             clipped = ((ratio - 1).abs() > options.clip).float().mean()
-            return gradients, torch.stack([policy_loss, entropy.mean(), kl, clipped, value_loss]).numpy()
+            return gradient, torch.stack([loss, entropy.mean(), kl, clipped]).numpy()
+
+    def critic_gradient(self, samples: Samples, batch: Minibatch, scaling: Floats) -> tuple[Floats, float]:
+        values = self.critic(samples.observations[samples.seen[batch.samples]], scaling)[:, 0]
+        loss = 0.5 * (values - torch.from_numpy(samples.target[batch.samples])).square().mean()
+        return self.critic.gradient(loss), loss.item()
 
 
 class FusedLosses:
@@ -154,11 +162,10 @@ class FusedLosses:
     def values(self, observations: Array, scaling: Floats) -> Floats:
         return mlp.evaluate(*self.critic, scaling, observations, np.arange(len(observations))).reshape(-1)
 
-    def gradients(
+    def actor_gradient(
         self, samples: Samples, batch: Minibatch, scaling: Floats, options: Ppo.Options
-    ) -> tuple[tuple[Floats, Floats], Floats]:
-        actor, figures = fused_ppo.actor_gradient(
-            *self.actor, scaling, self.edges, samples, batch, options.clip, options.entropy
-        )
-        critic, value_loss = fused_ppo.critic_gradient(*self.critic, scaling, samples, batch)
-        return (actor, critic), np.array([*figures.tolist(), value_loss])
+    ) -> tuple[Floats, Floats]:
+        return fused_ppo.actor_gradient(*self.actor, scaling, self.edges, samples, batch, options.clip, options.entropy)
+
+    def critic_gradient(self, samples: Samples, batch: Minibatch, scaling: Floats) -> tuple[Floats, float]:
+        return fused_ppo.critic_gradient(*self.critic, scaling, samples, batch)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparring.errors import ConfigError, EnvError, blame, known_name
+from sparring.errors import ConfigError, EnvError, Error, blame, known_name
 from sparring.games import solvers
 from sparring.games.tables import Floats, is_constant_sum, nash_gap, symmetrize
 from sparring.methods.contract import Context, Sides
@@ -16,16 +17,25 @@ from sparring.policies.lineups import Mixture
 from sparring.population.payoffs import Table
 from sparring.references import Reference, is_reference
 
+#: The most that a table may hold: its cells, times its teams.
+MAX_PAYOFFS = 50_000_000
 _NASH_NEEDS = "method.solver 'nash' needs two learning teams whose returns have a constant sum"
+
+
+def require_table_fits(sizes: Sequence[int], error: type[Error] = Error) -> None:
+    if (cells := math.prod(sizes)) * len(sizes) > MAX_PAYOFFS:
+        raise error(
+            f"the payoff table of {len(sizes)} teams with up to {max(sizes)} members each has {cells:,} cells, which "
+            "is too many to fill. Use fewer teams, method.add=greedy, or longer responses and fewer iterations."
+        )
 
 
 def fit_solver(solver: Any, sides: Sides) -> Any:
     """The solver's recorded name. It stays `auto` where only the table can tell whether the sum is constant."""
-    if is_reference(solver):
-        reference = Reference.of(solver)
-        if not callable(reference.load()):
-            raise ConfigError(f"'method.solver' is {solver!r}, but should be a solver's name or a function.")
+    if is_reference(solver) and callable((reference := Reference.of(solver)).load()):
         return reference
+    if is_reference(solver) or not isinstance(solver, str):
+        raise ConfigError(f"'method.solver' is {solver!r}, but should be a solver's name or a function.")
     solver = known_name("solver", solver, ["auto", *solvers.SOLVERS])
     duel = len(sides.learning) == 2
     # A third team, even a fixed one, takes a share that the other two do not split.
@@ -59,6 +69,7 @@ class MetaGame:
 
     def missing(self, games: int) -> list[Evaluation]:
         """The cells that the table has gained, in blocks: those whose first new member is each team's."""
+        require_table_fits([len(own) for own in self.members])
         old, jobs = self.solved_members(), []
         for team, own in enumerate(self.members):
             block = [*old[:team], own[len(old[team]) :], *self.members[team + 1 :]]

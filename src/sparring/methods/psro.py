@@ -20,7 +20,7 @@ from sparring import options
 from sparring.errors import ConfigError, unknown
 from sparring.methods.contract import Context, Method, Metric, Sides
 from sparring.methods.jobs import NOTHING, Amount, Evaluation, Job, Outcome, Training
-from sparring.methods.meta_game import MetaGame, fit_solver
+from sparring.methods.meta_game import MetaGame, fit_solver, require_table_fits
 from sparring.options import option
 from sparring.policies.lineups import Lineups
 
@@ -64,8 +64,11 @@ class Psro(Method):
             reason = sides.asymmetry or "some teams are fixed"
             raise ConfigError(f"method.symmetric needs one policy to play every side, but {reason}.")
         for team in options.initial if isinstance(options.initial, dict) else ():
+            if options.symmetric and team != sides.teams[0]:
+                raise ConfigError("with method.symmetric there is one population, so 'method.initial' is a list.")
             if team not in sides.learning:
                 raise unknown("learning team in method.initial:", team, sides.learning)
+        require_table_fits([3 if options.add == "both" else 2] * len(sides.learning), ConfigError)
         response = options.response
         if response.episodes is None and response.steps is None:
             response = Response(steps=DEFAULT_RESPONSE_BATCHES * sides.batch_steps)

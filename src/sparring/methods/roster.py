@@ -9,11 +9,14 @@ from sparring.policies.files import Trust, policies_from_plain, policies_to_plai
 from sparring.policies.policy import NetworkPolicy
 from sparring.population.snapshots import Snapshots
 
+#: From a team, and the name of a random stream.
+MakePolicy = Callable[[str, str], NetworkPolicy]
+
 
 class Roster:
-    def __init__(self, snapshots: Snapshots, first_policy: Callable[[str, str], NetworkPolicy]) -> None:
-        """`first_policy(team, stream)` gives the policy that a team's learners start from."""
-        self._snapshots, self._first_policy = snapshots, first_policy
+    def __init__(self, snapshots: Snapshots, first_policy: MakePolicy, fresh_policy: MakePolicy) -> None:
+        """A team's learners start from `first_policy`, and `fresh_policy` gives untrained weights."""
+        self._snapshots, self._first_policy, self._fresh_policy = snapshots, first_policy, fresh_policy
         #: The team whose settings each learner has.
         self.teams: dict[str, str] = {}
         #: Each learner's policy, as of the last round.
@@ -39,9 +42,9 @@ class Roster:
         self.restarting.add(learner)
 
     def reset(self, learner: str) -> None:
-        """Have a learner start again, as if newly enlisted."""
+        """Have a learner start again, from untrained weights."""
         self._resets += 1
-        self.restart(learner, self._first_policy(self.teams[learner], f"{learner}/{self._resets}"))
+        self.restart(learner, self._fresh_policy(self.teams[learner], f"{learner}/{self._resets}"))
 
     def retune(self, learner: str, options: Mapping[str, Any]) -> None:
         self.tuning[learner] |= options

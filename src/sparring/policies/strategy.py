@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -78,4 +79,6 @@ class Strategy:
 
 
 def _some_seed(seed: int | None) -> int:
+    if not isinstance(seed, numbers.Integral | None):
+        raise ConfigError(f"'seed' is {seed!r}, but should be a whole number.")
     return int(np.random.default_rng().integers(2**63) if seed is None else seed)

@@ -29,11 +29,20 @@ class Admission:
         fixed = [team for team in self._teams if team not in self._experiment.training]
         return {team: self.admit(self._experiment.config.teams[team].policy, team) for team in fixed}
 
+    def fresh_policy(self, team: str, stream: str) -> NetworkPolicy:
+        training, seed = (
+            self._experiment.training[team],
+            seed_of(self._experiment.config.settings.seed, "weights", stream),
+        )
+        return training.learner.cls.initial_policy(self._teams[team].seats, training.model, training.share, seed)
+
     def first_policy(self, team: str, stream: str) -> NetworkPolicy:
         """Untrained weights; or those of the team's `policy`, and of its likeliest member if it is a mixture."""
-        config, training = self._experiment.config, self._experiment.training[team]
-        seed = seed_of(config.settings.seed, "weights", stream)
-        fresh = training.learner.cls.initial_policy(self._teams[team].seats, training.model, training.share, seed)
+        config, training, fresh = (
+            self._experiment.config,
+            self._experiment.training[team],
+            self.fresh_policy(team, stream),
+        )
         name = config.teams[team].policy if team in config.teams else None
         if name is None or (isinstance(name, str) and name.lower() == "random"):
             return fresh

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sparring.errors import ConfigError
+from sparring.errors import ConfigError, user_path
 from sparring.policies.files import Trust
 from sparring.policies.strategy import Strategy
 from sparring.run import exploit as exploiting
@@ -20,7 +20,7 @@ from sparring.run.record import Run
 Callback = Callable[[Progress], Any]
 
 
-def start(experiment: Any = None, /, *, quiet: bool = False, **settings: Any) -> LiveRun:
+def start(experiment: Any = None, /, *, quiet: bool = False, trust: bool = False, **settings: Any) -> LiveRun:
     """Open a run, and leave its loop to the caller.
 
     `experiment` is a recipe's name, a YAML or JSON file, or a mapping. `settings` are laid over it.
@@ -29,21 +29,35 @@ def start(experiment: Any = None, /, *, quiet: bool = False, **settings: Any) ->
             for progress in run:
                 print(progress.iteration, progress.score)
     """
-    return opening.begin(layers.merge(layers.from_experiment(experiment), layers.from_mapping(settings)), quiet)
+    return opening.begin(layers.merge(layers.from_experiment(experiment), layers.from_mapping(settings)), quiet, trust)
 
 
-def train(experiment: Any = None, /, *, callback: Callback | None = None, quiet: bool = False, **settings: Any) -> Run:
+def train(
+    experiment: Any = None,
+    /,
+    *,
+    callback: Callback | None = None,
+    quiet: bool = False,
+    trust: bool = False,
+    **settings: Any,
+) -> Run:
     """Run an experiment to its end. `callback` gets each round's `Progress`, and stops the run by returning False."""
     _require_callable(callback)
-    return start(experiment, quiet=quiet, **settings).finish(callback)
+    return start(experiment, quiet=quiet, trust=trust, **settings).finish(callback)
 
 
 def resume(
-    path: str | os.PathLike[str], /, *, callback: Callback | None = None, quiet: bool = False, **settings: Any
+    path: str | os.PathLike[str],
+    /,
+    *,
+    callback: Callback | None = None,
+    quiet: bool = False,
+    trust: bool = False,
+    **settings: Any,
 ) -> Run:
     """Go on with a run from its last checkpoint, perhaps with another `stop` or `runtime`."""
     _require_callable(callback)
-    return opening.go_on(_path(path), layers.from_mapping(settings), quiet).finish(callback)
+    return opening.go_on(_path(path), layers.from_mapping(settings), quiet, trust).finish(callback)
 
 
 def open(path: str | os.PathLike[str], /, *, trust: bool = False) -> Run:
@@ -74,7 +88,7 @@ def list(what: str | os.PathLike[str] | None = None, /) -> dict[str, Any]:
 def _path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"the run is {path!r:.80}, but should be the path of its folder.")
-    return Path(path).expanduser().absolute()
+    return user_path(path).absolute()
 
 
 def _require_callable(callback: Any) -> None:

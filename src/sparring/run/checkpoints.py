@@ -13,7 +13,7 @@ from typing import Any
 from sparring import storage
 from sparring.errors import ConfigError
 from sparring.policies.files import save_strategy
-from sparring.run import documents
+from sparring.run import changes, documents
 from sparring.run.driver import Driver
 from sparring.run.folder import Folder
 from sparring.run.metrics import MetricsFile
@@ -35,7 +35,9 @@ def save(folder: Folder, driver: Driver, metrics: MetricsFile) -> None:
     lengths = {"snapshots": len(driver.snapshots), "ledger": len(driver.ledger), "metrics": metrics.size}
     number = int(older[-1].stem) + 1 if older else 0
     storage.save_tree(
-        folder.checkpoints / f"{number:06d}.safetensors", "checkpoint", {"lengths": lengths, "driver": state}
+        folder.checkpoints / f"{number:06d}.safetensors",
+        "checkpoint",
+        {"lengths": lengths, "settings": driver.experiment.plain(), "driver": state},
     )
     for path in older[: max(0, len(older) + 1 - driver.experiment.config.settings.checkpoint.keep)]:
         path.unlink()
@@ -55,6 +57,8 @@ def publish(folder: Folder, driver: Driver) -> None:
 def restore(folder: Folder, driver: Driver, say: Callable[[str], None]) -> MetricsFile:
     """Take up the newest checkpoint that is whole."""
     checkpoint, damaged = _newest(folder, say)
+    # Against the checkpoint's own settings, since config.yaml may have been edited.
+    changes.require_allowed(checkpoint["settings"], driver.experiment, running=False)
     lengths, population = checkpoint["lengths"], storage.load_tree(folder.population, "population")
     driver.snapshots.folder = folder.snapshots
     driver.snapshots.restore(population["snapshots"][: lengths["snapshots"]])

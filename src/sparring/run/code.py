@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sparring import storage
-from sparring.references import Reference, is_reference
+from sparring.references import Reference, Source, is_reference
 from sparring.run.folder import Folder
 
 
@@ -51,8 +51,16 @@ def compare(folder: Folder, copies: Mapping[str, str], say: Callable[[str], None
 def redirect(settings: Any, stand_ins: Mapping[Path, Path]) -> Any:
     """`settings`, with references into files that are gone loading from their stand-ins."""
     if isinstance(settings, dict):
-        return {key: value if key == "kwargs" else redirect(value, stand_ins) for key, value in settings.items()}
+        return {
+            key: _redirect_env(own, stand_ins) if key == "env" else redirect(own, stand_ins)
+            for key, own in settings.items()
+        }
     if isinstance(settings, list):
         return [redirect(value, stand_ins) for value in settings]
     file = Reference(settings).file if isinstance(settings, str) else None
-    return Reference(settings, stand_in=stand_ins[file]) if file and file in stand_ins else settings
+    return Reference(settings, source=Source.read(stand_ins[file])) if file and file in stand_ins else settings
+
+
+def _redirect_env(env: dict[str, Any], stand_ins: Mapping[Path, Path]) -> dict[str, Any]:
+    """An environment's options are its own business, whatever they look like."""
+    return env | {"name": redirect(env["name"], stand_ins)}

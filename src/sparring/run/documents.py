@@ -63,8 +63,9 @@ def parse(text: str, origin: str) -> Any:
             problem = problem.partition(" with value")[0].replace("found duplicate key", "repeats the key")
         elif mark and mark.line < len(lines) and "\t" in lines[mark.line]:
             problem = "it has a tab. Use spaces"
-        elif mark and mark.line < len(lines) and "\xa0" in lines[mark.line]:
-            problem = "it has a non-breaking space. Use plain spaces"
+        elif mark and "\xa0" in "".join(lines[: mark.line + 1]):
+            line = next(number for number, own in enumerate(lines, 1) if "\xa0" in own)
+            problem += f". Line {line} has a non-breaking space, which is not a space to YAML"
         raise ConfigError(f"{origin}{f', line {mark.line + 1}' if mark else ''}: {problem}.") from None
     except (ValueError, TypeError) as error:
         raise ConfigError(f"{origin} holds a value that cannot be read: {error}.") from None
@@ -100,7 +101,7 @@ def _plain(value: Any, origin: str) -> Any:
             raise ConfigError(f"{origin}: the tag '{tag}' is not supported.")
         return str(value)
     if isinstance(value, Mapping):
-        document = Document((_plain(str(key), origin), _plain(item, origin)) for key, item in value.items())
+        document = Document((_key(key, origin), _plain(item, origin)) for key, item in value.items())
         positions = getattr(getattr(value, "lc", None), "data", None) or {}
         document.lines = {str(key): position[0] + 1 for key, position in positions.items()}
         return document
@@ -112,6 +113,10 @@ def _plain(value: Any, origin: str) -> Any:
         return int(value) if isinstance(value, int) else float(value)
     # JSON writes a character beyond 16 bits as two escapes.
     return None if value is None else str(value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+def _key(key: Any, origin: str) -> Any:
+    return _plain(key if isinstance(key, int | float) else str(key), origin)
 
 
 def dump(settings: Mapping[str, Any]) -> str:

@@ -41,7 +41,7 @@ class Driver:
         self.counters = Counters()
         self.snapshots, self.ledger = Snapshots(trust), Ledger(len(experiment.game.teams))
         self._admission = Admission(experiment, self.snapshots, trust)
-        self._roster = Roster(self.snapshots, self._admission.first_policy)
+        self._roster = Roster(self.snapshots, self._admission.first_policy, self._admission.fresh_policy)
         self._policies: Mapping[str, Policy] = ChainMap(self._roster.policies, self.snapshots)  # type: ignore[arg-type]
         self._judge = Judge(experiment.tree, experiment.game.teams, self.snapshots) if experiment.tree else None
         self.standing = Standing(experiment.score, experiment.sides, self._judge)
@@ -55,6 +55,9 @@ class Driver:
 
     def start(self) -> None:
         self._fixed |= self._admission.fixed_teams()
+        if not all(Judge.can_judge(self.snapshots[name]) for mixture in self._fixed.values() for name in mixture):
+            self.experiment = self.experiment.unjudged()
+            self.standing = Standing(self.experiment.score, self.experiment.sides, None)
         self.method: Method = self._make_method()
         with one_thread():
             self.method.start()
@@ -66,7 +69,7 @@ class Driver:
     def reached(self) -> str | None:
         """The limit that ends the run, if one does. Payoffs for what has been trained are still filled in."""
         stop = self.experiment.stop
-        if stop.score is not None and is_as_good(self.experiment.score, self.standing.score, stop.score):
+        if stop.score is not None and is_as_good(self.experiment.score, self.standing.settled_score, stop.score):
             return "score"
         for limit in ("iterations", "seconds", "steps", "episodes"):
             if stopping.left(stop, self.counters, limit) <= 0:

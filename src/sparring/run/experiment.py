@@ -65,6 +65,13 @@ class Experiment:
         rollout = RolloutSettings(**defaults | config.settings.rollout.model_dump(exclude_none=True))
         assert rollout.envs and rollout.length  # noqa: PT018
         _check_memory(source, rollout.envs, rollout.length)
+        for team in game.teams:
+            if own := training.get(team.name):
+                _require_memory(
+                    own.learner.cls.memory(own.learner.options, team.seats, own.share),
+                    f"learner '{own.learner.name}'",
+                    "Lower its replay_size.",
+                )
         sides = Sides(
             [team.name for team in game.teams],
             list(training),
@@ -80,7 +87,12 @@ class Experiment:
 
     def refit(self, config: Config) -> Experiment:
         """The same game, with other settings."""
-        return self.fit(config, self.game, self.source, self.tree)
+        kept: dict[str, Any] = {"score": self.score} if config.settings.score == self.config.settings.score else {}
+        return dataclasses.replace(self.fit(config, self.game, self.source, self.tree), **kept)
+
+    def unjudged(self) -> Experiment:
+        """The same, for a run that fields a bot, and so can have no NashConv."""
+        return dataclasses.replace(self, score=_score(self.config.settings.score, self.sides, exact=False))
 
     def arena(self) -> Arena:
         assert self.rollout.envs and self.rollout.length  # noqa: PT018
@@ -149,7 +161,9 @@ def _training(config: Config, team: Team) -> TeamTraining | None:
 def _score(given: Score, sides: Sides, exact: bool) -> Score:
     metric = given.metric or ("nash_conv" if exact and not given.team else "return")
     if metric == "nash_conv" and not exact:
-        raise ConfigError("'score.metric' is nash_conv, but that is exact only for an OpenSpiel game whose tree fits.")
+        raise ConfigError(
+            "'score.metric' is nash_conv, but that needs an OpenSpiel game whose tree fits, played without a bot."
+        )
     if given.team is not None and given.team not in sides.teams:
         raise unknown("team in score.team:", given.team, sides.teams)
     if metric == "nash_conv":
@@ -161,9 +175,12 @@ def _check_memory(source: Source, envs: int, length: int) -> None:
     step = sum(
         g.size * (g.spaces.observations.size * g.spaces.observations.dtype().itemsize + 32) for g in source.spec.groups
     )
-    needed, memory = step * envs * (length + 2), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    _require_memory(
+        step * envs * (length + 2), f"a batch of rollout.envs={envs} by rollout.length={length}", "Lower one of them."
+    )
+
+
+def _require_memory(needed: int, who: str, advice: str) -> None:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > memory:
-        raise ConfigError(
-            f"a batch of rollout.envs={envs} by rollout.length={length} needs {needed / 1e9:,.1f} GB, but this "
-            f"machine has {memory / 1e9:.1f} GB. Lower one of them."
-        )
+        raise ConfigError(f"{who} needs {needed / 1e9:,.1f} GB, but this machine has {memory / 1e9:.1f} GB. {advice}")

@@ -82,6 +82,8 @@ class Folder:
             raise ConfigError(f"'{self.path}' is not a run folder: it has no run.json.{hint}")
         manifest = self.read_json(self.manifest)
         storage.check_version(manifest, "run", self.manifest)
+        if not all(isinstance(manifest.get(key), dict) for key in ("teams", "code", "versions")):
+            raise storage.Damaged(f"'{self.manifest}' is damaged: it lacks the run's teams, code or versions.")
         return manifest
 
     def write_manifest(self, seed: int, teams: Mapping[str, Any], code: Mapping[str, str]) -> None:

@@ -34,9 +34,9 @@ class Game:
     ) -> Game:
         """`division` is `each` or `one`, and `agents` holds the globs of the teams that the user named."""
         for key, value in settings.kwargs.items():
-            if is_unnamed(value):
+            if _holds_placeholder(value):
                 raise ConfigError(
-                    f"'env.{key}' was given as the Python {value}. Pass it again, as env={{'{key}': ...}}."
+                    f"'env.{key}' could not be recorded with the run. Pass it again, as env={{'{key}': ...}}."
                 )
         name, source = open_env(settings.name, settings.kwargs)
         defaults = {"each": sides.each, "one": sides.one}[division](source.spec.spaces) if division else None
@@ -69,5 +69,11 @@ class Game:
             "name": self.name,
             "compile": own.compile,
             "time_limit": own.time_limit,
-            "kwargs": to_plain(own.kwargs, code=False),
+            "kwargs": {key: to_plain(value, code=False) for key, value in own.kwargs.items()},
         }
+
+
+def _holds_placeholder(value: Any) -> bool:
+    if isinstance(value, Mapping | list):
+        return any(map(_holds_placeholder, value.values() if isinstance(value, Mapping) else value))
+    return is_unnamed(value)

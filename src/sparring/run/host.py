@@ -68,7 +68,7 @@ class Host:
                 trajectory, episodes = batch
                 for name, learner in learners.items():
                     reports[name].append(learner.learn(Experience(trajectory, name, sides[name])))
-                    require_finite(reports[name][-1], name)
+                    require_finite(reports[name][-1], learner.policy, name)
                 done = done.plus(Amount(trajectory.steps, len(episodes), 1))
                 finished.append(episodes)
         return TrainingResult(

@@ -5,13 +5,14 @@ In that form keys are nested and never dotted, and a component is a mapping with
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from sparring.errors import ConfigError, missing_file, suggestion
+from sparring.errors import ConfigError, missing_file, suggestion, user_path
 from sparring.recipes import recipes
 from sparring.references import Reference, is_reference
 from sparring.run import documents
@@ -34,7 +35,7 @@ def from_experiment(experiment: Any) -> Layer:
         return from_mapping(experiment or {})
     if not isinstance(experiment, str | os.PathLike):
         raise ConfigError(f"the experiment is {experiment!r:.80}, but should be a recipe's name, a file or a mapping.")
-    path = Path(experiment).expanduser()
+    path = user_path(experiment)
     if not path.is_file() and str(experiment).lower() in recipes():
         path = recipes()[str(experiment).lower()]
     if path.is_dir():
@@ -73,7 +74,11 @@ def from_arguments(arguments: Iterable[str]) -> Layer:
 def merge(base: Layer, override: Layer, at: Key = ()) -> Layer:
     if _is_component(at) and "name" in override and not same_name(override["name"], base.get("name", override["name"])):
         base = {}
-    if at in _WHOLE or (at == ("teams",) and DIVISION in override):
+    if (
+        at in _WHOLE
+        or (at[:1] == ("env",) and at not in (("env",), ("env", "kwargs")))
+        or (at == ("teams",) and DIVISION in override)
+    ):
         base = {}
     merged = dict(base)
     for key, value in override.items():
@@ -100,9 +105,10 @@ def differences(one: Any, other: Any, at: Key = ()) -> Iterator[tuple[Key, Any, 
         if _is_component(at) and one.get("name") != other.get("name"):
             yield (*at, "name"), one.get("name"), other.get("name")
             return
+        one, other = ({str(key): value for key, value in own.items()} for own in (one, other))
         for key in one | other:
             yield from differences(one.get(key), other.get(key), (*at, key))
-    elif one != other:
+    elif json.dumps(one) != json.dumps(other):
         yield at, one, other
 
 
@@ -133,7 +139,7 @@ def _entries(mapping: Mapping[Any, Any], at: Key) -> Iterator[tuple[Key, Any, in
     for name, value in mapping.items():
         is_team = at == ("teams",) and isinstance(value, Mapping) and not _TEAM_KEY.fullmatch(str(name))
         key = (*at, str(name)) if is_team else _split(str(name), at)
-        line = getattr(mapping, "lines", {}).get(name)
+        line = getattr(mapping, "lines", {}).get(str(name))
         # The options of an environment are the user's own, and are passed on as they are.
         opaque = key[0] == "env" and len(key) > 1 and key != ("env", "kwargs")
         if isinstance(value, Mapping) and value and not opaque:
@@ -145,7 +151,14 @@ def _entries(mapping: Mapping[Any, Any], at: Key) -> Iterator[tuple[Key, Any, in
         elif key == ("teams",) and not isinstance(value, Mapping):
             yield (*key, DIVISION), value, line
         else:
-            yield key, value, line
+            yield key, value if key[0] == "env" or key[-1] == "name" else _placed(value, ".".join(key)), line
+
+
+def _placed(value: Any, place: str) -> Any:
+    """Functions that have no name of their own, such as two lambdas, are named after where they stand."""
+    if isinstance(value, list | tuple):
+        return [_placed(item, f"{place}[{number}]") for number, item in enumerate(value)]
+    return Reference.of(value, place) if callable(value) else value
 
 
 def _nest(entries: Iterable[tuple[Key, Any]]) -> Layer:

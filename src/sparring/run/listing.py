@@ -5,11 +5,10 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import os
-from pathlib import Path
 from typing import Any
 
 from sparring.envs.catalog import env_names
-from sparring.errors import ConfigError, suggestion
+from sparring.errors import ConfigError, suggestion, user_path
 from sparring.options import Options
 from sparring.policies.files import Trust
 from sparring.recipes import recipes, summary
@@ -25,9 +24,9 @@ def listing(what: str | os.PathLike[str] | None) -> dict[str, Any]:
         return {kind: _entries(kind) for kind in KINDS if kind not in ("envs", "settings")}
     if isinstance(what, str) and what.lower() in KINDS:
         return {what.lower(): _entries(what.lower())}
-    if not Path(what).expanduser().exists():
+    if not user_path(what).exists():
         raise ConfigError(f"'{what}' is neither a run nor something to list. {suggestion(str(what), KINDS)}")
-    return {"snapshots": Run(Path(what).expanduser(), Trust()).snapshots()}
+    return {"snapshots": Run(user_path(what), Trust()).snapshots()}
 
 
 def _entries(kind: str) -> list[dict[str, Any]]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from sparring.errors import Error, suggestion
+from sparring.errors import ConfigError, Error, suggestion
 from sparring.methods.contract import Metric
 from sparring.ops import clock
 from sparring.policies.files import Trust
@@ -81,17 +82,23 @@ class LiveRun(Run):
         self._layer = session.layer
         self._saved_at = time.monotonic()
         self._unsaved = self._began = self._warned = False
-        self._open = True
+        self._open, self._entered = True, contextlib.ExitStack()
 
     def __enter__(self) -> Self:
+        # Ctrl-C in the user's own code raises as usual, and the exit saves. SIGTERM would just kill.
+        self._entered.enter_context(self._session.signals.caught(signal.SIGTERM))
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._entered:
+            self.close()
+        if kind is None:
+            self._stop_if_asked()
 
     def __iter__(self) -> Iterator[Progress]:
         while self._open and not self._driver.reached():
             with self._session.signals.caught():
+                self._stop_if_asked()
                 self._round()
                 self._stop_if_asked()
             status = self._status()
@@ -129,6 +136,8 @@ class LiveRun(Run):
     def set(self, key: str, value: Any) -> None:
         """Change a setting from the next round on, such as `learner.lr` or `stop.seconds`."""
         self._require_open()
+        if key in ("out", "resume"):
+            raise ConfigError(f"'{key}' cannot change once a run has begun.")
         layer = changes.overlay(self._layer, layers.from_mapping({key: value}))
         experiment = self._driver.experiment.refit(Config.of(layer))
         changes.require_allowed(self.config, experiment, running=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sparring.envs.teams import Team, mismatch
-from sparring.errors import ConfigError, missing_file, suggestion
+from sparring.errors import ConfigError, missing_file, suggestion, user_path
 from sparring.policies.files import Trust, load_strategy
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
@@ -32,11 +32,10 @@ def find_strategy(name: Any, trust: Trust, teams: Callable[[], Sequence[Team]]) 
         return _everywhere("random", teams(), lambda team: NetworkPolicy.uniform(team.seats))
     if isinstance(name, str) and (saved := _find_saved(name, trust)):
         return saved
-    if is_reference(name):
-        bot = Reference.of(name)
-        if not callable(bot.load()):
-            raise ConfigError(f"{name!r:.80} is not a strategy: it should be a name, or a bot(observation, legal).")
+    if is_reference(name) and callable((bot := Reference.of(name)).load()):
         return _everywhere("bot", teams(), lambda team: BotPolicy(team.seats, bot))
+    if is_reference(name) or not isinstance(name, str):
+        raise ConfigError(f"{name!r:.80} is not a strategy: it should be a name, or a bot(observation, legal).")
     if name.lower() == "builtin":
         raise ConfigError("this environment has no built-in bot. Name another strategy, such as random.")
     hint = suggestion(name, ["random"], listed=0)
@@ -70,8 +69,8 @@ def _everywhere(kind: str, teams: Sequence[Team], make: Callable[[Team], Policy]
 def _find_saved(name: str, trust: Trust) -> Strategy | None:
     # A folder's own name may hold @ or #, so the longest path that exists wins.
     for end in [len(name), *(match.start() for match in reversed(list(re.finditer("[@#]", name))))]:
-        path, suffixes = Path(name[:end]).expanduser(), _SUFFIXES.fullmatch(name[end:])
-        if end and suffixes and os.path.exists(path):  # noqa: PTH110
+        path, suffixes = user_path(name[:end]), _SUFFIXES.fullmatch(name[end:])
+        if end and suffixes and path.exists():
             if path.is_dir():
                 strategy = Run(path, trust).strategy(suffixes["which"] or "last")
             elif suffixes["which"]:

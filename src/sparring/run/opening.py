@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
-from sparring.errors import ConfigError
+from sparring.errors import ConfigError, user_path
 from sparring.policies.files import Trust
 from sparring.references import refuse_while_importing
 from sparring.run import changes, checkpoints, code, layers
@@ -20,19 +20,19 @@ from sparring.run.metrics import MetricsFile
 from sparring.run.signals import Signals
 
 
-def begin(layer: Layer, quiet: bool) -> LiveRun:
+def begin(layer: Layer, quiet: bool, trusting: bool = False) -> LiveRun:
     refuse_while_importing()
     config = Config.of(layer)
-    folder = None if config.settings.out is None else Folder(Path(config.settings.out).expanduser().absolute())
+    folder = None if config.settings.out is None else Folder(user_path(config.settings.out).absolute())
     if config.settings.resume == "auto":
         if folder is None:
             raise ConfigError("resume=auto needs `out`, the folder in which to look for the run.")
         if folder.holds_run():
-            return go_on(folder.path, layer, quiet)
+            return go_on(folder.path, layer, quiet, trusting)
     if folder:
         folder.require_free()
 
-    display, signals, trust = _display(config, quiet), Signals(), _trust(layer)
+    display, signals, trust = _display(config, quiet), Signals(), _trust(layer, trusting)
     experiment = Experiment.of(config)
     runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
     driver = Driver(experiment, runtime, trust)
@@ -49,27 +49,26 @@ def begin(layer: Layer, quiet: bool) -> LiveRun:
         folder.write_manifest(config.settings.seed, teams, code.keep_copies(folder, experiment.plain()))
         undo.pop_all()
     display.log_to(folder.log)
-    _introduce(experiment, display, f"Training in {folder.path}")
+    _introduce(driver.experiment, display, f"Training in {folder.path}")
     return LiveRun(Session(folder, runtime, signals, display, layer, trust), driver, metrics)
 
 
-def go_on(path: Path, given: Layer, quiet: bool) -> LiveRun:
+def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False) -> LiveRun:
     refuse_while_importing()
-    folder = Folder(path.expanduser().absolute())
+    folder = Folder(user_path(path).absolute())
     manifest = folder.read_manifest()
-    if "out" in given and Path(str(given["out"])).expanduser().resolve() != folder.path.resolve():
+    if "out" in given and user_path(str(given["out"])).resolve() != folder.path.resolve():
         raise ConfigError(f"'out' cannot change on a resume. Move or copy the folder '{folder.path}' instead.")
     notes: list[str] = []
-    recorded = layers.from_experiment(folder.config)
-    layer = code.redirect(changes.overlay(recorded, given), code.compare(folder, manifest["code"], notes.append))
+    layer = changes.overlay(layers.from_experiment(folder.config), given)
+    layer = code.redirect(layer, code.compare(folder, manifest["code"], notes.append))
     config = Config.of(layer)
-    display, signals, trust = _display(config, quiet), Signals(), _trust(layer)
+    display, signals, trust = _display(config, quiet), Signals(), _trust(layer, trusting)
 
     with contextlib.ExitStack() as undo:
         folder.acquire()
         undo.callback(folder.release)
         experiment = Experiment.of(config)
-        changes.require_allowed(recorded, experiment, running=False)
         runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
         driver = Driver(experiment, runtime, trust)
         metrics = checkpoints.restore(folder, driver, display.say)
@@ -93,9 +92,9 @@ def _display(config: Config, quiet: bool) -> Display:
     return Display(quiet, live=not config.runtime.cls.in_process)
 
 
-def _trust(layer: Layer) -> Trust:
-    """Training runs the code that its settings name. A strategy that they name gets no more than that."""
-    return Trust(given={reference.name: reference for reference in code.references(layer)})
+def _trust(layer: Layer, everything: bool) -> Trust:
+    """Training runs the code that its settings name. A strategy that they name needs trust for any more."""
+    return Trust(everything, {reference.name: reference for reference in code.references(layer)})
 
 
 def _introduce(experiment: Experiment, display: Display, where: str) -> None:

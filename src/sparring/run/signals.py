@@ -22,11 +22,14 @@ class Signals:
         return self.received is not None
 
     @contextlib.contextmanager
-    def caught(self) -> Iterator[None]:
+    def caught(self, *numbers: int) -> Iterator[None]:
+        """Catch these signals; by default, both."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
-        previous = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)}
+        previous = {
+            number: signal.signal(number, self._handle) for number in numbers or (signal.SIGINT, signal.SIGTERM)
+        }
         try:
             yield
         finally:

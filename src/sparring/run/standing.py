@@ -11,7 +11,7 @@ from sparring.policies.strategy import Strategy
 from sparring.population.judge import Judge
 from sparring.run.config import Score
 from sparring.run.messages import TrainingResult
-from sparring.run.scores import FEWEST_EPISODES, Recent, Total, is_as_good
+from sparring.run.scores import FEWEST_EPISODES, RECENT_EPISODES, Recent, Total, is_as_good
 
 
 class Standing:
@@ -58,10 +58,18 @@ class Standing:
 
     @property
     def score(self) -> float | None:
+        return self._score_over(FEWEST_EPISODES)
+
+    @property
+    def settled_score(self) -> float | None:
+        """The score, once it rests on enough episodes to stop a run."""
+        return self._score_over(RECENT_EPISODES)
+
+    def _score_over(self, fewest: int) -> float | None:
         if self._score.metric == "nash_conv":
             return self.nash_conv
         team = self._score.team if self._score.metric == "return" else ""
-        return self._recent.mean("metric", str(self._score.metric), str(team), fewest=FEWEST_EPISODES)
+        return self._recent.mean("metric", str(self._score.metric), str(team), fewest=fewest)
 
     def metric_names(self) -> list[str]:
         return list(dict.fromkeys(key[1] for key in self._recent.keys() if key[0] == "metric"))  # noqa: SIM118

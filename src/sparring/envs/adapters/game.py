@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from sparring.envs.contract import EnvSpec
+from sparring.errors import EnvError, blame
 
 
 class Turn(NamedTuple):
@@ -46,4 +47,7 @@ class Game(ABC):
 
     def close(self) -> None:
         if callable(close := getattr(self.env, "close", None)):
-            close()
+            try:
+                close()
+            except Exception as error:
+                raise EnvError(f"closing the environment raised {blame(error)}") from error

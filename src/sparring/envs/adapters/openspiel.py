@@ -113,7 +113,7 @@ class SpielEnv(Env):
         if self._time_limit:
             cut = ~over & (self._steps >= self._time_limit)
             frame.truncated[cut] = True
-            self._write_views(*np.nonzero(frame.truncated), frame.final_observation[0], frame.final_mask[0])
+            self._write_views(frame.truncated, frame.final_observation[0], frame.final_mask[0])
             over |= cut
         frame.ended[:] = over
         self._turns = turns.tolist()
@@ -131,12 +131,13 @@ class SpielEnv(Env):
 
         movers = np.array(turns)[:, None]
         acting = (movers == np.arange(self._players)) | (movers == SIMULTANEOUS)
-        self._write_views(*np.nonzero(acting), frame.observation[0], frame.mask[0])
+        self._write_views(acting, frame.observation[0], frame.mask[0])
         frame.alive[:] = True
         frame.acting[:] = acting & frame.mask[0].any(axis=-1) if SIMULTANEOUS in turns else acting
 
-    def _write_views(self, copies: Ints, players: Ints, observations: Array, masks: Bools) -> None:
-        """Fill the observation and the mask of each of these seats."""
+    def _write_views(self, chosen: Bools, observations: Array, masks: Bools) -> None:
+        """Fill the observation and the mask of each seat that is `chosen[env, player]`."""
+        copies, players = np.nonzero(chosen)
         seats = [self._states[copy] for copy in copies.tolist()], players.tolist()
         tensors, legal = b"".join(map(self._observe, *seats)), list(map(self._State.legal_actions, *seats))
         observations[copies, players] = np.frombuffer(tensors, np.float32).reshape(len(legal), observations.shape[-1])
