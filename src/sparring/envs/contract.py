@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -45,6 +46,14 @@ class Spaces:
     def __hash__(self) -> int:
         return hash(self._signature)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Every policy that is sent names its spaces. This way a process builds their codecs once.
+        return _unpickle_spaces, (self._pickled,)
+
+    @cached_property
+    def _pickled(self) -> bytes:
+        return pickle.dumps(self.plain())
+
     def __str__(self) -> str:
         return f"observes {sketch(self.observation)} and acts in {sketch(self.action)}"
 
@@ -54,6 +63,11 @@ class Spaces:
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Spaces:
         return cls(from_plain(plain["observation"]), from_plain(plain["action"]))
+
+
+@lru_cache(maxsize=64)
+def _unpickle_spaces(pickled: bytes) -> Spaces:
+    return Spaces.from_plain(pickle.loads(pickled))
 
 
 class Group(NamedTuple):

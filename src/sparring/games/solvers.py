@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.optimize import linprog
 
 from sparring.games.tables import Floats, member_values
 
@@ -47,8 +48,6 @@ def _contenders(values: Floats, mixture: Floats) -> np.ndarray[tuple[int], np.dt
 
 
 def _minimax(matrix: Floats) -> tuple[Floats, Floats]:
-    from scipy.optimize import linprog
-
     # With every entry positive, the column player's mixture is the largest y with (matrix) y <= 1,
     # rescaled, and the row player's is that program's dual.
     positive = (matrix - matrix.min()) / max(np.ptp(matrix), 1e-300) + 1

@@ -81,10 +81,8 @@ class MetaGame:
         """The last solution. Before there is one, every member is as likely as the next."""
         return [
             self._fixed.get(team)
-            or (
-                {name: float(p) for name, p in zip(own, weights, strict=False) if p > 0}
-                or dict.fromkeys(own, 1 / len(own))
-            )
+            or {own[member]: float(weights[member]) for member in np.flatnonzero(weights)}
+            or dict.fromkeys(own, 1 / len(own))
             for team, own, weights in zip(self._teams, self.members, self.weights, strict=True)
         ]
 

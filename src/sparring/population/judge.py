@@ -29,6 +29,10 @@ class Judge:
         """A bot may be random or remember, so its play can only be sampled."""
         return isinstance(policy, NetworkPolicy)
 
+    def judgeable(self, team: int, names: Sequence[str], policies: Mapping[str, Policy]) -> list[str]:
+        """Those of a team's members that can be judged. One that has been before need not be loaded."""
+        return [name for name in names if (team, name) in self._plans or self.can_judge(policies[name])]
+
     def payoffs(self, members: Sequence[Sequence[str]], policies: Mapping[str, Policy]) -> Floats:
         """`[team, *members]`."""
         plans = [[self._plan(team, name, policies) for name in own] for team, own in enumerate(members)]

@@ -24,7 +24,7 @@ def answer(
     job: Evaluation, policies: Mapping[str, Policy], judge: Judge | None, envs: int, seed: int
 ) -> tuple[list[Played], list[MatchSet]]:
     """The exact rows, and the sets that make up the rest. The sets do not depend on the number of workers."""
-    known = [[name for name in own if judge and judge.can_judge(policies[name])] for own in job.members]
+    known = [judge.judgeable(team, own, policies) if judge else [] for team, own in enumerate(job.members)]
     exact = []
     if judge and all(known):
         ends = np.cumsum([len(own) for own in known])

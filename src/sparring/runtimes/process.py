@@ -56,13 +56,15 @@ class Process(Runtime):
         self._workers.append(worker := _Worker(self.quiet))
         assert self._reaper.stdin
         self._reaper.stdin.write(f"{worker.process.pid}\n".encode())
-        worker.send((factory, arguments))
+        worker.send(_pack((factory, arguments)))
         return len(self._workers) - 1
 
     def submit(self, calls: Sequence[Call]) -> Callable[[], list[Any]]:
         awaited: dict[_Worker, deque[int]] = {}
+        # All are packed first: a worker that wakes may take this core, and hold up the calls after its own.
+        packed = [_pack((call.method, call.arguments)) for call in calls]
         for number, call in enumerate(calls):
-            self._workers[call.worker].send((call.method, call.arguments))
+            self._workers[call.worker].send(packed[number])
             awaited.setdefault(self._workers[call.worker], deque()).append(number)
         return lambda: self._wait(awaited, len(calls))
 
@@ -103,6 +105,16 @@ class Process(Runtime):
                 self._reaper = None
 
 
+def _pack(message: Any) -> bytes:
+    try:
+        return cloudpickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    except (pickle.PicklingError, TypeError) as error:
+        raise ConfigError(
+            f"an object in the settings cannot be sent to a worker ({error}). Name it as file.py:attr, or use "
+            "runtime=inline."
+        ) from error
+
+
 class _Worker:
     def __init__(self, quiet: bool) -> None:
         ours, theirs = socket.socketpair()
@@ -120,14 +132,7 @@ class _Worker:
         self.pipe = connection.Connection(ours.detach())
         self._hurried = False
 
-    def send(self, message: Any) -> None:
-        try:
-            content = cloudpickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        except (pickle.PicklingError, TypeError) as error:
-            raise ConfigError(
-                f"an object in the settings cannot be sent to a worker ({error}). Name it as file.py:attr, or use "
-                "runtime=inline."
-            ) from error
+    def send(self, content: bytes) -> None:
         # If the worker has died, the wait says how.
         with contextlib.suppress(ConnectionError):
             self.pipe.send_bytes(content)

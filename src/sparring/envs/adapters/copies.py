@@ -87,7 +87,7 @@ class Copies(Env):
         reported: dict[str, list[float]] = {}
         for info in self._infos[copy].values():
             for name, value in info.items():
-                if isinstance(value, numbers.Real | np.bool_) and abs(value) < 1e300:
+                if isinstance(value, numbers.Real | np.bool_) and not (isinstance(value, int) and abs(value) > 1e300):
                     reported.setdefault(str(name), []).append(float(value))
         for name, values in reported.items():
             frame.info.setdefault(name, np.full(len(self._games), np.nan))[copy] = sum(values) / len(values)
