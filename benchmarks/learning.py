@@ -1,7 +1,8 @@
-"""How well the recipes and the defaults learn: python -m benchmarks.learning [leduc kuhn defaults cartpole]"""
+"""How well the recipes and the defaults learn: python -m benchmarks.learning [leduc kuhn defaults cartpole hill]"""
 
 import statistics
 import sys
+from pathlib import Path
 
 import gymnasium
 import pyspiel
@@ -10,7 +11,7 @@ import sparring
 from benchmarks import openspiel_judge
 from benchmarks.runs import SEEDS, show, summary_of, training
 
-#: Fixed before any tuning, and never tuned on. The second is simultaneous.
+#: Chosen before any tuning. The second is simultaneous.
 OTHER_GAMES = ("liars_dice", "goofspiel(num_cards=4,imp_info=True)", "tic_tac_toe")
 
 
@@ -68,11 +69,27 @@ def balance(strategy, seed):
     return total
 
 
+def hill():
+    env, shares = f"{Path(__file__).parents[1]}/examples/hill.py:Hill", []
+    for seed in SEEDS:
+        with training(f"env={env}", "method=psro", "learner=ppo", f"seed={seed}") as process:
+            run = summary_of(process)["path"]
+            games = [
+                sparring.evaluate(run, teams={theirs: f"{run}@{theirs}:0"}, env=env, episodes=500)["lineups"][0][
+                    "wins"
+                ][ours]
+                for ours, theirs in (("red", "blue"), ("blue", "red"))
+            ]
+        shares.append(statistics.mean(wins["mean"] for wins in games))
+    show("psro on the hill, two against two: share of 1,000 games won against its first member", shares, ".3f")
+
+
 FIGURES = {
     "leduc": lambda: poker("leduc-psro", "leduc_poker", (12_000_000, 40_000_000)),
     "kuhn": lambda: poker("kuhn-psro", "kuhn_poker", (2_000_000,)),
     "defaults": defaults,
     "cartpole": cartpole,
+    "hill": hill,
 }
 
 if __name__ == "__main__":

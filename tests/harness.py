@@ -1,5 +1,6 @@
 """Ways to drive the parts of a run, and the command, from a test."""
 
+import dataclasses
 import functools
 import os
 import subprocess
@@ -19,8 +20,10 @@ from sparring.learners.contract import Experience
 from sparring.policies.lineups import Lineups
 from sparring.policies.models import MODELS
 from sparring.policies.policy import NetworkPolicy
+from sparring.runtimes.cores import one_thread
 
 PROBES = Path(__file__).with_name("probes.py")
+EXAMPLES = Path(__file__).parents[1] / "examples"
 COMMAND = [sys.executable, "-m", "sparring"]
 PATIENCE = 180
 
@@ -71,7 +74,7 @@ def flattened(game):
 
 def arena_of(env, envs=4, length=8, time_limit=None, with_state=False, **options):
     source = env if isinstance(env, Source) else open_env(env, options).source
-    return Arena(source, divide(source.spec, {}), envs, length, time_limit, with_state)
+    return Arena(source, divide(source.spec, {}), envs, length, time_limit, with_state, shards=1)
 
 
 def new_policy(team, learner="ppo", seed=0, share=True, spread=0.0, **model):
@@ -91,13 +94,15 @@ def seated(arena, policies=None, seed=0, copies=None, pooled=False):
     return rollout
 
 
-def trained(arena, name, batches, **options):
+def trained(arena, name, batches, model=None, **options):
     """A learner for the arena's first team, after that many batches against uniform play."""
     team, chosen = arena.teams[0], LEARNERS.choose({"name": name, **options}, "learner")
-    learner = chosen.cls(chosen.options, new_policy(team, name), 0)
+    learner = chosen.cls(chosen.options, new_policy(team, name, **model or {}), 0)
+    arena = dataclasses.replace(arena, memory=learner.policy.networks[0].model.memory)
     others = {other.name: NetworkPolicy.uniform(other.seats) for other in arena.teams[1:]}
     rollout = seated(arena, {team.name: learner.behaviour(), **others})
     for _ in range(batches):
         trajectory, _ = rollout.collect({team.name: learner.behaviour()})
-        learner.learn(Experience(trajectory, team.name, [team]))
+        with one_thread():
+            learner.learn(Experience(trajectory, team.name, [team]))
     return learner

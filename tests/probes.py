@@ -11,6 +11,7 @@ from gymnasium import spaces
 from sparring.envs.adapters.copies import Copies
 from sparring.envs.adapters.game import Game, Turn
 from sparring.envs.contract import EnvSpec, Source, Spaces
+from sparring.envs.teams import Team
 
 ONE = np.ones(1, np.float32)
 UNIT = spaces.Box(-100, 100, (1,), np.float32)
@@ -91,6 +92,17 @@ class Noise(Single):
 
     def play(self, action):
         return float(action), self.time == 5, False
+
+
+class Cue(Single):
+    """A cue is shown at the first step, and asked for at the fourth."""
+
+    def observe(self):
+        self.cue = int(self.np_random.integers(2)) if self.time == 0 else self.cue
+        return ONE * (2 * self.cue - 1) * (self.time == 0)
+
+    def play(self, action):
+        return float(self.time == 4 and action == self.cue), self.time == 4, False
 
 
 class Costly(Noise):
@@ -187,6 +199,45 @@ class Unlike(Parallel):
         return spaces.Discrete(2 if agent == "red" else 3)
 
 
+class Roles(Parallel):
+    """Two teammates see the same, and each is paid for playing its own number."""
+
+    possible_agents = ("agent_0", "agent_1")
+
+    def pay(self, actions):
+        return {agent: float(action == int(agent[-1])) for agent, action in actions.items()}
+
+
+class Rich(Roles):
+    """Five steps of random observations of every kind. Action 0 is never legal."""
+
+    length, choices = 5, 3
+
+    def __init__(self):
+        parts = {"image": spaces.Box(0, 255, (6, 6, 3), np.uint8), "near": spaces.Box(-1, 1, (3, 2))}
+        self.space = spaces.Dict(**parts, kind=spaces.Discrete(3), action_mask=spaces.MultiBinary(3))
+
+    def observation_space(self, agent):
+        return self.space
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self.space.seed(seed)
+        return self.show(super().reset()[0]), {}
+
+    def step(self, actions):
+        assert 0 not in actions.values()
+        observations, *rest = super().step(actions)
+        return self.show(observations), *rest
+
+    def show(self, agents):
+        return {agent: self.space.sample() | {"action_mask": np.array([0, 1, 1], np.int8)} for agent in agents}
+
+
+def team_of(kind):
+    return Team("team", ("agent",), (0,), (kind,))
+
+
 def always_0(observation, legal):
     return 0
 
@@ -198,16 +249,13 @@ def always_1(observation, legal):
 class Scripted(Game):
     """A turn-based game that follows `script`: for each step, who moves and what everyone then earns."""
 
-    def __init__(self, script):
-        super().__init__(None)
-        self.script = script
-
-    @staticmethod
-    def recognizes(env):
-        return False
-
-    def describe(self):
+    @classmethod
+    def describe(cls, env):
         return EnvSpec(dict.fromkeys(["a", "b"], Spaces(UNIT, spaces.Discrete(2))), turn_based=True)
+
+    @property
+    def script(self):
+        return self.env
 
     def reset(self, seed):
         self.time = 0
@@ -228,7 +276,7 @@ class ScriptedSource(Source):
     engine = "python"
 
     def __init__(self, script):
-        self.script, self.spec = script, Scripted(script).describe()
+        self.script, self.spec = script, Scripted.describe(script)
 
     def make(self, copies, time_limit):
-        return Copies(self.spec, [Scripted(self.script) for _ in copies], time_limit)
+        return Copies(self.spec, Scripted, [self.script] * len(copies), time_limit)

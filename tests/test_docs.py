@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from harness import command, train
+from harness import EXAMPLES, command, train
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,6 +20,7 @@ def blocks(page):
 )
 def test_the_examples_run(page):
     scope = {}
+    Path("examples").symlink_to(EXAMPLES)
     for language, code in blocks(page):
         if language == "python":
             exec(code, scope)
@@ -27,7 +28,7 @@ def test_the_examples_run(page):
             Path("example.yaml").write_text(code)
             assert train("example.yaml").summary["steps"]
         for line in code.splitlines() if language == "sh" else ():
-            program, *words = shlex.split(line, comments=True)
+            program, *words = shlex.split(line.partition(" # ")[0])
             if program.endswith("sparring"):
                 result = command(*words)
                 assert result.returncode == 0, result.stderr

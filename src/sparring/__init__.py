@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from sparring.errors import ConfigError, EnvError, Error
 
 if TYPE_CHECKING:
+    from sparring.envs.contract import EnvSpec, Frame, Spaces
     from sparring.policies.players import Player, TeamPlayer
     from sparring.policies.strategy import Strategy
     from sparring.population.payoffs import Payoffs
-    from sparring.run.api import exploit, list, load, open, resume, start, train
+    from sparring.run.api import check, evaluate, exploit, export, list, load, open, resume, start, train
     from sparring.run.live import LiveRun, Progress
     from sparring.run.record import Run
 
@@ -22,15 +23,21 @@ __version__ = "0.1.0"
 __all__ = [
     "ConfigError",
     "EnvError",
+    "EnvSpec",
     "Error",
+    "Frame",
     "LiveRun",
     "Payoffs",
     "Player",
     "Progress",
     "Run",
+    "Spaces",
     "Strategy",
     "TeamPlayer",
+    "check",
+    "evaluate",
     "exploit",
+    "export",
     "list",
     "load",
     "open",
@@ -40,11 +47,14 @@ __all__ = [
 ]
 
 _HOMES = {
+    "EnvSpec": "envs.contract",
+    "Frame": "envs.contract",
     "LiveRun": "run.live",
     "Payoffs": "population.payoffs",
     "Player": "policies.players",
     "Progress": "run.live",
     "Run": "run.record",
+    "Spaces": "envs.contract",
     "Strategy": "policies.strategy",
     "TeamPlayer": "policies.players",
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import types
 import typing
@@ -13,7 +14,7 @@ import pydantic
 from pydantic_core import ErrorDetails
 
 from sparring.errors import ConfigError, known_name, suggestion
-from sparring.references import Reference, is_reference, unnamed
+from sparring.references import Reference, is_reference, references_in, unnamed
 
 #: An environment's option that takes more characters than this is data, and is not copied into the settings.
 _LONGEST_RECORDED = 10_000
@@ -34,6 +35,8 @@ class Options(pydantic.BaseModel):
     @pydantic.field_validator("*", mode="before")
     @classmethod
     def _read_as_typed(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        if info.field_name not in cls.model_fields:
+            return value
         allowed = list(_leaves(cls.model_fields[info.field_name or ""].annotation))
         items = value if isinstance(value, list | tuple) else [value]
         if any(isinstance(item, bool) for item in items) and bool not in allowed and Any not in allowed:
@@ -134,7 +137,7 @@ def _explain(model: type[Options], path: str, detail: ErrorDetails) -> str:
     return f"'{path}' is {detail['input']!r}, but {reason}. {hint}".rstrip()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Component:
     """A chosen learner, method, model or runtime: one of the package's by name, or the user's own."""
 
@@ -154,6 +157,18 @@ class Component:
     def plain(self) -> dict[str, Any]:
         return {"name": self.name, **self.options.plain()}
 
+    @functools.cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        # Two classes from a notebook may have one name, and two files one path at different times.
+        code = [(id(own.carried), own.source) for own in references_in([self.given, dict(self.options)])]
+        return repr(self.plain()), *code
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Component) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity[0])
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (self.given, self.source, dict(self.options))
 
@@ -168,6 +183,8 @@ class Catalog:
 
     kind: str
     entries: Mapping[str, str]
+    #: The class that stands around the user's own, if that is not itself a component.
+    wrapper: str | None = None
 
     def choose(self, given: Mapping[str, Any], key: str) -> Component:
         """The component that `{name: ..., **options}` asks for."""
@@ -178,6 +195,8 @@ class Catalog:
             source = Reference(self.entries[name])
         elif isinstance(name, str | Reference) or callable(name):
             name = source = Reference.of(name)
+            if self.wrapper and name.load() is not None:
+                source = Reference(self.wrapper)
         else:
             raise ConfigError(f"'{key}' is {name!r}, but should be a name. {suggestion('', self.entries)}")
         declared = getattr(source.load(), "Options", None)

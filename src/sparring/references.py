@@ -7,6 +7,7 @@ import hashlib
 import importlib
 import re
 import sys
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -79,6 +80,13 @@ class Reference:
         module = self.name.rpartition(":")[0]
         return Path(module) if module.endswith(".py") else None
 
+    @property
+    def last_name(self) -> str:
+        """The name of the class or function alone."""
+        if is_unnamed(self.name):
+            return self.name.removeprefix(_UNNAMED).removesuffix(">").partition(" at ")[0]
+        return self.name.rpartition(":")[2].rpartition(".")[2]
+
     def load(self) -> Any:
         if self.carried is not None:
             return self.carried
@@ -97,6 +105,17 @@ class Reference:
         except Exception as error:
             raise ConfigError(f"importing '{module}' raised {blame(error)}") from error
         return _attribute(loaded, attribute, module)
+
+
+def references_in(settings: Any) -> Iterator[Reference]:
+    """Everything in some settings that may name the user's code."""
+    if isinstance(settings, Mapping | list | tuple):
+        for value in settings.values() if isinstance(settings, Mapping) else settings:
+            yield from references_in(value)
+    elif (
+        callable(settings) or isinstance(settings, Reference) or (isinstance(settings, str) and is_reference(settings))
+    ):
+        yield Reference.of(settings)
 
 
 def refuse_while_importing() -> None:

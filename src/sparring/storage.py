@@ -16,7 +16,7 @@ import safetensors.numpy
 from sparring.errors import ConfigError, Error, missing_file
 
 #: The version that each kind of file is written in. A reader accepts this one and every earlier one.
-VERSIONS = {"run": 1, "checkpoint": 1, "population": 1, "snapshots": 1, "strategy": 1}
+VERSIONS = {"run": 1, "checkpoint": 1, "population": 1, "snapshots": 1, "strategy": 1, "onnx": 1}
 
 _ARRAY = "$array"
 

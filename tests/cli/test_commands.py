@@ -35,11 +35,17 @@ def test_help_imports_nothing_heavy():
         ("train absent.yaml", "'absent.yaml' does not exist"),
         ("train", "'env' is required"),
         ("train kuhn-psro out=/proc/run", "cannot write to '/proc/run'"),
-        ("train env=builtins:dict", "has neither Gymnasium's API"),
+        ("train env=builtins:dict", "whose API is not one that Sparring knows"),
         ("resume .", "is not a run folder"),
         ("exploit absent", "'absent' does not exist"),
         ("exploit random", "env=openspiel/kuhn_poker"),
         ("exploit random env=openspiel/chess", "needs the game's whole tree"),
+        ("eval random --team red", "should be TEAM=STRATEGY"),
+        ("eval absent", "'absent' does not exist"),
+        ("check absent.py:Env", "absent.py' does not exist"),
+        ("export absent out.onnx", "'absent' does not exist"),
+        ("train kuhn-psro model=gru model.windw=3", "Did you mean 'window'?"),
+        ("train kuhn-psro eval.episode=3", "Did you mean 'episodes'?"),
         ("list lerners", "Did you mean 'learners'?"),
     ],
 )
@@ -123,7 +129,7 @@ def test_a_signal_saves_and_prints_the_command_that_goes_on_exactly(number, stat
 def test_ctrl_c_does_not_wait_for_a_slow_batch():
     words = f"env={PROBES}:Costly", "env.folder=.", "env.seconds=0.05", "rollout.length=100000", "rollout.envs=2"
     with launch("train", *words, "runtime.workers=2") as process:
-        wait_for(lambda: len(list(Path().glob("stepped-*"))) == 2)
+        wait_for(lambda: len(list(Path().glob("stepped-*"))) == 3)
         os.killpg(process.pid, signal.SIGINT)
         assert "Saved. To go on" in process.communicate(timeout=PATIENCE)[1]
     assert process.returncode == 130

@@ -1,41 +1,13 @@
-import re
+import contextlib
+import itertools
+from pathlib import Path
 
 import gymnasium
-import numpy as np
 import probes
 import pytest
-from generated import ACTION_SPACES, OBSERVATION_SPACES, flat
-from harness import arena_of, new_policy, seated, train, values_of
-from hypothesis import given
+from harness import EXAMPLES, arena_of, train, values_of
 
 import sparring
-from sparring.experience.decisions import decisions
-
-
-@given(OBSERVATION_SPACES, ACTION_SPACES)
-def test_the_trajectory_holds_what_the_environment_saw_and_gave(observations, actions):
-    played = []
-
-    class Recording(probes.Single):
-        observation_space, action_space = observations, actions
-
-        def observe(self):
-            self.shown = observations.sample()
-            return self.shown
-
-        def play(self, action):
-            assert actions.contains(action)
-            played.append((flat(observations, self.shown), flat(actions, action), len(played)))
-            return played[-1][2], self.time == 3, False
-
-    observations.seed(0)
-    arena = arena_of(Recording, envs=1, length=7)
-    trajectory, _ = seated(arena, {"agent": new_policy(arena.teams[0], spread=0.3)}).collect({})
-    batch, codec = decisions(trajectory, "agent", [0]), arena.teams[0].seats[0].actions
-    seen, taken, rewards = zip(*played, strict=True)
-    np.testing.assert_allclose(batch.observations[batch.seen], seen, rtol=1e-6)
-    np.testing.assert_array_equal([flat(actions, codec.decode(row)) for row in batch.action], taken)
-    assert batch.reward.tolist() == list(rewards)
 
 
 @pytest.mark.parametrize(
@@ -76,22 +48,90 @@ def test_numbers_in_info_become_metrics():
     assert (values_of(run, "goals"), values_of(run, "won"), run.summary["score"]) == ([4], [1], 4)
 
 
-@pytest.mark.parametrize(
-    ("result", "message"),
-    [
-        ((probes.ONE * np.nan, 0, {}), "agent 'agent', at step 3 of an episode: its observation holds NaN"),
-        ((probes.ONE, np.inf, {}), "agent 'agent', at step 3 of an episode: its reward is not finite"),
-        ((probes.ONE, [1, 2], {}), "its reward is [1, 2], but should be one number"),
-        ((np.ones(2), 0, {}), "its observation should be a Box(1,), but has shape (2,)"),
-        ((probes.ONE, 0, {"action_mask": [0, 0]}), "its action mask allows nothing"),
-        ((probes.ONE, 0, {"action_mask": [1]}), "its action mask has 1 entries, but Discrete(2) needs 2"),
-    ],
-)
-def test_a_broken_contract_is_named(result, message):
-    class Broken(probes.Endless):
-        def step(self, action):
-            usual = super().step(action)
-            return (*result[:2], False, False, result[2]) if self.time == 3 else usual
+class Port(probes.Counting):
+    """Only one copy at a time may have each index."""
 
-    with pytest.raises(sparring.EnvError, match=re.escape(message)):
-        train(env=Broken)
+    length = 2
+
+    def __init__(self, index, fails_at=None):
+        self.port, self.countdown = Path(f"port-{index}"), itertools.count(-(fails_at or 10**9))
+        self.port.touch(exist_ok=False)
+        Path(f"used-{index}").touch()
+
+    def pay(self, actions):
+        assert next(self.countdown), "the simulator crashed"
+        return super().pay(actions)
+
+    def close(self):
+        self.port.unlink()
+
+
+@pytest.mark.parametrize("runtime", ["inline", {"name": "process", "workers": 2}], ids=["inline", "process"])
+@pytest.mark.parametrize("fails_at", [None, 100])
+def test_each_open_copy_has_an_index_of_its_own_and_is_closed_whatever_ends_the_run(runtime, fails_at):
+    settings = {
+        "method": {"name": "psro", "response": 300, "games": 5},
+        "rollout": {"envs": 3},
+        "stop": {"iterations": 1},
+    }
+    with pytest.raises(sparring.EnvError, match="the simulator crashed") if fails_at else contextlib.nullcontext():
+        train(settings, env={"name": Port, "fails_at": fails_at}, runtime=runtime)
+    assert {f"used-{index}" for index in range(3 if fails_at else 9)} <= {path.name for path in Path().iterdir()}
+    assert not list(Path().glob("port-*"))
+
+
+def test_copies_that_were_made_are_closed_when_the_next_cannot_be():
+    Path("port-2").touch()
+    with pytest.raises(sparring.EnvError, match="FileExistsError"):
+        train(env=Port)
+    assert [path.name for path in Path().glob("port-*")] == ["port-2"]
+
+
+def test_a_vector_environment_comes_in_whole_objects():
+    def make():
+        return gymnasium.make_vec("CartPole-v1", 3)
+
+    run = train(env=make, eval={"episodes": 4}, stop={"iterations": 1})
+    assert (run.config["rollout"]["envs"], run.summary["evaluation_episodes"]) == (15, 4)
+    for settings, message in (({"rollout.envs": 4}, "3 copies at a time"), ({"env.time_limit": 5}, "resets its own")):
+        with pytest.raises(sparring.ConfigError, match=message):
+            train(settings, env=make)
+
+
+def test_a_batched_environment_is_given_its_time_limit():
+    env = {"name": f"{EXAMPLES}/batched.py:Meet", "time_limit": 2, "size": 10**6}
+    assert values_of(train(env=env, stop={"iterations": 1}), "episode_length") == [2]
+    del env["time_limit"]
+    assert sparring.evaluate("random", env=env)["lineups"][0]["length"]["mean"] == 30
+
+
+def test_a_tuple_action_of_one_agent_is_not_taken_for_several():
+    class Compound(probes.Single):
+        observation_space = action_space = gymnasium.spaces.Tuple([gymnasium.spaces.Discrete(2)] * 2)
+
+        def observe(self):
+            return 0, 1
+
+        def play(self, action):
+            return sum(action), True, False
+
+    assert arena_of(Compound).source.spec.agents == ("agent",)
+
+
+def test_an_rllib_environment_of_the_old_kind_needs_no_list_of_agents():
+    class Old:
+        observation_space, action_space = probes.UNIT, gymnasium.spaces.Discrete(2)
+
+        def __init__(self, env_config):
+            self.pay = env_config["pay"]
+
+        def reset(self):
+            self.time = 0
+            return {0: [0.0]}
+
+        def step(self, actions):
+            self.time += 1
+            return {self.time % 2: [1.0]}, dict.fromkeys(actions, self.pay), {"__all__": self.time == 3}, {}
+
+    run = train(env={"name": Old, "pay": 2}, stop={"iterations": 1})
+    assert (list(run.config["teams"]), run.summary["returns"]) == (["0", "1"], {"0": 4, "1": 2})

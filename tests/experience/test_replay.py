@@ -33,6 +33,7 @@ def test_no_transition_outlives_its_observations(capacity, length, batches):
         assert len(restored) >= min(length * batches, capacity // 4)
     if len(restored):
         sample = restored.sample(200, np.random.default_rng(0))
-        np.testing.assert_array_equal(sample.reward, sample.observation[:, 0])
-        np.testing.assert_array_equal(sample.next_observation, sample.observation + 1)
+        seen, landing = (restored.rows.take(at).observations[:, 0] for at in (sample.seen, sample.landing))
+        np.testing.assert_array_equal(sample.reward, seen)
+        np.testing.assert_array_equal(landing, seen + 1)
         assert (sample.discount == 0.5).all()

@@ -22,7 +22,7 @@ def gather(rollout, batches, policy, slot):
     found = []
     for _ in range(batches):
         batch = decisions(rollout.collect({})[0], policy, [slot])
-        rows = [*map(tuple, batch.observations.tolist()), None]
+        rows = [*map(tuple, batch.rows.observations.tolist()), None]
         columns = zip(batch.seen, batch.action.tolist(), batch.reward.tolist(), batch.following, strict=True)
         found += [(rows[seen], action, reward, rows[following]) for seen, action, reward, following in columns]
     return found
@@ -83,7 +83,7 @@ def test_a_time_limit_leaves_the_final_observation_to_bootstrap_from(limit):
             return probes.ONE * self.time
 
     batch = decisions(seated(arena_of(Clock, envs=1, length=7, **limit)).collect({})[0], "agent", [0])
-    assert batch.observations[batch.following, 0].tolist() == [1, 2, 3, 4, 5, 1, 2]
+    assert batch.rows.observations[batch.following, 0].tolist() == [1, 2, 3, 4, 5, 1, 2]
     assert batch.chained.tolist() == [True] * 4 + [False, True, False]
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from sparring.envs.contract import Spaces
 from sparring.envs.teams import Team
+from sparring.experience.decisions import Decisions
 from sparring.learners.ppo import FusedLosses, Ppo, PpoTrainer, TorchLosses
 from sparring.ops.distributions import log_prob_and_entropy
 from sparring.ops.fused_ppo import Samples, group_by_row
@@ -39,8 +40,10 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
     for part, (first, end) in enumerate(zip(codec.head.edges, codec.head.edges[1:], strict=False)):
         action[:, part] = rng.integers(end - first, size=count)
         masks[seen, first + action[:, part].astype(int)] = True
+    batch = Decisions(network.rows(observations, masks), seen, *[None] * 7)
+    np.testing.assert_allclose(fused.values(batch, scaling), autograd.values(batch, scaling), atol=1e-4)
     with torch.no_grad():
-        outputs = autograd.actor(observations[seen], scaling)
+        outputs = autograd.actor.outputs(batch.rows, seen, seen, scaling)
         given_ = torch.from_numpy(masks[seen]), torch.from_numpy(action)
         log_prob, _ = log_prob_and_entropy(codec.head.edges, outputs, autograd.actor.tail, *given_)
     # Ratios on both sides of the clip, and none so near its edge that rounding decides.
@@ -52,7 +55,6 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
         (found, ours), (expected, theirs) = (getattr(path, method)(*arguments, *extra) for path in (fused, autograd))
         np.testing.assert_allclose(found, expected, atol=1e-6 + (2e-3 if normalize else 2e-4) * abs(expected).max())
         np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-3)
-    np.testing.assert_allclose(fused.values(observations, scaling), autograd.values(observations, scaling), atol=1e-4)
 
 
 @pytest.mark.parametrize("env", ["openspiel/kuhn_poker", "gymnasium/Pendulum-v1"])

@@ -1,11 +1,13 @@
 """Every learner, through the probes that concern learning."""
 
+import collections
 import dataclasses
 
 import numpy as np
 import probes
 import pytest
 import torch
+from gymnasium import spaces
 from harness import arena_of, new_policy, seated, train, trained, values_of
 
 import sparring
@@ -23,12 +25,17 @@ QUICK = {
 every_learner = pytest.mark.parametrize("name", list(LEARNERS.entries))
 
 
-def value(learner, observation):
+def value(learner, observation, seat=None):
     """What the learner thinks an observation is worth."""
-    trainer, rows = learner.trainers[0], np.array([[observation]], np.float32)
+    trainer = learner.trainers[0]
+    rows = trainer.network.rows(np.array(observation, np.float32).reshape(1, -1), seat=seat)
     if hasattr(trainer, "critic"):
-        return trainer.losses.values(rows, trainer.network.scaling())[0]
-    return trainer.network.outputs(rows).max()
+        return TorchView(trainer.critic, trainer.critic_weights).step(rows, trainer.network.scaling())[0].item()
+    return trainer.network.outputs(rows)[0].max()
+
+
+def outputs(network, *observations):
+    return network.outputs(network.rows(np.array(observations, np.float32)[:, None]))[0]
 
 
 @every_learner
@@ -46,6 +53,58 @@ def test_rewards_that_come_out_of_turn_are_learned(name):
 
 
 @every_learner
+def test_the_winner_and_the_loser_of_a_turn_based_game_both_learn_their_result(name):
+    for script, worth in (([("a", {"a": 1, "b": -1})], 1), ([("a", {}), ("b", {"a": -1, "b": 1})], -1)):
+        learner = trained(arena_of(probes.ScriptedSource(script), envs=32, length=2), name, 40, **QUICK[name])
+        assert value(learner, 0) == pytest.approx(worth, abs=0.1)
+
+
+@every_learner
+@pytest.mark.parametrize(("env", "worths"), [(probes.Dying, {0: 2, 1: 5}), (probes.Joining, {0: 5, 1: 2})])
+def test_agents_that_die_or_join_learn_their_own_returns(name, env, worths):
+    class Clocked(env):
+        """An agent sees its number, and the steps that it has played."""
+
+        def observation_space(self, agent):
+            return spaces.Discrete(18)
+
+        def reset(self, seed=None, options=None):
+            self.played = collections.Counter()
+            return self.show(super().reset()[0]), {}
+
+        def step(self, actions):
+            self.played.update(list(actions))
+            observations, *rest = super().step(actions)
+            return self.show(observations), *rest
+
+        def show(self, agents):
+            return {agent: 6 * int(agent[-1]) + self.played[agent] for agent in agents}
+
+    learner = trained(arena_of(Clocked, envs=8, length=7), name, 60, gamma=1, **QUICK[name])
+    assert {agent: value(learner, np.eye(18)[6 * agent]) for agent in worths} == pytest.approx(worths, abs=0.25)
+
+
+@every_learner
+def test_each_agents_value_is_that_of_its_own_reward(name):
+    class Unequal(probes.Roles):
+        def pay(self, actions):
+            return {"agent_0": 0, "agent_1": 1}
+
+    learner = trained(arena_of(Unequal, envs=16, length=4), name, 30, model={"agent_id": True}, **QUICK[name])
+    assert [value(learner, 1, seat) for seat in (0, 1)] == pytest.approx([0, 1], abs=0.1)
+
+
+@every_learner
+@pytest.mark.parametrize("model", ["mlp", "gru", "lstm", "transformer"])
+def test_a_cue_is_remembered_by_the_models_that_have_memory(name, model):
+    settings = {"learner": {"name": name, **QUICK[name], "lr": 0.005}, "model": {"name": model, "hidden": [16]}}
+    # Episodes of four steps straddle batches of length 7.
+    run = train(settings, env=probes.Cue, rollout={"envs": 32, "length": 7, "shards": 1}, stop={"iterations": 30})
+    score = sparring.evaluate(run, episodes=400, greedy=True)["lineups"][0]["returns"]["agent"]["mean"]
+    assert score == (pytest.approx(0.5, abs=0.08) if model == "mlp" else 1)
+
+
+@every_learner
 def test_masks_are_honoured_and_the_best_legal_action_is_learned(name):
     run = train(env=probes.Masked, learner={"name": name, **QUICK[name]}, stop={"steps": 5000})
     probabilities = run.strategy().player().probabilities(probes.Masked().observe())
@@ -59,11 +118,11 @@ def test_a_snapshot_acts_as_before_when_training_goes_on(name):
     with sparring.start(settings, runtime="inline", quiet=True) as run:
         rounds = iter(run)
         snapshot = next(rounds).strategy()
-        before = snapshot.policies["agent"].networks[0].outputs(probes.ONE[None])
+        before = outputs(snapshot.policies["agent"].networks[0], 1)
         list(rounds)
-    np.testing.assert_array_equal(snapshot.policies["agent"].networks[0].outputs(probes.ONE[None]), before)
+    np.testing.assert_array_equal(outputs(snapshot.policies["agent"].networks[0], 1), before)
     now = run.strategy().policies["agent"].networks[0]
-    assert (now.outputs(probes.ONE[None]) != before).any()
+    assert (outputs(now, 1) != before).any()
     np.testing.assert_allclose(now.statistics[:, 0], [3072, 5, 4], rtol=0.08)
 
 
@@ -92,7 +151,7 @@ def test_a_double_target_chooses_with_one_network_and_values_with_the_other():
 
 def test_dqn_does_not_bootstrap_from_an_illegal_action():
     learner = trained(arena_of(probes.Trap, envs=16, length=8), "dqn", 150, gamma=0.9, n_step=1, **QUICK["dqn"])
-    first, second = learner.policy.networks[0].outputs(np.array([[0], [1]], np.float32))
+    first, second = outputs(learner.policy.networks[0], 0, 1)
     assert second[0] > 50
     assert first[0] == pytest.approx(0.9, abs=3)
 
@@ -101,7 +160,7 @@ def test_epsilon_greedy_explores_among_legal_actions():
     arena = arena_of(probes.Masked, envs=100, length=100)
     policy = dataclasses.replace(new_policy(arena.teams[0], "dqn"), epsilon=0.2)
     policy.networks[0].weights[-3:] = 9, 5, 1
-    found = policy.distribution(0, np.ones((1, 4), np.float32), np.array([[False, True, True]]))
+    found, _ = policy.distribution(0, np.ones((1, 4), np.float32), np.array([[False, True, True]]))
     np.testing.assert_allclose(found, [[0, 0.9, 0.1]], atol=1e-6)
     actions = decisions(seated(arena, {"agent": policy}).collect({})[0], "agent", [0]).action[:, 0]
     np.testing.assert_allclose(np.bincount(actions.astype(int)) / len(actions), [0, 0.9, 0.1], atol=0.01)
@@ -114,9 +173,9 @@ def test_the_recorded_log_probability_is_the_one_that_the_loss_computes(env):
     name, network = arena.teams[0].name, policies[arena.teams[0].name].networks[0]
     batch, codec = decisions(seated(arena, policies).collect({})[0], name, [0]), network.spaces.actions
     view = TorchView(network.model, network.weights)
-    outputs = view(batch.observations[batch.seen], network.scaling())
-    taken = torch.from_numpy(batch.masks[batch.seen]), torch.from_numpy(codec.standardize(batch.action))
-    log_prob, _ = log_prob_and_entropy(codec.head.edges, outputs, view.tail, *taken)
+    logits = view.outputs(batch.rows, batch.seen, batch.seen, network.scaling())
+    taken = torch.from_numpy(batch.rows.masks[batch.seen]), torch.from_numpy(codec.standardize(batch.action))
+    log_prob, _ = log_prob_and_entropy(codec.head.edges, logits, view.tail, *taken)
     np.testing.assert_allclose(batch.log_prob, log_prob.detach(), atol=1e-4)
 
 

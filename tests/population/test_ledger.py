@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from probes import Parallel
 
 from sparring.experience.episodes import Episodes
-from sparring.policies.files import Trust
+from sparring.policies.trust import Trust
 from sparring.population.ledger import Ledger, Rows
 from sparring.population.payoffs import Table, payoffs
 from sparring.population.snapshots import Snapshots

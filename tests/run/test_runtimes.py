@@ -95,7 +95,9 @@ def test_a_breakpoint_in_the_environment_just_works():
         "        return 1, True, False\n"
     )
     words = "env=env.py:Env", "runtime=inline", "rollout.envs=1", "rollout.length=1", "stop.steps=1"
-    result = command("train", *words, input="p self.time + 41\nc\n", env=environment(PYTHONPATH=PROBES.parent))
+    result = command(
+        "train", *words, input="p self.time + 41\n" + "c\n" * 99, env=environment(PYTHONPATH=PROBES.parent)
+    )
     assert result.returncode == 0
     assert "(Pdb) 42" in result.stderr
 

@@ -7,7 +7,7 @@ import numpy as np
 import probes
 import pyspiel
 import pytest
-from harness import train, weights_of
+from harness import train, values_of, weights_of
 
 import sparring
 from benchmarks import openspiel_judge
@@ -119,11 +119,29 @@ def test_code_that_a_run_names_is_imported_only_with_trust():
     assert sparring.load(run.path, trust=True).player("blue").act(probes.ONE) == 1
 
 
-def test_a_team_starts_from_an_earlier_run():
-    earlier = train(env=probes.Masked, learner={"lr": 0.01}, model={"normalize": True}, stop={"steps": 3000})
-    teams = {"agent": {"policy": str(earlier.path)}}
-    with sparring.start(env=probes.Masked, model={"normalize": True}, teams=teams, quiet=True) as run:
+@pytest.mark.parametrize("model", [{"normalize": True}, {"name": "gru", "hidden": [8]}], ids=str)
+def test_a_team_starts_from_an_earlier_run_and_takes_its_model(model):
+    earlier = train(env=probes.Masked, model=model, stop={"iterations": 1})
+    settings = {"env": probes.Masked, "teams": {"agent": {"policy": str(earlier.path)}}, "stop": {"iterations": 1}}
+    with sparring.start(settings, runtime="inline", quiet=True) as run:
         assert weights_of(run.strategy()) == weights_of(earlier.strategy())
+        run.set("learner.lr", 0.01)
+    assert weights_of(sparring.resume(run.path, quiet=True).strategy()) != weights_of(earlier.strategy())
+    with pytest.raises(sparring.ConfigError, match=r"its model is .*, not .*'hidden': \[5\]"):
+        train(settings, model={"hidden": [5]})
+
+
+def test_each_team_has_its_own_learner_and_model_or_is_fixed_at_a_run():
+    small = {"env": "pettingzoo/mpe/simple_tag", "rollout": {"envs": 2, "length": 8}, "stop": {"iterations": 2}}
+    teams = {"adversary": {"model": "gru", "share": False}, "agent": {"learner": {"name": "dqn", "warmup": 0}}}
+    first = train(small, teams=teams)
+    hunters, prey = first.strategy().policies.values()
+    assert [[own.model_choice.name for own in policy.networks] for policy in (hunters, prey)] == [["gru"] * 3, ["mlp"]]
+    assert values_of(first, "q_loss", "agent")
+    assert values_of(first, "policy_loss", "adversary")
+
+    second = train(small, teams={"adversary": {"learner": "none", "policy": f"{first.path}#adversary"}})
+    assert weights_of(second.strategy().side("adversary"))[1] == weights_of(first.strategy().side("adversary"))[1]
 
 
 def test_bots_without_names_are_kept_apart():

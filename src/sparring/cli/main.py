@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -63,8 +63,7 @@ def train(
         from sparring.run import layers, opening
 
         given = words or []
-        # A file's own name may hold an equals sign, as the cells of a grid often do.
-        named = bool(given) and (not re.match(r"[\w.]+=", given[0]) or os.path.isfile(given[0]))  # noqa: PTH113
+        named = bool(given) and not _is_setting(given[0])
         base = layers.from_experiment(given[0] if named else None)
         return opening.begin(layers.merge(base, layers.from_arguments(given[named:])), quiet, trust)
 
@@ -83,6 +82,17 @@ def resume(
         return opening.go_on(run, layers.from_arguments(overrides or []), quiet, trust)
 
     _train(begin, as_json, quiet)
+
+
+def _is_setting(word: str) -> bool:
+    # A path may hold an equals sign, as the cells of a grid often do.
+    return bool(re.match(r"[\w.]+=", word)) and not os.path.exists(re.split("[@#]", word)[0])  # noqa: PTH110
+
+
+def _settings(words: list[str] | None, *keys: str) -> dict[str, Any]:
+    from sparring.run import layers, venue
+
+    return layers.only(layers.from_arguments(words or []), *keys or venue.Venue.KEYS)
 
 
 def _train(begin: Callable[[], "LiveRun"], as_json: bool, quiet: bool) -> None:
@@ -105,10 +115,84 @@ def exploit(
     sparring exploit random env=openspiel/kuhn_poker
     """
     with diverted(quiet), reporting(BAD_INPUT):
-        from sparring.run import layers
-
-        result = sparring.exploit(strategy, trust=trust, env=layers.env_only(layers.from_arguments(overrides or [])))
+        result = sparring.exploit(strategy, trust=trust, **_settings(overrides))
     emit(result, as_json, text.exploit)
+
+
+@app.command("eval")
+def evaluate(
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[STRATEGY]... [KEY=VALUE]...", show_default=False)
+    ] = None,
+    team: Annotated[
+        list[str] | None, typer.Option(metavar="TEAM=STRATEGY", help="Fix who plays a team.", show_default=False)
+    ] = None,
+    episodes: Annotated[int, typer.Option(help="Episodes for each line-up.")] = 100,
+    greedy: Annotated[bool, typer.Option("--greedy", help="Every network takes its likeliest action.")] = False,
+    trust: Trust = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Play strategies against each other, and give means with confidence intervals.
+
+    \b
+    sparring eval runs/tag
+    sparring eval runs/tag --team agent=random --episodes 1000
+    sparring eval runs/tag@best runs/older seed=1
+
+    One strategy plays every team, and several are seated in every way.
+    """
+    with diverted(quiet):
+        with reporting(BAD_INPUT):
+            from sparring.run.matches import Matches, Play
+            from sparring.run.venue import Venue
+
+            given = _settings([word for word in words or [] if _is_setting(word)], *Venue.KEYS, "seed")
+            for name, equals, strategy in (word.partition("=") for word in team or []):
+                if not (name and equals and strategy):
+                    raise sparring.ConfigError(f"--team is '{name}{equals}{strategy}', but should be TEAM=STRATEGY.")
+                teams = given.setdefault("teams", {})
+                teams[name] = (teams[name] if isinstance(teams.get(name), dict) else {}) | {"policy": strategy}
+            play = Play.parse({"episodes": episodes, "greedy": greedy, "seed": given.pop("seed", 0)}, "")
+            matches = Matches([word for word in words or [] if not _is_setting(word)], given, play, trust)
+        with reporting(FAILED):
+            result = matches.play()
+    emit(result, as_json, text.evaluation)
+
+
+@app.command()
+def check(env: str, overrides: Overrides = None, as_json: Json = False, quiet: Quiet = False) -> None:
+    """Play an environment, and say what would break or mislead training. Exits 2 if it cannot be trained on.
+
+    \b
+    sparring check my_game.py:MyEnv env.size=8
+    """
+    with diverted(quiet), reporting(BAD_INPUT):
+        named = _settings([f"env={env.removeprefix('env=')}"])
+        result = sparring.check(named["env"], **_settings(overrides, "env", "teams"))
+    emit(result, as_json, text.checkup)
+    raise typer.Exit(0 if result["ok"] else BAD_INPUT)
+
+
+@app.command()
+def export(
+    strategy: str,
+    file: Path,
+    overrides: Overrides = None,
+    agent: Annotated[str | None, typer.Option(help="For ONNX, the one agent to export.", show_default=False)] = None,
+    trust: Trust = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Write a strategy, with its whole mixture, to one file.
+
+    \b
+    sparring export runs/leduc leduc.safetensors
+    sparring export runs/tag@best#agent prey.onnx
+    """
+    with diverted(quiet), reporting(BAD_INPUT):
+        result = sparring.export(strategy, file, agent=agent, trust=trust, **_settings(overrides))
+    emit(result, as_json, text.export)
 
 
 @app.command("list")

@@ -24,6 +24,57 @@ def exploit(result: Mapping[str, Any]) -> str:
     return _columns(rows + [[f"gain of {agent}", f"{gain:.6f}"] for agent, gain in result["gains"].items()])
 
 
+def evaluation(result: Mapping[str, Any]) -> str:
+    sections = []
+    for lineup in result["lineups"]:
+        rows = [["team", "played by", "return", "wins" if "wins" in lineup else ""]]
+        for team, label in lineup["teams"].items():
+            wins = _estimate(lineup["wins"][team], ".1%") if "wins" in lineup else ""
+            rows.append([team, label, _estimate(lineup["returns"][team]), wins])
+        others = [["draws", _estimate(lineup["draws"], ".1%")]] if "draws" in lineup else []
+        others += [
+            [name, _estimate(own)] for name, own in [("episode length", lineup["length"]), *lineup["info"].items()]
+        ]
+        sections.append(f"{_columns(rows)}\n{_columns(others)}")
+    heading = f"{result['env']}: means of {result['lineups'][0]['episodes']:,} episodes"
+    return "\n\n".join([f"{heading}, with {result['confidence']:.0%} confidence intervals", *sections])
+
+
+def checkup(result: Mapping[str, Any]) -> str:
+    rows = [["env", result["env"]], ["API", result["api"] + ", turn-based" * result["turn_based"]]]
+    rows += [[f"team {team}", ", ".join(agents)] for team, agents in result["teams"].items()]
+    alike: dict[str, list[str]] = {}
+    for agent, own in result["agents"].items():
+        alike.setdefault(f"observes {own['observation']} and acts in {own['action']}", []).append(agent)
+    rows += [
+        [agents[0] + f" and {len(agents) - 1} more" * (len(agents) > 1), spaces] for spaces, agents in alike.items()
+    ]
+    rows.append(["global state", f"{result['state_size']:,} numbers" if result["state_size"] else "none"])
+    if result["steps"]:
+        rows.append(
+            ["speed", f"{result['steps_per_second']:,.0f} steps/s for one copy, over {result['steps']:,} steps"]
+        )
+    findings = [f"{level}: {message}" for level in ("error", "warning") for message in result[f"{level}s"]]
+    return "\n".join([_columns(rows), "", *(findings or ["No problems found."])])
+
+
+def export(result: Mapping[str, Any]) -> str:
+    rows = [["file", result["path"]]]
+    rows += [
+        [f"team {team}", f"{len(own)} member{'s' * (len(own) > 1)}"] for team, own in result.get("members", {}).items()
+    ]
+    for kind in ("input", "output"):
+        rows += [
+            [f"{kind} {name}", f"[{', '.join(map(str, shape))}]"] for name, shape in result.get(f"{kind}s", {}).items()
+        ]
+    return _columns(rows)
+
+
+def _estimate(estimate: Mapping[str, Any], form: str = ".4g") -> str:
+    interval = "" if estimate["low"] is None else f" ({estimate['low']:{form}} to {estimate['high']:{form}})"
+    return f"{estimate['mean']:{form}}{interval}"
+
+
 def listing(result: Mapping[str, Any]) -> str:
     if "snapshots" in result:
         keys = ["name", "team", "iteration", "weight", "origin"]

@@ -35,20 +35,20 @@ class ActionCodec:
         found = [(path, leaf, _choices(leaf, path)) for path, leaf in leaves(space)]
         counts = np.concatenate([[0], *(choices[0] for _, _, choices in found if choices)])
         self.parts = len(counts) - 1
-        self._leaves: list[_Leaf] = []
+        self.leaves: list[_Leaf] = []
         part, real = 0, self.parts
         for path, leaf, choices in found:
             width = int(np.prod(leaf.shape))
             if choices:
-                self._leaves.append(_Leaf(path, leaf, slice(part, part + width), choices[1]))
+                self.leaves.append(_Leaf(path, leaf, slice(part, part + width), choices[1]))
                 part += width
             else:
-                self._leaves.append(_Leaf(path, leaf, slice(real, real + width), None))
+                self.leaves.append(_Leaf(path, leaf, slice(real, real + width), None))
                 real += width
         self.size = real
         self.reals = real - self.parts
 
-        boxes = [leaf.space for leaf in self._leaves if leaf.lowest is None]
+        boxes = [leaf.space for leaf in self.leaves if leaf.lowest is None]
         self.low = np.concatenate([[], *(box.low.ravel() for box in boxes)])  # [reals]
         self.high = np.concatenate([[], *(box.high.ravel() for box in boxes)])
         # Bounds near the largest float are how some environments spell "unbounded".
@@ -82,13 +82,13 @@ class ActionCodec:
         """The environment's own form of an action, always inside its space."""
         if self._start is not None:
             return int(row[0]) + self._start
-        values = (_decode_leaf(leaf, row[leaf.span]) for leaf in self._leaves)
+        values = (_decode_leaf(leaf, row[leaf.span]) for leaf in self.leaves)
         return assemble(self.space, lambda: next(values))
 
     def encode(self, action: Any, row: Floats) -> None:
         """Write `action` into `row[size]`. Raises ValueError if it does not fit."""
         try:
-            for leaf in self._leaves:
+            for leaf in self.leaves:
                 value = np.asarray(descend(action, leaf.path), np.float64).reshape(row[leaf.span].shape)
                 row[leaf.span] = value if leaf.lowest is None else value - leaf.lowest
             chosen = row[: self.parts]
@@ -108,7 +108,7 @@ class ActionCodec:
         if not nested:
             self._fill(mask, row, 0, self.parts)
             return
-        for leaf in self._leaves:
+        for leaf in self.leaves:
             if leaf.lowest is not None:
                 try:
                     own = descend(mask, leaf.path)
@@ -123,13 +123,23 @@ class ActionCodec:
             raise ValueError(f"has {len(values)} entries, but {sketch(self.space)} needs {len(flags)}")
         flags[:] = values
 
-    def first_legal(self, masks: Bools) -> Floats:
-        """For `masks[..., mask_size]`, rows with each part's first legal choice and each real number's centre."""
+    def sample(self, masks: Bools, rng: np.random.Generator) -> Floats:
+        """Random legal rows for `masks[..., mask_size]`. This is for probing a game, and needs no kernel."""
         rows = np.zeros((*masks.shape[:-1], self.size), np.float32)
+        draws = (1 + rng.random(masks.shape)) * masks
         for part, (first, end) in enumerate(pairwise(self.head.edges)):
-            rows[..., part] = masks[..., first:end].argmax(axis=-1)
-        rows[..., self.parts :] = self.head.centre
-        return rows
+            rows[..., part] = draws[..., first:end].argmax(axis=-1)
+        rows[..., self.parts :] = self.head.centre + self.head.reach * rng.uniform(
+            -1, 1, (*rows.shape[:-1], self.reals)
+        )
+        return self.clip(rows)
+
+    def allows(self, masks: Bools, rows: Floats) -> bool:
+        """Whether every choice in `rows[row, size]` exists, and is legal under `masks[row, mask_size]`."""
+        chosen = rows[:, : self.parts].astype(np.int64)
+        if ((chosen < 0) | (chosen >= np.diff(self.head.edges))).any():
+            return False
+        return bool(np.take_along_axis(masks, self.head.edges[:-1] + chosen, axis=1).all())
 
     def has_choice(self, masks: Bools) -> Bools:
         """For `masks[..., mask_size]`, whether every part has a legal choice."""

@@ -138,7 +138,7 @@ class Frame:
     terminated: Bools  # [env, agent]: has nothing more to earn
     truncated: Bools  # [env, agent]: was cut off by a limit, and would have gone on
     ended: Bools  # [env]: the episode is over
-    skipped: Bools  # [env]: this copy made no step, and nobody in it is acting
+    skipped: Bools  # [env]: this copy made no step, and its actions were not used
     aborted: Bools  # [env]: the episode was lost, and a new one has begun
     outcome: Floats  # [env, agent]: where `ended`, who did better, if the game says; else NaN
     state: Floats  # [env, feature]; of width 0 when nobody needs it
@@ -236,6 +236,13 @@ class Source(ABC):
     spec: EnvSpec
     #: What a step runs in, which sets the default size of a batch.
     engine: Literal["compiled", "native", "python"]
+    #: The API that the game speaks, for the user.
+    api: str
+    #: Copies come in multiples of this.
+    grain = 1
+    takes_time_limit = True
+    #: Where it cuts episodes if it is given no limit, when giving one would replace that.
+    own_time_limit: int | None = None
 
     @abstractmethod
     def make(self, copies: range, time_limit: int | None) -> Env:

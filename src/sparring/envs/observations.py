@@ -18,10 +18,13 @@ class ObservationCodec:
         self.space = space
         self.leaves = []
         self.size = 0
+        self._shape = space.shape if isinstance(space, spaces.Box) else None
         for path, leaf in leaves(space):
             width = spaces.flatdim(leaf)
             self.leaves.append((path, leaf, slice(self.size, self.size + width)))
             self.size += width
+        #: Whether it is a Dict of several things, a mask aside.
+        self.has_keys = isinstance(space, spaces.Dict) and len(space.keys() - {"action_mask"}) > 1
         self.dtype = np.uint8 if all(is_image(leaf) for _, leaf, _ in self.leaves) else np.float32
         #: [2, size]: what a network subtracts from each feature, and multiplies it by, to bring pixels into [0, 1].
         self.scaling = np.zeros((2, self.size), np.float32)
@@ -30,6 +33,14 @@ class ObservationCodec:
 
     def encode(self, observation: Any, row: Array) -> None:
         """Write `observation` into `row[size]`. Raises ValueError, in the user's terms, if it does not fit."""
+        if (
+            self._shape
+            and type(observation) is np.ndarray
+            and observation.shape == self._shape
+            and observation.dtype == self.dtype
+        ):
+            row[:] = observation.ravel()
+            return
         for path, leaf, span in self.leaves:
             try:
                 value = np.asarray(descend(observation, path)).reshape(-1)
@@ -59,6 +70,11 @@ class ObservationCodec:
 
 def is_image(leaf: Space) -> bool:
     return isinstance(leaf, spaces.Box) and leaf.dtype == np.uint8 and bool((leaf.high == 255).all())
+
+
+def is_grid(leaf: Space) -> bool:
+    """Whether convolutions suit it."""
+    return isinstance(leaf, spaces.Box) and (len(leaf.shape) == 3 or (len(leaf.shape) == 2 and is_image(leaf)))
 
 
 def _category_counts(leaf: Any) -> Array | None:

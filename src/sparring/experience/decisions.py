@@ -17,14 +17,17 @@ from sparring.experience.trajectory import Trajectory
 from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.distinct import distinct_rows
 from sparring.ops.jit import kernel
+from sparring.policies.torch_view import Rows
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """One agent's decisions follow one another in order. Equal observations may share one row."""
+    """One agent's decisions follow one another in order. Equal observations may share one row.
 
-    observations: Array  # [row, feature]
-    masks: Bools  # [row, choice]
+    Where the rows are laid out in order, an agent's consecutive observations are neighbours instead.
+    """
+
+    rows: Rows
     seen: Ints  # [decision]: the row that it was made on
     following: Ints  # [decision]: the row that came next, or -1 if the agent's episode terminated
     chained: Bools  # [decision]: the next decision here was made on `following`
@@ -38,18 +41,27 @@ class Decisions:
     def __len__(self) -> int:
         return len(self.seen)
 
+    def ages(self) -> Ints:
+        """[decision]: how many come before it in its chain."""
+        each = np.arange(len(self))
+        return each - np.maximum.accumulate(np.where(np.roll(self.chained, 1), 0, each))
 
-def decisions(trajectory: Trajectory, policy: str, slots: Sequence[int]) -> Decisions:
-    """The decisions that `policy` made in these slots, whose agents are alike. The arrays are copies."""
-    frames, spec = trajectory.frames, trajectory.spec
-    number = spec.group_of(slots[0])
+
+def decisions(trajectory: Trajectory, policy: str, *sides: Sequence[int], memory: int | None = None) -> Decisions:
+    """The decisions that `policy` made in some slots, whose agents are alike. The arrays are copies.
+
+    Each side lists one network's slots by seat. With a `memory` size, even 0, each row belongs to one agent,
+    whose seat and memory it holds, and the rows are laid out in order.
+    """
+    frames, spec, credit = trajectory.frames, trajectory.spec, trajectory.credit()
+    slots, number = np.concatenate(sides), spec.group_of(sides[0][0])
     group = spec.groups[number]
-    credit = trajectory.credit()
     mine = credit.deciding & (trajectory.policy == trajectory.policies.index(policy))
-    links = _link(mine, *credit, frames.ended, frames.aborted, trajectory.owed, np.array(slots, np.int64))
+    links = _link(mine, *credit, frames.ended, frames.aborted, trajectory.owed, slots)
     has_blanks = credit.deciding is not frames.acting
-    keys = 0 if has_blanks else spec.keys
-    seen, following, places, is_final = _assign_rows(links, frames.key.reshape(-1), keys)
+    keys = 0 if has_blanks or memory is not None else spec.keys
+    layout = _assign_rows(links, frames.key.reshape(-1), keys) if memory is None else _in_order(links)
+    seen, following, places, is_final = layout
 
     def take(array: Array, at: Ints) -> Array:
         if group.size < len(spec.agents):
@@ -68,22 +80,35 @@ def decisions(trajectory: Trajectory, policy: str, slots: Sequence[int]) -> Deci
         blank = ~np.where(is_final, frames.truncated.take(places), frames.acting.take(places))
         real, only_first = ~blank[seen], np.isin(np.arange(masks.shape[1]), group.spaces.actions.head.edges)
         observations[blank], masks[blank], action[~real] = 0, only_first, 0
-    if not keys and (distinct := distinct_rows(observations, masks)):
+    if memory is None and not keys and (distinct := distinct_rows(observations, masks)):
         firsts, kinds = distinct
         observations, masks = observations[firsts], masks[firsts]
         seen, following = kinds[seen], np.where(following < 0, -1, kinds[following])
-    return Decisions(
-        observations,
-        masks,
-        seen,
-        following,
-        links.chained,
-        action,
-        trajectory.log_prob.take(links.place),
-        trajectory.version.take(links.place),
-        links.reward,
-        real,
-    )
+
+    rows = Rows(observations, masks, np.zeros(len(masks), np.int64), np.zeros((len(masks), memory or 0), np.float32))
+    if memory is not None:
+        seat_of = np.zeros(len(spec.agents), np.int64)
+        seat_of[slots] = np.concatenate([np.arange(len(side)) for side in sides])
+        rows.seat[:] = seat_of[places % len(spec.agents)]
+        kept = (
+            trajectory.memory[np.unravel_index(links.place, trajectory.policy.shape)][..., :memory]
+            * real[:, None, None]
+        )
+        rows.memory[following[following >= 0]] = kept[following >= 0, 1]
+        rows.memory[seen] = kept[:, 0]
+    log_prob, version = trajectory.log_prob.take(links.place), trajectory.version.take(links.place)
+    return Decisions(rows, seen, following, links.chained, action, log_prob, version, links.reward, real)
+
+
+def _in_order(links: _Links) -> tuple[Ints, Ints, Ints, Bools]:
+    """As `_assign_rows`, with the observation that ends a chain placed right after it."""
+    has_tail = ~links.chained & (links.next_place >= 0)
+    seen = np.arange(len(has_tail)) + np.cumsum(has_tail) - has_tail
+    places = np.zeros(len(seen) + np.count_nonzero(has_tail), np.int64)
+    is_final = np.zeros(len(places), bool)
+    tails = seen[has_tail] + 1
+    places[seen], places[tails], is_final[tails] = links.place, links.next_place[has_tail], links.cut[has_tail]
+    return seen, np.where(links.next_place >= 0, seen + 1, -1), places, is_final
 
 
 class _Links(NamedTuple):

@@ -10,14 +10,20 @@ import numpy as np
 
 from sparring.envs.contract import Source
 from sparring.envs.teams import Team
+from sparring.errors import EnvError
 from sparring.experience import episodes
 from sparring.experience.episodes import Draws, Episodes, Log, Open
 from sparring.experience.trajectory import FIRST, WAITING, Trajectory
-from sparring.ops.arrays import Array
+from sparring.ops.arrays import Array, Ints
 from sparring.ops.dice import seed_of, seeds_of
-from sparring.policies.actors import Actors, Moment
+from sparring.policies.actors import Actors
 from sparring.policies.lineups import Lineups
+from sparring.policies.moment import Moment
 from sparring.policies.policy import NetworkPolicy, Policy
+
+#: An evaluation cuts an episode here if the environment has no `time_limit`: a greedy policy can loop for ever.
+EVALUATION_TIME_LIMIT = 10_000
+EVALUATION_ENVS = 128
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,22 @@ class Arena:
     length: int
     time_limit: int | None = None
     with_state: bool = False
+    #: The largest memory of any learner's network.
+    memory: int = 0
+    #: The copies are split between workers only at the edges of this many shards. None is one for each copy.
+    shards: int | None = None
+    #: The index of the first copy, among all that a run has open.
+    first_copy: int = 0
+
+    def for_evaluation(self, first_copy: int = 0) -> Arena:
+        envs = min(self.envs, max(1, EVALUATION_ENVS // self.source.grain) * self.source.grain)
+        limit = self.time_limit or self.source.own_time_limit or EVALUATION_TIME_LIMIT
+        return Arena(self.source, self.teams, envs, self.length, limit, shards=1, first_copy=first_copy)
+
+    def shard_edges(self) -> Ints:
+        grain = self.source.grain
+        shards = min(self.shards or self.envs, self.envs // grain)
+        return np.arange(shards + 1) * (self.envs // grain) // shards * grain
 
 
 class Rollout:
@@ -44,10 +66,11 @@ class Rollout:
         for number, team in enumerate(arena.teams):
             self._team_of[list(team.slots)] = number
         self._clips = [group.spaces.actions.clip for group in spec.groups]
-        self._actors = Actors(spec, arena.teams)
+        self._shards = np.unique(arena.shard_edges().clip(copies.start, copies.stop)) - copies.start
+        self._actors = Actors(spec, arena.teams, self._shards)
         self._open = Open.allocate(len(copies), len(arena.teams), len(spec.agents))
         self._log = Log.allocate(arena.length * len(copies), len(arena.teams), len(spec.agents))
-        self._batch = batch = Trajectory.allocate(spec, arena.length, len(copies), arena.with_state)
+        self._batch = batch = Trajectory.allocate(spec, arena.length, len(copies), arena.with_state, arena.memory)
         self._moments = [
             Moment(
                 batch.frames[time],
@@ -56,11 +79,14 @@ class Rollout:
                 batch.log_prob[time],
                 self._open.dice,
                 self._open.number,
+                batch.memory[time],
             )
             for time in range(arena.length + 2)
         ]
         self._started = self._played = False
-        self._env = arena.source.make(copies, arena.time_limit)
+        self._env = arena.source.make(
+            range(arena.first_copy + copies.start, arena.first_copy + copies.stop), arena.time_limit
+        )
 
     def in_play(self) -> list[str]:
         """The policies in open episodes. They keep their seats until those episodes end."""
@@ -103,7 +129,7 @@ class Rollout:
         An episode counts from when it starts, and is waited for: the first to finish are the short ones.
         """
         self._seed, self._started = seed, False
-        self._actors = Actors(self._arena.source.spec, self._arena.teams)
+        self._actors = Actors(self._arena.source.spec, self._arena.teams, self._shards)
         self.seat(policies, lineups, games=games)
         parts: list[Episodes] = []
         missing = games * len(lineups.components)
@@ -112,6 +138,11 @@ class Rollout:
                 return None
             parts.append(finished)
             missing -= len(finished)
+            if missing and (limit := self._arena.time_limit) and self._open.length.max() > limit:
+                raise EnvError(
+                    f"an episode of an evaluation had not ended after {limit:,} steps. This environment resets its own "
+                    "copies, so give its constructor a time_limit parameter, and cut the episodes there."
+                )
         return Episodes.join(parts)
 
     def _play(self, enough: int | None = None) -> Episodes | None:
@@ -176,12 +207,14 @@ class Rollout:
 
     def restore(self, state: dict[str, Any]) -> None:
         self._env.restore(state["env"])
+        self._actors.memories.make_room(state["arrays"]["memories"].shape[-1])
         for name, array in self._carried().items():
             array[...] = state["arrays"][name]
         self._batch.policies, self._started = state["policies"], True
 
     def _carried(self) -> dict[str, Array]:
         rows = {name: array[WAITING : FIRST + 1] for name, array in self._batch.arrays().items()}
+        rows |= {"memories": self._actors.memories.values, "memories.episode": self._actors.memories.episode}
         return rows | {"owed": self._batch.owed} | {f"open.{name}": a for name, a in self._open._asdict().items()}
 
     def close(self) -> None:

@@ -42,13 +42,14 @@ class Trajectory:
     log_prob: Floats  # [time, env, agent]
     policy: Ints  # [time, env, agent]: an index into `policies`
     version: Ints  # [time, env, agent]: that policy's version when it acted
+    memory: Floats  # [time, env, agent, 2, size]: a recurrent policy's, before and after it acted
     owed: Floats  # [env, agent]: what a waiting decision has earned so far
     policies: Sequence[str] = ()
     #: The teams whose agents learn from the team's mean reward, and not from their own.
     pooled: Sequence[Team] = ()
 
     @classmethod
-    def allocate(cls, spec: EnvSpec, length: int, envs: int, with_state: bool = False) -> Trajectory:
+    def allocate(cls, spec: EnvSpec, length: int, envs: int, with_state: bool = False, memory: int = 0) -> Trajectory:
         shape = (length + 2, envs, len(spec.agents))
         return cls(
             spec,
@@ -57,6 +58,7 @@ class Trajectory:
             np.zeros(shape, np.float32),
             np.zeros(shape, np.int32),
             np.zeros(shape, np.int32),
+            np.zeros((*shape, 2, memory), np.float32),
             np.zeros(shape[1:], np.float32),
         )
 
@@ -67,7 +69,9 @@ class Trajectory:
         if len(parts) == 1:
             return first
         envs = sum(len(part.owed) for part in parts)
-        joined = cls.allocate(first.spec, len(first.policy) - 2, envs, first.frames.state.shape[-1] > 0)
+        joined = cls.allocate(
+            first.spec, len(first.policy) - 2, envs, first.frames.state.shape[-1] > 0, first.memory.shape[-1]
+        )
         named = [part.arrays() for part in parts]
         for name, array in joined.arrays().items():
             np.concatenate([arrays[name] for arrays in named], axis=1, out=array)
@@ -78,7 +82,7 @@ class Trajectory:
     def arrays(self) -> dict[str, Array]:
         """Every array that has a time axis, by name."""
         actions = {f"action.{group}": array for group, array in enumerate(self.action)}
-        own = {"log_prob": self.log_prob, "policy": self.policy, "version": self.version}
+        own = {"log_prob": self.log_prob, "policy": self.policy, "version": self.version, "memory": self.memory}
         return self.frames.arrays() | actions | own
 
     @property
@@ -110,6 +114,8 @@ class Trajectory:
         made_at = _find_open(credit.deciding, closed, over, credit.reward, self.owed)
         for column in (frames.key, frames.acting, self.log_prob, self.policy, self.version):
             _move_up(column.reshape(*column.shape, 1), made_at)
+        if self.memory.size:
+            _move_up(self.memory.reshape(*self.policy.shape, -1), made_at)
         for number, group in enumerate(self.spec.groups):
             own = np.ascontiguousarray(made_at[:, group.slots])
             for rows in (frames.observation[number], frames.mask[number], self.action[number]):

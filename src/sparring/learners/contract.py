@@ -20,7 +20,8 @@ from sparring.errors import Error
 from sparring.experience.decisions import Decisions, decisions
 from sparring.experience.trajectory import Trajectory
 from sparring.options import Component
-from sparring.policies.policy import Network, NetworkPolicy, share_seats
+from sparring.policies.network import Network
+from sparring.policies.policy import NetworkPolicy, share_seats
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Supports:
     continuous: bool = False
     #: Actions with several discrete parts, or with discrete parts and real numbers.
     compound: bool = False
+    #: The user's own head.
+    head: bool = False
     #: Whether it needs the environment's global state recorded.
     state: bool = False
 
@@ -54,8 +57,9 @@ class Experience:
     sides: Sequence[Team]
 
     def decisions(self, network: Network) -> Decisions:
+        sides = ([team.slots[seat] for seat in network.seats] for team in self.sides)
         return decisions(
-            self.trajectory, self.policy, [team.slots[seat] for team in self.sides for seat in network.seats]
+            self.trajectory, self.policy, *sides, memory=None if network.is_plain else network.model.memory
         )
 
 

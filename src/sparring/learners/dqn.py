@@ -2,7 +2,8 @@
 
 Departures from the papers: Adam replaces RMSProp; illegal actions are left out of exploration and of the
 target's max; and play and learning alternate a batch at a time, so the ratio between them is an option.
-As in Rainbow, n-step returns are not corrected for having come from an older policy.
+As in Rainbow, n-step returns are not corrected for having come from an older policy. A network with memory
+plays up to each sampled decision from the memory that it had when it acted, as in R2D2.
 """
 
 from __future__ import annotations
@@ -23,7 +24,8 @@ from sparring.ops.adam import Adam
 from sparring.ops.arrays import Floats
 from sparring.ops.deferred import torch
 from sparring.options import Component, option
-from sparring.policies.policy import Network, NetworkPolicy, share_seats
+from sparring.policies.network import Network
+from sparring.policies.policy import NetworkPolicy, share_seats
 from sparring.policies.torch_view import TorchView
 
 
@@ -75,7 +77,8 @@ def q_targets(
 class DqnTrainer:
     def __init__(self, network: Network, replay_size: int) -> None:
         self.network, self.replay_size = network, replay_size
-        self.replay = Replay(network.spaces, replay_size)
+        self.replay = Replay(network.spaces, replay_size, network.model.memory)
+        self.window = network.model.options.window if network.model.memory else 1
         self.target_weights = network.weights.copy()
         self.online = TorchView(network.model, network.weights)
         self.target = TorchView(network.model, self.target_weights)
@@ -89,7 +92,7 @@ class DqnTrainer:
         self.updates_due = 0.0
 
     def learn(self, batch: Decisions, options: Dqn.Options, rng: np.random.Generator) -> Mapping[str, float]:
-        self.replay.add(batch, options.gamma, options.n_step)
+        self.replay.add(batch, options.gamma, options.n_step, self.window)
         if len(self.replay) < max(1, min(options.warmup, self.replay_size // 4)):
             return {}
         self.updates_due += len(batch) * options.replay_ratio / options.batch_size
@@ -100,14 +103,16 @@ class DqnTrainer:
         )
 
     def _update(self, sample: Transitions, scaling: Floats, options: Dqn.Options) -> Mapping[str, float]:
-        action, reward, discount, legal = map(
-            torch.from_numpy, (sample.action, sample.reward, sample.discount, sample.next_mask)
+        rows, count = self.replay.rows, len(sample.seen)
+        action, reward, discount = map(torch.from_numpy, (sample.action, sample.reward, sample.discount))
+        legal = torch.from_numpy(rows.masks[sample.landing % len(rows.masks)])
+        both = self.online.outputs(
+            rows, np.concatenate([sample.seen, sample.landing]), np.tile(sample.start, 2), scaling
         )
         with torch.no_grad():
-            valuing = self.target(sample.next_observation, scaling)
-            choosing = self.online(sample.next_observation, scaling) if options.double else valuing
-            target = q_targets(reward, discount, choosing, valuing, legal)
-        q = self.online(sample.observation, scaling).gather(1, action.long())[:, 0]
+            valuing = self.target.outputs(rows, sample.landing, sample.start, scaling)
+            target = q_targets(reward, discount, both[count:] if options.double else valuing, valuing, legal)
+        q = both[:count].gather(1, action.long())[:, 0]
         loss = torch.nn.functional.huber_loss(q, target)
 
         norm = self.optimizer.step(self.online.gradient(loss), options.lr, options.max_grad_norm)

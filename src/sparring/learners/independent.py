@@ -13,7 +13,8 @@ from sparring.experience.decisions import Decisions
 from sparring.learners.contract import Experience, Learner, mean_report
 from sparring.ops.dice import seed_of
 from sparring.policies import normalizer
-from sparring.policies.policy import Network, NetworkPolicy
+from sparring.policies.network import Network
+from sparring.policies.policy import NetworkPolicy
 
 
 class Trainer(Protocol):
@@ -45,8 +46,8 @@ class Independent(Learner):
                 reports.append(trainer.learn(batch, self.options, rng))
                 # Only now, so that the update saw the observations as the acting policy did.
                 if network.statistics is not None and batch.real.any():
-                    counts = np.bincount(batch.seen[batch.real], minlength=len(batch.observations))
-                    normalizer.update(network.statistics, batch.observations, counts)
+                    counts = np.bincount(batch.seen[batch.real], minlength=len(batch.rows.observations))
+                    normalizer.update(network.statistics, batch.rows.observations, counts)
         self.steps += experience.trajectory.steps
         self._batches += 1
         self.policy = dataclasses.replace(self.policy, version=self.policy.version + 1)

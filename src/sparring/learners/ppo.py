@@ -2,6 +2,8 @@
 
 Departures from the paper: the actor and the critic are separate networks, each with its own optimiser and
 its own gradient clipping, so the value loss needs no weight; and advantages are standardised over the batch.
+A network with memory plays each window of decisions from the memory that it had when it acted. Its critic has
+no memory of its own, and reads that one.
 """
 
 from __future__ import annotations
@@ -13,18 +15,19 @@ from typing import Any
 import numpy as np
 
 from sparring import options
+from sparring.errors import Error
 from sparring.experience.decisions import Decisions
 from sparring.learners.contract import Supports
 from sparring.learners.independent import Independent
 from sparring.ops import fused_ppo, mlp
 from sparring.ops.adam import Adam
-from sparring.ops.arrays import Array, Floats, Ints
+from sparring.ops.arrays import Floats, Ints
 from sparring.ops.deferred import torch
 from sparring.ops.distributions import log_prob_and_entropy
 from sparring.ops.fused_ppo import Minibatch, Samples
 from sparring.ops.returns import advantages
 from sparring.options import option
-from sparring.policies.policy import Network
+from sparring.policies.network import Network
 from sparring.policies.torch_view import TorchView
 
 FIGURES = ("policy_loss", "entropy", "kl", "clipped", "value_loss")
@@ -44,7 +47,7 @@ class Ppo(Independent):
         max_grad_norm: float | None = option(0.5, "The largest norm of a gradient; null for no limit.", gt=0)
         fused: bool = option(True, "Use the compiled update where the model allows it, and not torch.", fixed=True)
 
-    supports = Supports(discrete=True, continuous=True, compound=True)
+    supports = Supports(discrete=True, continuous=True, compound=True, head=True)
 
     def make_trainer(self, network: Network, rng: np.random.Generator) -> PpoTrainer:
         return PpoTrainer(network, self.options.fused, rng)
@@ -52,11 +55,9 @@ class Ppo(Independent):
 
 class PpoTrainer:
     def __init__(self, network: Network, fused: bool, rng: np.random.Generator) -> None:
-        assert network.model_choice
-        self.network = network
-        self.critic = network.model_choice.cls(network.model_choice.options, network.spaces.observations, 1)
+        self.network, self.critic = network, network.critic()
         self.critic_weights = self.critic.initial_weights(1.0, rng)
-        self.losses = FusedLosses(self) if fused else TorchLosses(self)
+        self.losses = FusedLosses(self) if fused and network.is_plain else TorchLosses(self)
         self.restart()
 
     def restart(self) -> None:
@@ -65,7 +66,7 @@ class PpoTrainer:
 
     def learn(self, batch: Decisions, options: Ppo.Options, rng: np.random.Generator) -> Mapping[str, float]:
         scaling = self.network.scaling()
-        values = self.losses.values(batch.observations, scaling)
+        values = self.losses.values(batch, scaling)
         advantage = advantages(
             batch.reward, values, batch.seen, batch.following, batch.chained, options.gamma, options.gae_lambda
         )
@@ -73,8 +74,10 @@ class PpoTrainer:
         if len(chosen := advantage[batch.real]) > 1:
             mean = chosen.sum() / len(chosen)
             advantage = (advantage - mean) / (np.sqrt(np.square(chosen - mean).sum() / len(chosen)) + np.float32(1e-8))
-        action = self.network.spaces.actions.standardize(batch.action)
-        samples = Samples(batch.observations, batch.masks, batch.seen, action, batch.log_prob, advantage, target)
+        action = batch.action if self.network.model.has_head else self.network.spaces.actions.standardize(batch.action)
+        samples = Samples(
+            batch.rows.observations, batch.rows.masks, batch.seen, action, batch.log_prob, advantage, target
+        )
 
         totals, norms = np.zeros(len(FIGURES)), 0.0
         updates = self._minibatches(batch, options, rng)
@@ -88,20 +91,27 @@ class PpoTrainer:
             totals[-1] += value_loss
         return dict(zip(FIGURES, totals / len(updates), strict=True)) | {"gradient_norm": norms / (2 * len(updates))}
 
-    @staticmethod
-    def _minibatches(batch: Decisions, options: Ppo.Options, rng: np.random.Generator) -> list[tuple[Minibatch, ...]]:
+    def _minibatches(
+        self, batch: Decisions, options: Ppo.Options, rng: np.random.Generator
+    ) -> list[tuple[Minibatch, ...]]:
         """For each update, the actor's samples and the critic's."""
         count, parts, all_real = len(batch), min(options.minibatches, len(batch)), batch.real.all()
 
         def pair(chosen: Ints) -> tuple[Minibatch, Minibatch]:
-            every = fused_ppo.group_by_row(batch.seen, len(batch.observations), chosen)
+            every = fused_ppo.group_by_row(batch.seen, len(batch.rows.masks), chosen)
             if all_real:
                 return every, every
-            return fused_ppo.group_by_row(batch.seen, len(batch.observations), chosen[batch.real[chosen]]), every
+            return fused_ppo.group_by_row(batch.seen, len(batch.rows.masks), chosen[batch.real[chosen]]), every
 
         if parts == 1:
             return [pair(np.arange(count))] * options.epochs
         orders = (rng.permutation(count) for _ in range(options.epochs))
+        if self.network.model.memory:
+            # The decisions of one window stay together.
+            starts = window_starts(batch, self.network)
+            orders = (
+                np.argsort(rng.permutation(len(batch.rows.masks))[starts], kind="stable") for _ in range(options.epochs)
+            )
         cuts = list(pairwise(count * part // parts for part in range(parts + 1)))
         return [pair(order[first:end]) for order in orders for first, end in cuts]
 
@@ -113,17 +123,27 @@ class PpoTrainer:
         self.optimizers[1].restore(state["critic"])
 
 
+def window_starts(batch: Decisions, network: Network) -> Ints:
+    """[decision]: the row from which a network with memory plays up to it."""
+    return batch.seen - batch.ages() % network.model.options.window if network.model.memory else batch.seen
+
+
 class TorchLosses:
     """PPO's losses, as the paper writes them."""
 
     def __init__(self, trainer: PpoTrainer) -> None:
         self.edges = trainer.network.spaces.actions.head.edges
+        self.network = trainer.network
         self.actor = TorchView(trainer.network.model, trainer.network.weights)
         self.critic = TorchView(trainer.critic, trainer.critic_weights)
 
-    def values(self, observations: Array, scaling: Floats) -> Floats:
+    def values(self, batch: Decisions, scaling: Floats) -> Floats:
+        """[row]. This comes first: the gradients are then of this batch."""
+        self.rows, self.starts = batch.rows, window_starts(batch, self.network)
+        # In parts, since a batch of images is large as floats.
+        parts = np.array_split(np.arange(len(batch.rows.masks)), 1 + batch.rows.observations.size // 2**24)
         with torch.no_grad():
-            return self.critic(observations, scaling)[:, 0].numpy()
+            return torch.cat([self.critic.outputs(self.rows, at, at, scaling) for at in parts])[:, 0].numpy()
 
     def actor_gradient(
         self, samples: Samples, batch: Minibatch, scaling: Floats, options: Ppo.Options
@@ -133,8 +153,14 @@ class TorchLosses:
         action, old_log_prob, advantage = (
             torch.from_numpy(column[batch.samples]) for column in (samples.action, samples.log_prob, samples.advantage)
         )
-        outputs, masks = self.actor(samples.observations[rows], scaling), torch.from_numpy(samples.masks[rows])
-        log_prob, entropy = log_prob_and_entropy(self.edges, outputs, self.actor.tail, masks, action)
+        outputs = self.actor.outputs(self.rows, rows, self.starts[batch.samples], scaling)
+        if self.network.model.has_head:
+            with self.network.model.blamed("running", Error):
+                distribution = self.actor.user_distribution(outputs, self.rows.take(rows), scaling)
+                log_prob, entropy = distribution.log_prob(action), distribution.entropy()
+        else:
+            masks = torch.from_numpy(samples.masks[rows])
+            log_prob, entropy = log_prob_and_entropy(self.edges, outputs, self.actor.tail, masks, action)
         ratio = (log_prob - old_log_prob).exp()
         surrogate = torch.minimum(ratio * advantage, ratio.clamp(1 - options.clip, 1 + options.clip) * advantage)
         loss = -surrogate.mean()
@@ -146,7 +172,8 @@ class TorchLosses:
             return gradient, torch.stack([loss, entropy.mean(), kl, clipped]).numpy()
 
     def critic_gradient(self, samples: Samples, batch: Minibatch, scaling: Floats) -> tuple[Floats, float]:
-        values = self.critic(samples.observations[samples.seen[batch.samples]], scaling)[:, 0]
+        rows = samples.seen[batch.samples]
+        values = self.critic.outputs(self.rows, rows, rows, scaling)[:, 0]
         loss = 0.5 * (values - torch.from_numpy(samples.target[batch.samples])).square().mean()
         return self.critic.gradient(loss), loss.item()
 
@@ -156,10 +183,12 @@ class FusedLosses:
 
     def __init__(self, trainer: PpoTrainer) -> None:
         self.edges = trainer.network.spaces.actions.head.edges
+        assert trainer.network.model.mlp and trainer.critic.mlp  # noqa: PT018
         self.actor = trainer.network.model.mlp, trainer.network.weights
         self.critic = trainer.critic.mlp, trainer.critic_weights
 
-    def values(self, observations: Array, scaling: Floats) -> Floats:
+    def values(self, batch: Decisions, scaling: Floats) -> Floats:
+        observations = batch.rows.observations
         return mlp.evaluate(*self.critic, scaling, observations, np.arange(len(observations))).reshape(-1)
 
     def actor_gradient(

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from sparring.policies.files import Trust, policies_from_plain, policies_to_plain
+from sparring.policies.files import policies_from_plain, policies_to_plain
 from sparring.policies.policy import NetworkPolicy
+from sparring.policies.trust import Trust
 from sparring.population.snapshots import Snapshots
 
 #: From a team, and the name of a random stream.

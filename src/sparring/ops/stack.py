@@ -42,6 +42,12 @@ class Found(NamedTuple):
     new: Ints  # those among them whose entry has yet to be computed
 
 
+def of_one(log_std: Floats, greedy: bool, epsilon: float) -> Stack:
+    """All that `sample` needs of a network whose outputs were computed elsewhere."""
+    unused = np.zeros((0, 0, 0), np.float32)
+    return Stack(np.zeros((0, 0), np.int32), log_std[None], unused, np.array([greedy]), np.array([epsilon], np.float64))
+
+
 def new_memo(members: int, keys: int, rows: int, outputs: int) -> Memo:
     keys = keys if members * keys <= _MAX_INDEX else 0
     entries = rows + min(4 * members * keys, _MAX_REMEMBERED // outputs)

@@ -7,42 +7,44 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparring.envs.contract import EnvSpec, Frame
+from sparring.envs.contract import EnvSpec
 from sparring.envs.teams import Team
 from sparring.ops import stack
-from sparring.ops.arrays import Floats, Ints, Seeds
-from sparring.policies.policy import BotPolicy, Network, NetworkPolicy, Policy
-
-
-class Moment(NamedTuple):
-    """One step of a batch: what the agents see, who plays them, and where their actions go."""
-
-    frame: Frame
-    policy: Ints  # [env, agent]: an index into the policies in play
-    action: tuple[Floats, ...]  # for each group, [env, agent, size]
-    log_prob: Floats  # [env, agent]
-    dice: Seeds  # [env]: this step's seed
-    episode: Ints  # [env]: how many episodes came before this one
+from sparring.ops.arrays import Ints
+from sparring.policies.moment import Moment
+from sparring.policies.network import Network
+from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
+from sparring.policies.torch_actor import Memories, TorchActor
 
 
 class Actors:
-    """The policies in play. All MLPs of one shape act in a single call."""
+    """The policies in play. All plain MLPs of one shape act in a single call."""
 
-    def __init__(self, spec: EnvSpec, teams: Sequence[Team]) -> None:
-        self._spec, self._teams = spec, teams
+    def __init__(self, spec: EnvSpec, teams: Sequence[Team], shards: Ints) -> None:
+        """`shards` holds the edges between the batches of copies that torch is given, from 0 to their number."""
+        self._spec, self._teams, self._shards = spec, teams, shards
         self._bots = _Bots(spec, teams)
         self._stacks: list[_Stack] = []
+        self._others: list[TorchActor] = []
+        self.memories = Memories(int(shards[-1]), len(spec.agents))
 
     def seat(self, policies: Sequence[Policy]) -> None:
         shapes: dict[Any, list[_Entry]] = {}
+        self._others = []
         for number, policy in enumerate(policies):
             if isinstance(policy, BotPolicy):
                 continue
-            sides = [team for team in self._teams if team.seats == policy.seats]
+            teams = [team for team in self._teams if team.seats == policy.seats]
             for index, network in enumerate(policy.networks):
-                slots = [team.slots[seat] for team in sides for seat in network.seats]
-                shape = self._spec.group_of(slots[0]), network.model_choice
-                shapes.setdefault(shape, []).append(_Entry(number, index, slots))
+                sides = [[team.slots[seat] for seat in network.seats] for team in teams]
+                if network.model.mlp:
+                    shape = self._spec.group_of(sides[0][0]), network.model_choice
+                    shapes.setdefault(shape, []).append(
+                        _Entry(number, index, [slot for side in sides for slot in side])
+                    )
+                else:
+                    self._others.append(TorchActor(self._spec, number, policy, index, sides, self._shards))
+                    self.memories.make_room(network.model.memory)
         self._stacks = [_Stack(self._spec, group, policies, entries) for (group, _), entries in shapes.items()]
         self._bots.policies = {n: policy for n, policy in enumerate(policies) if isinstance(policy, BotPolicy)}
 
@@ -50,10 +52,18 @@ class Actors:
         """Give a learner's policy its newest weights."""
         for actor in self._stacks:
             actor.update(number, policy)
+        for other in self._others:
+            other.policy = policy if other.number == number else other.policy
 
     def act(self, moment: Moment) -> None:
         for actor in self._stacks:
             actor.act(moment)
+        if self._others:
+            self.memories.forget(moment)
+            playing = set(moment.policy[moment.frame.acting].tolist())
+            for other in self._others:
+                if other.number in playing:
+                    other.act(moment, self.memories)
         if self._bots.policies:
             self._bots.act(moment)
 
@@ -69,6 +79,7 @@ class _Stack:
         self._group, self._first, self._entries = group, spec.groups[group].slots.start, entries
         owners = [policy for entry in entries if isinstance(policy := policies[entry.policy], NetworkPolicy)]
         networks: list[Network] = [p.networks[entry.network] for p, entry in zip(owners, entries, strict=True)]
+        assert networks[0].model.mlp
         self._mlp, self._head = networks[0].model.mlp, networks[0].spaces.actions.head
         self._stack = stack.Stack(
             member=np.full((len(policies), spec.groups[group].size), -1, np.int32),

@@ -11,26 +11,11 @@ from sparring.envs.contract import Spaces
 from sparring.errors import ConfigError
 from sparring.policies.lineups import Lineups
 from sparring.policies.models import MODELS
-from sparring.policies.policy import BotPolicy, Network, NetworkPolicy, Policy
+from sparring.policies.network import Network
+from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
 from sparring.policies.strategy import Strategy
-from sparring.references import Reference, is_reference
-
-
-class Trust:
-    """Which of the code that a file names may be imported."""
-
-    def __init__(self, everything: bool = False, given: Mapping[str, Reference] | None = None) -> None:
-        self._everything, self._given = everything, given or {}
-
-    def reference(self, name: str, kind: str) -> Reference:
-        if name in self._given:
-            return self._given[name]
-        if not self._everything:
-            raise ConfigError(
-                f"this strategy names the {kind} '{name}', and using it runs that code. If you trust where it came "
-                "from, pass --trust (trust=True in Python)."
-            )
-        return Reference.of(name)
+from sparring.policies.trust import Trust
+from sparring.references import is_reference
 
 
 def save_strategy(path: Path, strategy: Strategy) -> None:
@@ -46,7 +31,7 @@ def save_strategy(path: Path, strategy: Strategy) -> None:
 def load_strategy(path: Path, trust: Trust) -> Strategy:
     tree = storage.load_tree(path, "strategy")
     teams = {name: tuple(agents) for name, agents in tree["teams"]}
-    return Strategy(teams, Lineups.from_plain(tree["lineups"]), policies_from_plain(tree, trust), tree["env"])
+    return Strategy(teams, Lineups.from_plain(tree["lineups"]), policies_from_plain(tree, trust), tree["env"], trust)
 
 
 def policies_to_plain(policies: Mapping[str, Policy]) -> dict[str, Any]:
@@ -109,14 +94,17 @@ def _policy_from_plain(plain: dict[str, Any], spaces: list[Spaces], trust: Trust
     return NetworkPolicy(seats, networks, plain["greedy"], float(plain["epsilon"]), plain["version"])
 
 
+def _trusted(model: dict[str, Any], trust: Trust) -> dict[str, Any]:
+    """A model's settings, with the code that they name either trusted or refused."""
+    nested = {key: _trusted(model[key], trust) for key in ("head", "critic") if model.get(key)}
+    name = {"name": trust.reference(model["name"], "model")} if is_reference(model.get("name")) else {}
+    return model | nested | name
+
+
 def _network_from_plain(plain: dict[str, Any], seats: tuple[Spaces, ...], trust: Trust) -> Network:
-    model = plain["model"]
-    if model and is_reference(model["name"]):
-        model = {**model, "name": trust.reference(model["name"], "model")}
+    model = MODELS.choose(_trusted(plain["model"], trust), "model") if plain["model"] else None
     spaces = seats[plain["seats"][0]]
-    network = Network(
-        tuple(plain["seats"]), spaces, model and MODELS.choose(model, "model"), plain["weights"], plain["statistics"]
-    )
+    network = Network(tuple(plain["seats"]), spaces, model, plain["weights"], plain["statistics"])
     # The kernels check no bounds, so sizes are checked here.
     sized = network.weights.shape == (network.model.size + spaces.actions.reals,)
     if not sized or (network.statistics is not None and network.statistics.shape != (3, spaces.observations.size)):

@@ -23,7 +23,9 @@ class Player:
         #: The name of the policy that was drawn.
         self.member = member
         self._policy, self._seat, self._spaces = policy, seat, policy.seats[seat]
+        self.observation_space, self.action_space = self._spaces.observation, self._spaces.action
         self._seed, self._decisions = np.uint64(seed), 0
+        self._memory: Floats | None = None
         self._bot = policy.begin(seat) if isinstance(policy, BotPolicy) else None
 
     def act(self, observation: Any, legal: Any = None, greedy: bool = False) -> Any:
@@ -37,26 +39,33 @@ class Player:
         return self._spaces.actions.decode(action)
 
     def probabilities(self, observation: Any, legal: Any = None) -> Floats:
-        """The probability of each discrete action. A compound action's parts lie side by side."""
+        """The probability of each discrete action. A compound action's parts lie side by side. Memory stays."""
         if not isinstance(self._policy, NetworkPolicy):
             raise ConfigError(f"'{self.agent}' is played by a bot, which gives actions and not probabilities.")
         codec = self._spaces.actions
         if not codec.parts:
             raise ConfigError(f"probabilities need discrete actions, but '{self.agent}' acts in {codec.space}.")
-        outputs = self._policy.distribution(self._seat, *self._encode(observation, legal))
+        if self._policy.network(self._seat).model.has_head and codec.size > 1:
+            raise ConfigError("with your own head, probabilities need an action of one discrete part.")
+        outputs, _ = self._policy.distribution(self._seat, *self._encode(observation, legal), self._memory)
         parts = np.split(outputs[0, : codec.mask_size].astype(np.float64), codec.head.edges[1:-1])
         return np.concatenate([part / part.sum() for part in parts])
 
     def _choose(self, rows: Array, masks: Bools, greedy: bool, action: Floats) -> None:
         assert isinstance(self._policy, NetworkPolicy)
         policy = self._policy.made_greedy() if greedy else self._policy
-        outputs, head = policy.distribution(self._seat, rows, masks), self._spaces.actions.head
+        network, head = policy.network(self._seat), self._spaces.actions.head
         parts, reals = len(head.edges) - 1, len(head.centre)
         seed = np.uint64(derive(self._seed, self._decisions))
         self._decisions += 1
+        if network.model.has_head:
+            seen = network.rows(rows, masks, self._seat, self._memory)
+            action[:], _, self._memory = network.choose(seen, policy.greedy, int(seed))
+            return
+        outputs, self._memory = policy.distribution(self._seat, rows, masks, self._memory)
         for part, (first, end) in enumerate(zip(head.edges[:-1], head.edges[1:], strict=True)):
             action[part] = sample_part(outputs, 0, first, end, uniform(seed, part)) - first
-        explore, weights = uniform(seed, parts) < policy.epsilon, policy.network(self._seat).weights
+        explore, weights = uniform(seed, parts) < policy.epsilon, network.weights
         for real in range(reals):
             mean, log_std, own = (outputs[0, real - reals], weights[real - reals], derive(seed, parts + 1 + real))
             value, _ = sample_real(mean, log_std, head.bounded[real], policy.greedy, explore, np.uint64(own))

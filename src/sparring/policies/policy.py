@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,70 +12,10 @@ import numpy as np
 
 from sparring.envs.contract import Spaces
 from sparring.errors import EnvError, blame
-from sparring.ops import mlp
 from sparring.ops.arrays import Array, Bools, Floats
 from sparring.ops.distributions import to_probabilities
-from sparring.options import Component
-from sparring.policies import normalizer
-from sparring.policies.models import MlpModel
+from sparring.policies.network import Network
 from sparring.references import Reference
-
-INITIAL_LOG_STD = -0.5
-
-
-@functools.lru_cache(maxsize=256)
-def _build(model: Component | None, spaces: Spaces) -> MlpModel:
-    if model is None:
-        return MlpModel(MlpModel.Options(hidden=()), None, spaces.actions.outputs)
-    return model.cls(model.options, spaces.observations, spaces.actions.outputs)
-
-
-@dataclass(frozen=True, eq=False)
-class Network:
-    """The weights that some like agents of a team share."""
-
-    seats: tuple[int, ...]
-    spaces: Spaces
-    #: None for a blind network, which is how uniform play is written.
-    model_choice: Component | None
-    #: The model's, then a log standard deviation for each real number of the action.
-    weights: Floats
-    #: The normaliser's, or None if the model does not normalise.
-    statistics: Floats | None = None
-
-    @classmethod
-    def initial(
-        cls, seats: tuple[int, ...], spaces: Spaces, model: Component, head_gain: float, rng: np.random.Generator
-    ) -> Network:
-        log_std = np.full(spaces.actions.reals, INITIAL_LOG_STD, np.float32)
-        weights = np.concatenate([_build(model, spaces).initial_weights(head_gain, rng), log_std])
-        statistics = normalizer.empty(spaces.observations.size) if model.options.normalize else None
-        return cls(seats, spaces, model, weights, statistics)
-
-    @property
-    def model(self) -> MlpModel:
-        return _build(self.model_choice, self.spaces)
-
-    def scaling(self) -> Floats:
-        """`[2, features]`: what to subtract from an observation, and then multiply it by."""
-        plain = self.spaces.observations.scaling
-        return plain if self.statistics is None else normalizer.scaling(self.statistics, plain[1])
-
-    def outputs(self, observations: Array) -> Floats:
-        """`[rows, outputs]` for `observations[rows, features]`."""
-        rows = np.arange(len(observations))
-        return mlp.evaluate(self.model.mlp, self.weights, self.scaling(), observations, rows)
-
-    def copy(self) -> Network:
-        statistics = None if self.statistics is None else self.statistics.copy()
-        return dataclasses.replace(self, weights=self.weights.copy(), statistics=statistics)
-
-    def softened(self, keep: float) -> Network:
-        """A copy with its outputs scaled by `keep`: nearer to uniform play, with its features intact."""
-        network, model = self.copy(), self.model
-        network.weights[model.head] *= keep
-        network.weights[model.size :] += (1 - keep) * (INITIAL_LOG_STD - network.weights[model.size :])
-        return network
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +43,15 @@ class NetworkPolicy:
     def network(self, seat: int) -> Network:
         return next(network for network in self.networks if seat in network.seats)
 
-    def distribution(self, seat: int, observations: Array, masks: Bools) -> Floats:
-        """`[rows, outputs]`: each categorical part's probabilities, then each real number's mean."""
-        outputs = self.network(seat).outputs(observations)
+    def distribution(
+        self, seat: int, observations: Array, masks: Bools, memory: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """`[rows, outputs]`: each categorical part's probabilities, then each real number's mean. Also the memory."""
+        network = self.network(seat)
+        outputs, memory = network.outputs(network.rows(observations, masks, seat, memory))
         edges = self.seats[seat].actions.head.edges
         to_probabilities(edges, outputs, masks, np.arange(len(masks)), self.greedy, self.epsilon)
-        return outputs
+        return outputs, memory
 
     def copy(self) -> NetworkPolicy:
         return dataclasses.replace(self, networks=tuple(network.copy() for network in self.networks))
@@ -140,10 +82,13 @@ class BotPolicy:
                 spaces.actions.encode(action, row)
             except ValueError as error:
                 raise EnvError(f"the action of bot '{self.bot.name}' {error}.") from None
-            if not mask[spaces.actions.head.edges[:-1] + row[: spaces.actions.parts].astype(np.int64)].all():
+            if not spaces.actions.allows(mask[None], row[None]):
                 raise EnvError(f"bot '{self.bot.name}' chose {action!r}, which the mask {legal} does not allow.")
 
         return play
+
+    def made_greedy(self) -> BotPolicy:
+        return self
 
     def _guarded(self, function: Any, *arguments: Any) -> Any:
         try:

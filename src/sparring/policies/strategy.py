@@ -15,6 +15,7 @@ from sparring.ops.dice import seed_of
 from sparring.policies.lineups import Lineups
 from sparring.policies.players import Player, TeamPlayer
 from sparring.policies.policy import Policy
+from sparring.policies.trust import Trust
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +26,8 @@ class Strategy:
     policies: Mapping[str, Policy]
     #: The `env` settings of the game that it was made for.
     env: Mapping[str, Any]
+    #: What it was loaded with, which also decides whether that game may be imported.
+    trust: Trust = dataclasses.field(default_factory=Trust)
 
     def __repr__(self) -> str:
         sizes = [f"{team}: {len(self.lineups.marginal(index))}" for index, team in enumerate(self.teams)]

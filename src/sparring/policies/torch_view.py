@@ -2,35 +2,91 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from sparring.ops.arrays import Array, Floats
+from sparring.errors import Error
+from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.deferred import torch
-from sparring.policies.models import MlpModel
+from sparring.policies.models import Model
+
+
+class Rows(NamedTuple):
+    """What a network sees, for each of some decisions."""
+
+    observations: Array  # [row, feature]
+    masks: Bools  # [row, choice]
+    seat: Ints  # [row]: which of the network's agents sees it
+    memory: Floats  # [row, size]: the agent's, before it saw the row
+
+    def take(self, at: Ints) -> Rows:
+        """Positions wrap around, as in a ring."""
+        at = at % len(self.seat)
+        return Rows._make(column[at] for column in self)
 
 
 class TorchView:
-    def __init__(self, model: MlpModel, weights: Floats) -> None:
-        self._clip = model.mlp.clip
-        self._module = model.module()
+    def __init__(self, model: Model, weights: Floats) -> None:
+        self.model, self.module = model, model.module()
         #: Whatever follows the model's own weights: a policy's log standard deviations.
         self.tail = torch.nn.Parameter(torch.empty(len(weights) - model.size))
-        self._gradient = np.zeros_like(weights)
-        at = 0
-        for parameter in (*self._module.parameters(), self.tail):
-            span = slice(at, at := at + parameter.numel())
-            parameter.data = torch.from_numpy(weights[span]).view(parameter.shape)
-            parameter.grad = torch.from_numpy(self._gradient[span]).view(parameter.shape)
+        self._weights: Floats | None = None
+        self._gradient: Floats | None = None
+        self.bind(weights)
 
-    def __call__(self, observations: Array, scaling: Floats) -> torch.Tensor:
-        """The outputs `[rows, outputs]` for raw `observations[rows, features]`."""
-        inputs = (observations - scaling[0]) * scaling[1]
-        if np.isfinite(self._clip):
-            inputs.clip(-self._clip, self._clip, out=inputs)
-        return self._module(torch.from_numpy(inputs))
+    def bind(self, weights: Floats) -> None:
+        """View other weights of the same model."""
+        if weights is not self._weights:
+            self._weights = weights
+            for tensor, values in self._views(weights):
+                tensor.data = values
+
+    def step(self, rows: Rows, scaling: Floats, steps: int = 1) -> tuple[torch.Tensor, torch.Tensor]:
+        """The outputs `[row, outputs]`, and the memory after them. The rows may be `steps` batches in order."""
+        seat, memory = torch.from_numpy(rows.seat), torch.from_numpy(rows.memory[: len(rows.seat) // steps])
+        with self.model.blamed("running", Error):
+            return self.module(self._inputs(rows, scaling), seat, memory, steps)
+
+    def outputs(self, rows: Rows, at: Ints, starts: Ints, scaling: Floats) -> torch.Tensor:
+        """The outputs at some rows. With memory, each is reached by playing on from its row in `starts`."""
+        if not self.model.memory:
+            return self.step(rows.take(at), scaling)[0]
+        # A window that runs past its decisions reads other rows, and nothing before them depends on that.
+        firsts, window = np.unique(starts, return_inverse=True)
+        steps = int((at - starts).max()) + 1
+        outputs, _ = self.step(rows.take((np.arange(steps)[:, None] + firsts).ravel()), scaling, steps)
+        return outputs[torch.from_numpy((at - starts) * len(firsts) + window)]
+
+    def user_distribution(self, features: torch.Tensor, rows: Rows, scaling: Floats) -> Any:
+        """What the user's head makes of these outputs."""
+        from sparring.policies.nets.heads import UserDistribution
+
+        masks = torch.from_numpy(rows.masks)
+        return UserDistribution(self.module.head, self.model.spaces, features, self._inputs(rows, scaling), masks)
 
     def gradient(self, loss: torch.Tensor) -> Floats:
-        """The flat gradient of `loss`, valid until the next call."""
+        """The flat gradient of `loss`, valid until the next call. It is 0 for whatever is frozen."""
+        if self._gradient is None:
+            assert self._weights is not None
+            self._gradient = np.zeros_like(self._weights)
+            for tensor, values in self._views(self._gradient):
+                tensor.grad = values if tensor.requires_grad else None
         self._gradient.fill(0)
-        loss.backward()
+        if loss.requires_grad:
+            loss.backward()
         return self._gradient
+
+    def _inputs(self, rows: Rows, scaling: Floats) -> torch.Tensor:
+        inputs = rows.observations - scaling[0]
+        inputs *= scaling[1]
+        if np.isfinite(self.model.clip):
+            inputs.clip(-self.model.clip, self.model.clip, out=inputs)
+        return torch.from_numpy(inputs)
+
+    def _views(self, flat: Floats) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        from sparring.policies.nets.net import tensors
+
+        own = [*tensors(self.module), self.tail]
+        parts = torch.from_numpy(flat).split([tensor.numel() for tensor in own])
+        return [(tensor, part.view(tensor.shape)) for tensor, part in zip(own, parts, strict=True)]

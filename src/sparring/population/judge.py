@@ -26,8 +26,8 @@ class Judge:
 
     @staticmethod
     def can_judge(policy: Policy) -> bool:
-        """A bot may be random or remember, so its play can only be sampled."""
-        return isinstance(policy, NetworkPolicy)
+        """A bot gives no probabilities, and a network with memory gives several for one observation."""
+        return isinstance(policy, NetworkPolicy) and not any(network.model.memory for network in policy.networks)
 
     def judgeable(self, team: int, names: Sequence[str], policies: Mapping[str, Policy]) -> list[str]:
         """Those of a team's members that can be judged. One that has been before need not be loaded."""
@@ -53,7 +53,7 @@ class Judge:
         assert isinstance(policy, NetworkPolicy)
         for seat, player in enumerate(self._players[team]):
             keys, rows = self._keys[player]
-            probabilities = policy.distribution(seat, nodes.observation[keys], nodes.mask[keys])
+            probabilities, _ = policy.distribution(seat, nodes.observation[keys], nodes.mask[keys])
             plans.append(self._tree.form.players[player].plan(probabilities[rows, self._tree.sequence_actions[player]]))
         if name in self._frozen:
             self._plans[team, name] = plans

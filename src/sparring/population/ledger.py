@@ -55,15 +55,21 @@ def team_means(values: Floats, teams: Sequence[Team]) -> Floats:
 def _standing(episodes: Episodes, teams: Sequence[Team], returns: Floats, constant_sum: bool | None) -> Floats:
     """`[team, episode]`: numbers that order the teams, the winner's highest.
 
-    That is the game's declared outcome; else the return, where returns cancel; else whether the team beat
-    its own median over these episodes.
+    Where the game gives no `ranking`, that is whether the team beat its own median over these episodes.
     """
+    standing = ranking(episodes, teams, returns, constant_sum)
+    if (unranked := np.isnan(standing)).any():
+        return np.where(unranked, np.sign(returns - np.median(returns, 1)[:, None]), standing)
+    return standing
+
+
+def ranking(episodes: Episodes, teams: Sequence[Team], returns: Floats, constant_sum: bool | None) -> Floats:
+    """`[team, episode]`: the declared outcome; else the return, where returns cancel; else NaN."""
     if constant_sum is None:
         totals = np.nansum(episodes.returns, axis=1), returns.sum(axis=0)
         constant_sum = any(np.allclose(total, total[:1], atol=1e-5) for total in totals)
-    standing = returns if constant_sum or not len(episodes) else np.sign(returns - np.median(returns, 1)[:, None])
     declared = team_means(episodes.outcome, teams)
-    return np.where(np.isnan(declared).any(axis=0), standing, declared)
+    return np.where(np.isnan(declared).any(axis=0), returns if constant_sum else np.nan, declared)
 
 
 class Ledger:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from sparring import storage
 from sparring.errors import unknown
-from sparring.policies.files import Trust, policies_from_plain, policies_to_plain
+from sparring.policies.files import policies_from_plain, policies_to_plain
 from sparring.policies.policy import NetworkPolicy, Policy
+from sparring.policies.trust import Trust
 
 #: Snapshots are saved several to a file, since syncing a thousand small files takes seconds.
 _BUNDLE_BYTES = 2**23

@@ -7,9 +7,9 @@ from typing import Any
 
 from sparring.errors import ConfigError
 from sparring.ops.dice import seed_of
-from sparring.policies.files import Trust
 from sparring.policies.lineups import Mixture
 from sparring.policies.policy import NetworkPolicy, Policy
+from sparring.policies.trust import Trust
 from sparring.population.snapshots import Snapshots
 from sparring.run.experiment import Experiment
 from sparring.run.naming import find_strategy, label_of, policies_for

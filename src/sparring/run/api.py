@@ -8,14 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from sparring.errors import ConfigError, user_path
-from sparring.policies.files import Trust
 from sparring.policies.strategy import Strategy
+from sparring.policies.trust import Trust
+from sparring.run import checking, layers, opening
 from sparring.run import exploit as exploiting
-from sparring.run import layers, opening
+from sparring.run import export as exporting
+from sparring.run.config import EnvSettings, parse_teams
+from sparring.run.game import Game
 from sparring.run.listing import listing
 from sparring.run.live import LiveRun, Progress
-from sparring.run.naming import find_strategy, label_of
+from sparring.run.matches import Matches, Play
+from sparring.run.naming import label_of
 from sparring.run.record import Run
+from sparring.run.venue import Venue
 
 Callback = Callable[[Progress], Any]
 
@@ -66,18 +71,47 @@ def open(path: str | os.PathLike[str], /, *, trust: bool = False) -> Run:
 
 
 def load(strategy: Any, /, *, trust: bool = False, **settings: Any) -> Strategy:
-    """A strategy by name: `RUN[@last|@best|@SNAPSHOT][#TEAM]`, a file, or, with `env=`, `random` or a bot."""
-    env = layers.env_only(layers.from_mapping(settings))
-    found = find_strategy(strategy, Trust(trust), lambda: exploiting.open_game(env, label_of(strategy)).teams)
-    # A bot that needs trust is refused now, and not when it happens to be drawn.
-    for name in found.lineups.names():
-        found.policies[name]
+    """A strategy by name: `RUN[@last|@best|@SNAPSHOT][#TEAM]`, a file, or, with `env=`, `random` or a bot.
+
+    `model=` gives your own model again, which then needs no trust. With `env=`, the strategy must fit that game.
+    """
+    venue = Venue([strategy], _given(settings), trust)
+    (found,) = venue.strategies()
+    if "env" in settings:
+        venue.require_fit(found, label_of(strategy))
     return found
+
+
+def evaluate(
+    *strategies: Any, episodes: int = 100, greedy: bool = False, seed: int = 0, trust: bool = False, **settings: Any
+) -> dict[str, Any]:
+    """Play strategies against each other, and give each line-up's means with their confidence intervals.
+
+    One strategy plays every team. Several are seated in every way. `teams={"red": strategy}` fixes a team.
+    """
+    play = Play.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
+    return Matches(strategies, _given(settings), play, trust).play()
 
 
 def exploit(strategy: Any, /, *, trust: bool = False, **settings: Any) -> dict[str, Any]:
     """A strategy's exact `nash_conv`, its `exploitability` (that, for each player), and each player's `gains`."""
-    return exploiting.exploit(strategy, layers.env_only(layers.from_mapping(settings)), Trust(trust))
+    return exploiting.exploit(strategy, _given(settings), trust)
+
+
+def export(
+    strategy: Any, file: str | os.PathLike[str], /, *, agent: str | None = None, trust: bool = False, **settings: Any
+) -> dict[str, Any]:
+    """Write a strategy, with its whole mixture, to one file: ONNX if its name ends in .onnx, else safetensors."""
+    path = _path(file, "the file")
+    return exporting.export(load(strategy, trust=trust, **settings), path, agent)
+
+
+def check(env: Any, /, **settings: Any) -> dict[str, Any]:
+    """Play an environment at random. Gives its API, teams and speed, and any `errors` and `warnings`."""
+    given = layers.merge(layers.from_mapping({"env": env}), layers.only(layers.from_mapping(settings), "env", "teams"))
+    division, teams = parse_teams(given)
+    agents = {name: team.agents for name, team in teams.items()}
+    return checking.check(Game.open(EnvSettings.of(given.get("env", {})), division, agents))
 
 
 def list(what: str | os.PathLike[str] | None = None, /) -> dict[str, Any]:
@@ -85,9 +119,13 @@ def list(what: str | os.PathLike[str] | None = None, /) -> dict[str, Any]:
     return listing(what)
 
 
-def _path(path: Any) -> Path:
+def _given(settings: dict[str, Any]) -> layers.Layer:
+    return layers.only(layers.from_mapping(settings), *Venue.KEYS)
+
+
+def _path(path: Any, what: str = "the run") -> Path:
     if not isinstance(path, str | os.PathLike):
-        raise ConfigError(f"the run is {path!r:.80}, but should be the path of its folder.")
+        raise ConfigError(f"{what} is {path!r:.80}, but should be a path.")
     return user_path(path).absolute()
 
 

@@ -11,7 +11,7 @@ from sparring.run.config import Config
 from sparring.run.experiment import Experiment
 from sparring.run.layers import Key, Layer
 
-_FREE = {("stop",), ("checkpoint",), ("device",), ("rollout", "batches")}
+_FREE = {("stop",), ("checkpoint",), ("device",), ("rollout", "batches"), ("eval", "every"), ("eval", "episodes")}
 
 
 def overlay(recorded: Layer, given: Layer) -> Layer:

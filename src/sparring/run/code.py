@@ -2,30 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from sparring import storage
-from sparring.references import Reference, Source, is_reference
+from sparring.references import Reference, Source, references_in
 from sparring.run.folder import Folder
-
-
-def references(settings: Any) -> Iterator[Reference]:
-    """Everything in some settings that may name the user's code."""
-    if isinstance(settings, Mapping | list | tuple):
-        for value in settings.values() if isinstance(settings, Mapping) else settings:
-            yield from references(value)
-    elif (
-        callable(settings) or isinstance(settings, Reference) or (isinstance(settings, str) and is_reference(settings))
-    ):
-        yield Reference.of(settings)
 
 
 def keep_copies(folder: Folder, settings: Mapping[str, Any]) -> dict[str, str]:
     """Copy the files. Returns each original's path, and its copy's name."""
     copies: dict[str, str] = {}
-    for file in dict.fromkeys(reference.file for reference in references(settings)):
+    for file in dict.fromkeys(reference.file for reference in references_in(settings)):
         if file and file.is_file():
             copies[str(file)] = file.name if file.name not in copies.values() else f"{len(copies)}_{file.name}"
             folder.code.mkdir(exist_ok=True)

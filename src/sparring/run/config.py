@@ -13,7 +13,7 @@ from sparring.errors import ConfigError, known_name
 from sparring.learners import LEARNERS
 from sparring.methods import METHODS
 from sparring.options import Catalog, Component, Options, option
-from sparring.policies.models import MODELS
+from sparring.policies.models import MODELS, critic_choice
 from sparring.run import layers
 from sparring.run.layers import DIVISION, Layer
 from sparring.runtimes import RUNTIMES
@@ -54,6 +54,21 @@ class RolloutSettings(Options):
     envs: int | None = option(None, "Copies of the environment in one job.", ge=1, le=2**20)
     length: int | None = option(None, "Steps of each copy in one batch.", ge=1, le=2**20)
     batches: int | None = option(None, "The most batches that a job plays in one round.", ge=1)
+    shards: int | None = option(None, "The most workers that may share a job's copies.", ge=1)
+
+
+class Eval(Options):
+    """Evaluation during training. With it, the score comes from these episodes."""
+
+    every: int | None = option(None, "Training steps between evaluations. By default, those of 20 batches.", ge=1)
+    episodes: int = option(100, "Episodes for each line-up.", ge=1)
+    greedy: bool = option(False, "The run's policies take their likeliest actions.")
+    against: Any = option((), "Strategies that play the other teams. With none, the run plays itself.")
+
+    @pydantic.field_validator("against")
+    @classmethod
+    def _as_tuple(cls, value: Any) -> tuple[Any, ...]:
+        return tuple(value) if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
 class Score(Options):
@@ -84,11 +99,12 @@ class Settings(Options):
     env: Any = option(None, "SUITE/NAME, or your own as file.py:attr. Required.")
     method: Any = option("joint", "Who trains against whom.")
     learner: Any = option("ppo", "How a team improves.")
-    model: Any = option("mlp", "The network.")
+    model: Any = option(None, "The network. By default cnn for an image or grid, else mlp.")
     teams: Any = option(None, "each, one, or {NAME: {agents, learner, model, share, policy}}.")
     rollout: RolloutSettings = option(RolloutSettings(), "The shape of a batch. Chosen from the environment.")
     runtime: Any = option("process", "Where the work runs.")
     device: Literal["auto", "cpu"] = option("auto", "Where learners run. Only the CPU is supported.")
+    eval: Eval | None = option(None, "Evaluation during training.")
     score: Score = option(Score(), "What better means: NashConv where exact, else the return.")
     stop: Stop = option(Stop(), "When to stop. Each method has a default.")
     checkpoint: Checkpoint = option(Checkpoint(), "When to save.")
@@ -106,6 +122,8 @@ class Settings(Options):
 class Config:
     """`Settings`, with each component chosen and its options checked."""
 
+    #: What it was made from, with the user's objects in it.
+    layer: Layer
     settings: Settings
     env: EnvSettings
     method: Component
@@ -123,17 +141,16 @@ class Config:
                 "'env' is required, as in env=openspiel/kuhn_poker. See `sparring list envs`, or start from one of "
                 "`sparring list recipes`."
             )
-        teams = dict(layer.get("teams", {}))
-        division = teams.pop(DIVISION, None)
         config = cls(
+            layer,
             settings,
             EnvSettings.of(layer["env"]),
             METHODS.choose(_named(layer, "method"), "method"),
             _choose_learner(_named(layer, "learner"), "learner"),
-            MODELS.choose(_named(layer, "model"), "model"),
+            # Until the spaces are known, a model with no name may have the options of either default.
+            _choose_model({"name": "cnn"} | layer.get("model", {}), "model"),
             RUNTIMES.choose(_named(layer, "runtime"), "runtime"),
-            None if division is None else known_name("value of 'teams':", str(division), ["each", "one"]),
-            {name: TeamSettings.parse(team or {}, f"teams.{name}") for name, team in teams.items()},
+            *parse_teams(layer),
         )
         for name in config.teams:
             config.learner_of(name), config.model_of(name)
@@ -143,7 +160,7 @@ class Config:
         return _choose_learner(self._overlaid(team, "learner", self.learner), f"teams.{team}.learner")
 
     def model_of(self, team: str) -> Component:
-        return MODELS.choose(self._overlaid(team, "model", self.model), f"teams.{team}.model")
+        return _choose_model(self._overlaid(team, "model", self.model), f"teams.{team}.model")
 
     def _overlaid(self, team: str, key: str, shared: Component | None) -> Layer:
         """A team's own component inherits the run's options, unless it has another name."""
@@ -152,8 +169,24 @@ class Config:
         return layers.merge(base, own, (key,))
 
 
+def parse_teams(layer: Layer) -> tuple[str | None, dict[str, TeamSettings]]:
+    """`each` or `one`, if either was given, and the settings of the teams that were named."""
+    teams = dict(layer.get("teams", {}))
+    division = teams.pop(DIVISION, None)
+    return (
+        None if division is None else known_name("value of 'teams':", str(division), ["each", "one"]),
+        {name: TeamSettings.parse(team or {}, f"teams.{name}") for name, team in teams.items()},
+    )
+
+
 def _named(layer: Layer, key: str) -> Layer:
     return {"name": Settings.model_fields[key].default} | layer.get(key, {})
+
+
+def _choose_model(given: Layer, key: str) -> Component:
+    chosen = MODELS.choose(given, key)
+    critic_choice(chosen, f"{key}.critic")
+    return chosen
 
 
 def _choose_learner(given: Layer, key: str) -> Component | None:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
-from sparring.envs.contract import Frame
+from sparring.envs import checker
 from sparring.experience.episodes import Episodes
 from sparring.experience.rollout import Arena, Rollout
 from sparring.experience.trajectory import Trajectory
@@ -28,8 +25,12 @@ class Crew:
 
     def __init__(self, arena: Arena, seed: int, hurry: Hurry, workers: int, runtime: Callable[[], Runtime]) -> None:
         """This process plays the first share of the copies, and up to `workers - 1` others play the rest."""
-        shares = min(workers, arena.envs) if workers > 1 and _is_costly(arena) else 1
-        own, *others = (range(*ends) for ends in pairwise(arena.envs * n // shares for n in range(shares + 1)))
+        edges = arena.shard_edges().tolist()
+        shares = min(workers, len(edges) - 1)
+        shares = shares if shares > 1 and _is_costly(arena) else 1
+        own, *others = (
+            range(*ends) for ends in pairwise(edges[(len(edges) - 1) * n // shares] for n in range(shares + 1))
+        )
         self._runtime = runtime()
         self._helpers = [self._runtime.spawn(_make_rollout, arena, copies, seed) for copies in others]
         try:
@@ -77,23 +78,7 @@ def _make_rollout(hurry: Hurry, arena: Arena, copies: range, seed: int) -> Rollo
 
 
 def _is_costly(arena: Arena) -> bool:
-    """Time a few steps of one copy, playing the first legal action."""
     if arena.source.engine != "python":
         return False
-    spec = arena.source.spec
-    frame, env = Frame.allocate(spec, (1,)), arena.source.make(range(1), arena.time_limit)
-    try:
-        env.reset(np.zeros(1, np.uint64), frame)
-        times: list[float] = []
-        while len(times) < 20 and sum(times) < 0.2:
-            actions = [
-                group.spaces.actions.first_legal(mask) for group, mask in zip(spec.groups, frame.mask, strict=True)
-            ]
-            frame.clear()
-            began = time.perf_counter()
-            env.step(actions, frame)
-            times.append(time.perf_counter() - began)
-    finally:
-        env.close()
-    step = float(np.median(times))
+    step = checker.step_seconds(arena.source, arena.time_limit, arena.first_copy)
     return step > COSTLY_STEP_SECONDS and step * arena.envs * arena.length > COSTLY_BATCH_SECONDS

@@ -31,7 +31,7 @@ class Dispatcher:
     ) -> None:
         self._runtime, self._seed, self._roster, self._snapshots = runtime, seed, roster, snapshots
         self._host_arguments = arena, seed, runtime_choice, runtime.quiet
-        self._learner_of = learner_of
+        self._learner_of, self._envs = learner_of, arena.envs
         self._hosts: list[int] = []
         self._host_of: dict[str, int] = {}  # for each lane
         self._placed: set[str] = set()  # learners
@@ -45,7 +45,7 @@ class Dispatcher:
         self, trainings: Sequence[Training], sets: Sequence[MatchSet], seconds: float
     ) -> tuple[list[TrainingResult], list[Played | None]]:
         """Run everything side by side, for at most `seconds`."""
-        setups = {job.lane: self._open(job.lane, len(trainings)) for job in trainings}
+        setups = {job.lane: self._open(job, len(trainings)) for job in trainings}
         sharing = min(len(sets), self._runtime.capacity)
         self._start_hosts(max([sharing, *(host + 1 for host in self._host_of.values())]))
 
@@ -53,7 +53,11 @@ class Dispatcher:
         for host in range(sharing):
             own = sets[host::sharing]
             names = dict.fromkeys(name for matches in own for name in matches.lineups.names())
-            calls.append(Call(self._hosts[host], "evaluate", (own, self._ship(host, None, list(names)), seconds)))
+            # Each learner has a block of copy indices for its lane, and each host's evaluations come after them.
+            first_copy = (len(self._roster.teams) + host) * self._envs
+            calls.append(
+                Call(self._hosts[host], "evaluate", (own, self._ship(host, None, list(names)), first_copy, seconds))
+            )
         results = self._wait(calls)
 
         trained, evaluated = results[: len(trainings)], results[len(trainings) :]
@@ -77,14 +81,15 @@ class Dispatcher:
         # Where a lane's episodes could not be saved, they are lost.
         self._in_play = {lane: names for lane, names in state["in_play"] if self._saved["lanes"].get(lane)}
 
-    def _open(self, lane: str, lanes_at_once: int) -> LaneSetup | None:
-        if lane in self._host_of:
+    def _open(self, job: Training, lanes_at_once: int) -> LaneSetup | None:
+        if (lane := job.lane) in self._host_of:
             return None
         self._host_of[lane] = len(self._host_of) % self._runtime.capacity
         workers = max(1, self._runtime.capacity // lanes_at_once)
         # The count keeps a lane whose episodes were lost from playing its first ones again.
         seed = seed_of(self._seed, "lane", lane, self._batches.get(lane, 0))
-        return LaneSetup(seed, workers, self._saved["lanes"].pop(lane, None))
+        first_copy = list(self._roster.teams).index(job.learners[0]) * self._envs
+        return LaneSetup(seed, workers, first_copy, self._saved["lanes"].pop(lane, None))
 
     def _start_hosts(self, count: int) -> None:
         if count > len(self._hosts):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,18 +14,18 @@ from sparring.methods.contract import Context, Method, Metric
 from sparring.methods.jobs import NOTHING, Evaluation, Job, Outcome, Training
 from sparring.methods.roster import Roster
 from sparring.options import Component
-from sparring.policies.files import Trust
 from sparring.policies.lineups import Mixture
 from sparring.policies.policy import Policy
 from sparring.policies.strategy import Strategy
+from sparring.policies.trust import Trust
 from sparring.population.judge import Judge
 from sparring.population.ledger import Ledger
 from sparring.population.snapshots import Snapshots
 from sparring.run import evaluations, stopping
 from sparring.run.admission import Admission
 from sparring.run.dispatch import Dispatcher
+from sparring.run.examiner import Examiner
 from sparring.run.experiment import Experiment
-from sparring.run.host import evaluation_envs
 from sparring.run.messages import Played, TrainingResult
 from sparring.run.scores import is_as_good
 from sparring.run.standing import Standing
@@ -44,7 +45,8 @@ class Driver:
         self._roster = Roster(self.snapshots, self._admission.first_policy, self._admission.fresh_policy)
         self._policies: Mapping[str, Policy] = ChainMap(self._roster.policies, self.snapshots)  # type: ignore[arg-type]
         self._judge = Judge(experiment.tree, experiment.game.teams, self.snapshots) if experiment.tree else None
-        self.standing = Standing(experiment.score, experiment.sides, self._judge)
+        self.standing = Standing(experiment.score, experiment.sides, self._judge, bool(experiment.eval))
+        self._examiner = Examiner()
         self._arena, self._seed = experiment.arena(), experiment.config.settings.seed
         self._dispatcher = Dispatcher(
             runtime, experiment.config.runtime, self._arena, self._seed, self._roster, self.snapshots, self._learner_of
@@ -57,10 +59,11 @@ class Driver:
         self._fixed |= self._admission.fixed_teams()
         if not all(Judge.can_judge(self.snapshots[name]) for mixture in self._fixed.values() for name in mixture):
             self.experiment = self.experiment.unjudged()
-            self.standing = Standing(self.experiment.score, self.experiment.sides, None)
+            self.standing = Standing(self.experiment.score, self.experiment.sides, None, bool(self.experiment.eval))
         self.method: Method = self._make_method()
         with one_thread():
             self.method.start()
+        self._examiner.start(self.experiment, self._admission.admit)
 
     def retune(self, experiment: Experiment) -> None:
         """Go on with other settings."""
@@ -83,11 +86,12 @@ class Driver:
             jobs = self._plan()
             assert experiment.rollout.batches
             trainings = [job for job in jobs if isinstance(job, Training)]
-            trainings = stopping.ration(
-                trainings, experiment.stop, counters, experiment.sides.batch_steps, experiment.rollout.batches
-            )
+            batch = experiment.sides.batch_steps
+            to_evaluation = self._examiner.steps_left(experiment, counters) / (batch * max(1, len(trainings)))
+            batches = max(1, math.ceil(min(experiment.rollout.batches, to_evaluation)))
+            trainings = stopping.ration(trainings, experiment.stop, counters, batch, batches)
             # With `env.compile=false` the tree is the judge of NashConv alone, and payoffs are simulated.
-            judge, envs = (self._judge if experiment.game.settings.compile else None, evaluation_envs(self._arena))
+            judge, envs = (self._judge if experiment.game.settings.compile else None, self._arena.for_evaluation().envs)
             asked = [job for job in jobs if isinstance(job, Evaluation)]
             answers = [evaluations.answer(job, self._policies, judge, envs, self._seed) for job in asked]
 
@@ -112,10 +116,26 @@ class Driver:
                 strategy, any(name in self._roster.policies for name in strategy.policies)
             )
 
+    def examine(self, final: bool = False) -> list[Metric]:
+        """Evaluate the strategy, if that is due. The `final` evaluation is played even when time is up."""
+        experiment, counters, examiner = self.experiment, self.counters, self._examiner
+        if not (examiner.is_behind(experiment, counters) if final else examiner.steps_left(experiment, counters) <= 0):
+            return []
+        strategy, envs = self.strategy(), self._arena.for_evaluation().envs
+        fixtures = examiner.fixtures(experiment, counters, strategy.lineups, envs)
+        seconds = math.inf if final else stopping.left(experiment.stop, counters, "seconds")
+        _, answers = self._dispatcher.run([], [matches for fixture in fixtures for matches in fixture.sets], seconds)
+        if len(played := list(filter(None, answers))) < len(answers):
+            return []
+        self._count(played)
+        metrics = examiner.take_in(experiment, counters, fixtures, played)
+        self.standing.take_marks(strategy, metrics)
+        return metrics
+
     def strategy(self) -> Strategy:
         lineups, game = self.method.lineups(), self.experiment.game
         policies = {name: self._policies[name] for name in lineups.names()}
-        return Strategy({team.name: team.agents for team in game.teams}, lineups, policies, game.plain())
+        return Strategy({team.name: team.agents for team in game.teams}, lineups, policies, game.plain(), self._trust)
 
     def summary(self) -> dict[str, Any]:
         summary = dataclasses.asdict(self.counters)
@@ -133,6 +153,7 @@ class Driver:
             "method": self.method.state(),
             "roster": self._roster.state(),
             "standing": self.standing.state(),
+            "examiner": self._examiner.state(),
             "hosts": self._dispatcher.state(),
         }
 
@@ -143,6 +164,7 @@ class Driver:
         self.method.restore(state["method"])
         self._roster.restore(state["roster"], self._trust)
         self.standing.restore(state["standing"])
+        self._examiner.restore(state["examiner"])
         self._dispatcher.restore(state["hosts"])
         teams = {team.name: team for team in self.experiment.game.teams}
         for learner, team in self._roster.teams.items():
@@ -172,6 +194,10 @@ class Driver:
     def _commit_evaluation(self, parts: Sequence[Played]) -> None:
         for part in parts:
             self._enter(part)
+        self._count(parts)
+
+    def _count(self, parts: Sequence[Played]) -> None:
+        for part in parts:
             self.counters.evaluation_steps += part.steps
             self.counters.evaluation_episodes += int(part.rows.games[~part.rows.exact].sum())
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +15,17 @@ from sparring.envs.teams import Team
 from sparring.errors import ConfigError, unknown
 from sparring.experience.rollout import Arena
 from sparring.learners import LEARNERS
+from sparring.learners.contract import Supports
 from sparring.methods.contract import Sides
 from sparring.options import Component, to_plain
-from sparring.run.config import Config, RolloutSettings, Score, Stop
+from sparring.policies.models import Model, actor_model
+from sparring.policies.policy import share_seats
+from sparring.policies.trust import Trust
+from sparring.run import defaults
+from sparring.run.config import Config, Eval, RolloutSettings, Score, Stop
 from sparring.run.game import Game
 
-#: The default `envs`, `length` and `batches`, by what a step runs in.
-ROLLOUTS = {"compiled": (512, 8, 64), "native": (256, 16, 16), "python": (16, 64, 1)}
+DEFAULT_EVAL_BATCHES = 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class TeamTraining:
     learner: Component
     model: Component
     share: bool
+    #: The model of each of its networks.
+    models: Sequence[Model]
 
 
 @dataclass(frozen=True)
@@ -44,12 +50,14 @@ class Experiment:
     rollout: RolloutSettings
     sides: Sides
     method: Component
+    eval: Eval | None
     score: Score
     stop: Stop
 
     @classmethod
-    def of(cls, config: Config) -> Experiment:
+    def of(cls, config: Config, trust: Trust) -> Experiment:
         game = Game.open(config.env, config.division, {name: team.agents for name, team in config.teams.items()})
+        config = defaults.with_models(config, game.teams, trust)
         # All that can be checked is checked before the tree is walked, which may take seconds.
         cls.fit(config, game, game.source, None, provisional=True)
         return cls.fit(config, game, *game.flatten())
@@ -61,10 +69,14 @@ class Experiment:
         training = {team.name: own for team in game.teams if (own := _training(config, team))}
         if not training:
             raise ConfigError("no team learns: every team has `learner: none`.")
-        defaults = dict(zip(RolloutSettings.model_fields, ROLLOUTS[source.engine], strict=True))
-        rollout = RolloutSettings(**defaults | config.settings.rollout.model_dump(exclude_none=True))
+        models = [model for own in training.values() for model in own.models]
+        rollout = defaults.fit_rollout(config.settings.rollout, source, not all(model.mlp for model in models))
         assert rollout.envs and rollout.length  # noqa: PT018
-        _check_memory(source, rollout.envs, rollout.length)
+        _require_memory(
+            defaults.step_bytes(source) * rollout.envs * (rollout.length + 2),
+            f"a batch of rollout.envs={rollout.envs} by rollout.length={rollout.length}",
+            "Lower one of them.",
+        )
         for team in game.teams:
             if own := training.get(team.name):
                 _require_memory(
@@ -81,9 +93,22 @@ class Experiment:
             rollout.envs * rollout.length,
         )
         method = dataclasses.replace(config.method, options=config.method.cls.fit(config.method.options, sides))
-        score = _score(config.settings.score, sides, exact=provisional or tree is not None)
+        exact = (provisional or tree is not None) and not any(model.core for model in models)
+        score = _score(config.settings.score, sides, exact)
         stop = config.settings.stop if config.settings.stop.limits() else Stop(**method.cls.default_stop)
-        return cls(config, game, source, tree, training, rollout, sides, method, score, stop)
+        return cls(
+            config,
+            game,
+            source,
+            tree,
+            training,
+            rollout,
+            sides,
+            method,
+            _eval(config.settings.eval, sides),
+            score,
+            stop,
+        )
 
     def refit(self, config: Config) -> Experiment:
         """The same game, with other settings."""
@@ -97,8 +122,9 @@ class Experiment:
     def arena(self) -> Arena:
         assert self.rollout.envs and self.rollout.length  # noqa: PT018
         with_state = any(own.learner.cls.supports.state for own in self.training.values())
-        limit = self.game.settings.time_limit
-        return Arena(self.source, self.game.teams, self.rollout.envs, self.rollout.length, limit, with_state)
+        memory = max(model.memory for own in self.training.values() for model in own.models)
+        shape, limit = (self.rollout.envs, self.rollout.length), self.game.settings.time_limit
+        return Arena(self.source, self.game.teams, *shape, limit, with_state, memory, self.rollout.shards)
 
     def plain(self) -> dict[str, Any]:
         """Every setting but `out` and `resume`, with the defaults filled in."""
@@ -112,6 +138,7 @@ class Experiment:
             "rollout": self.rollout.plain(),
             "runtime": config.runtime.plain(),
             "device": config.settings.device,
+            "eval": self.eval and self.eval.plain(),
             "score": self.score.plain(),
             "stop": self.stop.limits(),
             "checkpoint": config.settings.checkpoint.plain(),
@@ -145,39 +172,44 @@ def _training(config: Config, team: Team) -> TeamTraining | None:
         return None
     for spaces in dict.fromkeys(team.seats):
         if need := learner.cls.supports.obstacle(spaces):
-            able = [
-                name
-                for name in LEARNERS.entries
-                if not LEARNERS.choose({"name": name}, "").cls.supports.obstacle(spaces)
-            ]
+            able = _learners_that(lambda supports: not any(map(supports.obstacle, team.seats)))
             raise ConfigError(
                 f"learner '{learner.name}' needs {need}, but team '{team.name}' acts in {sketch(spaces.action)}.\n"
-                f"Learners that support it: {', '.join(able)}."
+                f"Learners that support it: {able}."
             )
     share = learner.cls.shares if not given or given.share is None else given.share
-    return TeamTraining(learner, config.model_of(team.name), share)
+    model = config.model_of(team.name)
+    if model.options.head and not learner.cls.supports.head:
+        raise ConfigError(
+            f"learner '{learner.name}' cannot use your own head, but team '{team.name}' has one.\n"
+            f"Learners that support it: {_learners_that(lambda supports: supports.head)}."
+        )
+    models = [actor_model(model, team.seats[own[0]], len(own)) for own in share_seats(team.seats, share)]
+    return TeamTraining(learner, model, share, models)
+
+
+def _learners_that(can: Callable[[Supports], bool]) -> str:
+    return ", ".join(name for name in LEARNERS.entries if can(LEARNERS.choose({"name": name}, "").cls.supports))
+
+
+def _eval(given: Eval | None, sides: Sides) -> Eval | None:
+    if given and given.against and len(sides.teams) == 1:
+        raise ConfigError(f"'eval.against' needs an opponent, but the game has one team, '{sides.teams[0]}'.")
+    return given and given.model_copy(update={"every": given.every or DEFAULT_EVAL_BATCHES * sides.batch_steps})
 
 
 def _score(given: Score, sides: Sides, exact: bool) -> Score:
     metric = given.metric or ("nash_conv" if exact and not given.team else "return")
     if metric == "nash_conv" and not exact:
         raise ConfigError(
-            "'score.metric' is nash_conv, but that needs an OpenSpiel game whose tree fits, played without a bot."
+            "'score.metric' is nash_conv, but that needs an OpenSpiel game whose tree fits, played without a bot "
+            "and without a model that has memory."
         )
     if given.team is not None and given.team not in sides.teams:
         raise unknown("team in score.team:", given.team, sides.teams)
     if metric == "nash_conv":
         return Score(metric=metric, mode=given.mode or "min")
     return Score(metric=metric, team=given.team or sides.learning[0], mode=given.mode or "max")
-
-
-def _check_memory(source: Source, envs: int, length: int) -> None:
-    step = sum(
-        g.size * (g.spaces.observations.size * g.spaces.observations.dtype().itemsize + 32) for g in source.spec.groups
-    )
-    _require_memory(
-        step * envs * (length + 2), f"a batch of rollout.envs={envs} by rollout.length={length}", "Lower one of them."
-    )
 
 
 def _require_memory(needed: int, who: str, advice: str) -> None:

@@ -39,6 +39,11 @@ class Game:
                     f"'env.{key}' could not be recorded with the run. Pass it again, as env={{'{key}': ...}}."
                 )
         name, source = open_env(settings.name, settings.kwargs)
+        if settings.time_limit and not source.takes_time_limit:
+            raise ConfigError(
+                f"'env.time_limit' cannot cut the episodes of '{name}', which resets its own copies. Give its "
+                "constructor a time_limit parameter, and cut them there."
+            )
         defaults = {"each": sides.each, "one": sides.one}[division](source.spec.spaces) if division else None
         return cls(name, settings, source, sides.divide(source.spec, agents or {}, defaults))
 

@@ -23,10 +23,6 @@ from sparring.run.tally import tally
 from sparring.runtimes.contract import Hurry
 from sparring.runtimes.cores import one_thread
 
-#: An evaluation cuts an episode here if the environment has no `time_limit`: a greedy policy can loop for ever.
-EVALUATION_TIME_LIMIT = 10_000
-EVALUATION_ENVS = 128
-
 
 class Host:
     def __init__(self, hurry: Hurry, arena: Arena, seed: int, runtime: Component, quiet: bool) -> None:
@@ -80,18 +76,21 @@ class Host:
             clock.left_out() - left_out,
         )
 
-    def evaluate(self, sets: Sequence[MatchSet], shipment: Shipment, seconds: float) -> EvaluationResult:
+    def evaluate(
+        self, sets: Sequence[MatchSet], shipment: Shipment, first_copy: int, seconds: float
+    ) -> EvaluationResult:
         late, left_out = self._deadline(seconds), clock.left_out()
-        evaluator, policies = self._open_evaluator(), self._receive(None, shipment)
+        evaluator, policies = self._open_evaluator(first_copy), self._receive(None, shipment)
         played = []
         with one_thread():
-            for lineups, games, seed in sets:
+            for lineups, games, seed, greedy, detailed in sets:
                 names = lineups.names()
-                episodes = evaluator.evaluate({name: policies[name] for name in names}, lineups, games, seed, late)
+                seated = {name: policies[name].made_greedy() if name in greedy else policies[name] for name in names}
+                episodes = evaluator.evaluate(seated, lineups, games, seed, late)
                 if episodes is None:
                     break
                 rows = Rows.of_episodes(episodes, self._arena.teams, self._arena.source.spec.constant_sum)
-                played.append(Played(names, rows, int(episodes.length.sum())))
+                played.append(Played(names, rows, int(episodes.length.sum()), episodes if detailed else None))
         return EvaluationResult(played, clock.left_out() - left_out)
 
     def save(self) -> dict[str, Any]:
@@ -109,17 +108,17 @@ class Host:
 
     def _open_lane(self, name: str, lane: LaneSetup) -> None:
         with clock.starting_up():
-            self._crews[name] = Crew(self._arena, lane.seed, self._hurry, lane.workers, self._runtime)
+            arena = dataclasses.replace(self._arena, first_copy=lane.first_copy)
+            self._crews[name] = Crew(arena, lane.seed, self._hurry, lane.workers, self._runtime)
             self._closing.callback(self._crews[name].close)
             if lane.saved:
                 self._crews[name].restore(lane.saved)
 
-    def _open_evaluator(self) -> Rollout:
+    def _open_evaluator(self, first_copy: int) -> Rollout:
         if self._evaluator is None:
-            envs, limit = evaluation_envs(self._arena), self._arena.time_limit or EVALUATION_TIME_LIMIT
-            arena = dataclasses.replace(self._arena, envs=envs, time_limit=limit, with_state=False)
+            arena = self._arena.for_evaluation(first_copy)
             with clock.starting_up():
-                self._evaluator = Rollout(arena, range(envs), 0, self._hurry)
+                self._evaluator = Rollout(arena, range(arena.envs), 0, self._hurry)
             self._closing.callback(self._evaluator.close)
         return self._evaluator
 
@@ -141,7 +140,3 @@ class Host:
         held = self._stock.get(lane, {})
         self._stock[lane] = {name: shipment.new.get(name) or held[name] for name in shipment.names}
         return self._stock[lane]
-
-
-def evaluation_envs(arena: Arena) -> int:
-    return min(arena.envs, EVALUATION_ENVS)

@@ -23,6 +23,7 @@ Key = tuple[str, ...]
 #: Where `teams=each` or `teams=one` is kept, beside the teams' own settings.
 DIVISION = "*"
 _COMPONENTS = ("env", "method", "learner", "model", "runtime")
+_PARTS = (("model", "head"), ("model", "critic"))
 _TEAM_KEY = re.compile(r"(.+?)\.(agents|learner|model|share|policy)(?:\.(.+))?")
 #: Mappings that are replaced whole: giving one limit drops the others.
 _WHOLE = (("stop",), ("method", "response"), ("method", "initial"))
@@ -87,15 +88,15 @@ def merge(base: Layer, override: Layer, at: Key = ()) -> Layer:
     return merged
 
 
-def env_only(layer: Layer) -> Layer:
-    """What is under `env`, for a command that takes no other key."""
-    for key in layer.keys() - {"env"}:
-        raise ConfigError(f"unknown key '{key}'. {suggestion(key, ['env'])}")
-    return layer.get("env", {})
+def only(layer: Layer, *keys: str) -> Layer:
+    """The settings of a command that takes just these keys."""
+    for key in layer.keys() - keys:
+        raise ConfigError(f"unknown key '{key}'. {suggestion(key, keys)}")
+    return layer
 
 
 def same_name(one: Any, other: Any) -> bool:
-    names = (Reference.of(name).name if is_reference(name) else name.lower() for name in (one, other))
+    names = (Reference.of(name).name if is_reference(name) else str(name).lower() for name in (one, other))
     return len(set(names)) == 1
 
 
@@ -122,7 +123,8 @@ def _read_value(key: str, text: str) -> Any:
 
 
 def _is_component(key: Key) -> bool:
-    return (len(key) == 1 and key[0] in _COMPONENTS) or (len(key) == 3 and key[0] == "teams" and key[2] in _COMPONENTS)
+    own = key[2:] if key[:1] == ("teams",) else key
+    return (len(own) == 1 and own[0] in _COMPONENTS) or own in _PARTS
 
 
 def _split(key: str, at: Key) -> Key:
@@ -146,6 +148,8 @@ def _entries(mapping: Mapping[Any, Any], at: Key) -> Iterator[tuple[Key, Any, in
             yield from _entries(value, key)
         elif value is None and len(key) == 1 and key != ("learner",):
             continue
+        elif value is None and key[-2:] in _PARTS:
+            yield key, None, line
         elif _is_component(key) and not isinstance(value, Mapping):
             yield (*key, "name"), "none" if value is None else value, line
         elif key == ("teams",) and not isinstance(value, Mapping):

@@ -10,9 +10,9 @@ from typing import Any
 from sparring.envs.catalog import env_names
 from sparring.errors import ConfigError, suggestion, user_path
 from sparring.options import Options
-from sparring.policies.files import Trust
+from sparring.policies.trust import Trust
 from sparring.recipes import recipes, summary
-from sparring.run.config import CATALOGS, EnvSettings, Settings, TeamSettings
+from sparring.run.config import CATALOGS, EnvSettings, Eval, Settings, TeamSettings
 from sparring.run.record import Run
 
 KINDS = ("recipes", "envs", "learners", "methods", "models", "runtimes", "settings")
@@ -35,7 +35,7 @@ def _entries(kind: str) -> list[dict[str, Any]]:
     if kind == "envs":
         return [{"name": name} for name in env_names()]
     if kind == "settings":
-        nested: dict[str, Any] = {"env": EnvSettings, "teams.NAME": TeamSettings} | {
+        nested: dict[str, Any] = {"env": EnvSettings, "eval": Eval, "teams.NAME": TeamSettings} | {
             name: type(field.default)
             for name, field in Settings.model_fields.items()
             if isinstance(field.default, Options)

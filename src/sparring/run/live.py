@@ -13,8 +13,8 @@ from typing import Any, Self
 from sparring.errors import ConfigError, Error, suggestion
 from sparring.methods.contract import Metric
 from sparring.ops import clock
-from sparring.policies.files import Trust
 from sparring.policies.strategy import Strategy
+from sparring.policies.trust import Trust
 from sparring.population.ledger import Ledger
 from sparring.population.payoffs import Payoffs
 from sparring.population.snapshots import Snapshots
@@ -23,7 +23,6 @@ from sparring.run.config import Config
 from sparring.run.display import Display, Status
 from sparring.run.driver import Driver
 from sparring.run.folder import Folder
-from sparring.run.layers import Layer
 from sparring.run.metrics import MetricsFile, read_metrics
 from sparring.run.record import Run
 from sparring.run.scores import RECENT_EPISODES
@@ -39,8 +38,6 @@ class Session:
     runtime: Runtime
     signals: Signals
     display: Display
-    #: The settings as they were given, with the user's objects in them.
-    layer: Layer
     trust: Trust
 
 
@@ -79,7 +76,6 @@ class LiveRun(Run):
     def __init__(self, session: Session, driver: Driver, metrics: MetricsFile) -> None:
         super().__init__(session.folder.path, session.trust)
         self._session, self._driver, self._metrics = session, driver, metrics
-        self._layer = session.layer
         self._saved_at = time.monotonic()
         self._unsaved = self._began = self._warned = False
         self._open, self._entered = True, contextlib.ExitStack()
@@ -138,11 +134,11 @@ class LiveRun(Run):
         self._require_open()
         if key in ("out", "resume"):
             raise ConfigError(f"'{key}' cannot change once a run has begun.")
-        layer = changes.overlay(self._layer, layers.from_mapping({key: value}))
+        layer = changes.overlay(self._driver.experiment.config.layer, layers.from_mapping({key: value}))
         experiment = self._driver.experiment.refit(Config.of(layer))
         changes.require_allowed(self.config, experiment, running=True)
         self._driver.retune(experiment)
-        self._layer, self._unsaved = layer, True
+        self._unsaved = True
         self._session.display.log(f"At step {self._driver.counters.steps}, {key} became {value!r}.")
 
     def save(self) -> None:
@@ -177,6 +173,10 @@ class LiveRun(Run):
         try:
             with self._on_the_clock():
                 metrics = driver.round()
+            with self._on_the_clock():
+                metrics += driver.examine()
+            if driver.experiment.eval and driver.reached():
+                metrics += driver.examine(final=True)
             self._unsaved = True
             self._record(metrics)
             if time.monotonic() - self._saved_at >= driver.experiment.config.settings.checkpoint.seconds:
@@ -198,14 +198,10 @@ class LiveRun(Run):
         status, standing = self._status(), self._driver.standing
         self._metrics.add(*status[:4], metrics)
         self._session.display.update(status)
-        wanted = str(self._driver.experiment.score.metric)
-        if (
-            status.episodes >= RECENT_EPISODES
-            and not self._warned
-            and wanted not in ("nash_conv", *standing.metric_names())
-        ):
+        wanted, known = str(self._driver.experiment.score.metric), standing.metric_names()
+        if status.episodes >= RECENT_EPISODES and known and not self._warned and wanted not in ("nash_conv", *known):
             self._warned = True
-            hint = suggestion(wanted, standing.metric_names())
+            hint = suggestion(wanted, known)
             self._session.display.say(f"Warning: no episode has reported '{wanted}', which is score.metric. {hint}")
 
     def _stop_if_asked(self) -> None:
@@ -236,6 +232,7 @@ class LiveRun(Run):
     def _status(self) -> Status:
         experiment, counters = self._driver.experiment, self._driver.counters
         name = "NashConv" if experiment.score.metric == "nash_conv" else str(experiment.score.metric)
+        name = f"eval {name}" if self._driver.standing.examined else name
         fraction = stopping.fraction_done(experiment.stop, counters)
         position = counters.steps, counters.episodes, counters.iterations, counters.seconds
         return Status(*position, fraction, name, self._driver.standing.score)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from sparring.experience.episodes import Episodes
 from sparring.methods.jobs import Amount
 from sparring.options import Component
 from sparring.policies.lineups import Lineups
@@ -32,6 +33,7 @@ class LearnerOrder(NamedTuple):
 class LaneSetup(NamedTuple):
     seed: int
     workers: int
+    first_copy: int
     #: Its open episodes, from a checkpoint.
     saved: dict[str, Any] | None
 
@@ -53,6 +55,10 @@ class MatchSet(NamedTuple):
     lineups: Lineups
     games: int
     seed: int
+    #: The policies that take their likeliest actions.
+    greedy: Collection[str] = ()
+    #: Whether each episode is wanted, and not only the sums.
+    detailed: bool = False
 
 
 class Played(NamedTuple):
@@ -61,6 +67,7 @@ class Played(NamedTuple):
     names: Sequence[str]
     rows: Rows
     steps: int
+    episodes: Episodes | None = None
 
 
 class EvaluationResult(NamedTuple):

@@ -10,10 +10,11 @@ from typing import Any
 
 from sparring.envs.teams import Team, mismatch
 from sparring.errors import ConfigError, missing_file, suggestion, user_path
-from sparring.policies.files import Trust, load_strategy
+from sparring.policies.files import load_strategy
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
 from sparring.policies.strategy import Strategy
+from sparring.policies.trust import Trust
 from sparring.references import Reference, is_reference
 from sparring.run.record import Run
 
@@ -22,16 +23,11 @@ _SUFFIXES = re.compile(r"(?:@(?P<which>[^#]+))?(?:#(?P<team>.+))?")
 
 def find_strategy(name: Any, trust: Trust, teams: Callable[[], Sequence[Team]]) -> Strategy:
     """`teams` is called only for `random` and bots, which take their spaces from the game."""
-    if isinstance(name, Strategy):
-        return name
-    if isinstance(name, Run):
-        return name.strategy()
-    if isinstance(name, os.PathLike):
-        name = os.fspath(name)
-    elif isinstance(name, str) and name.lower() == "random":
-        return _everywhere("random", teams(), lambda team: NetworkPolicy.uniform(team.seats))
-    if isinstance(name, str) and (saved := _find_saved(name, trust)):
+    if saved := find_saved(name, trust):
         return saved
+    name = os.fspath(name) if isinstance(name, os.PathLike) else name
+    if isinstance(name, str) and name.lower() == "random":
+        return _everywhere("random", teams(), lambda team: NetworkPolicy.uniform(team.seats))
     if is_reference(name) and callable((bot := Reference.of(name)).load()):
         return _everywhere("bot", teams(), lambda team: BotPolicy(team.seats, bot))
     if is_reference(name) or not isinstance(name, str):
@@ -66,7 +62,13 @@ def _everywhere(kind: str, teams: Sequence[Team], make: Callable[[Team], Policy]
     return Strategy({team.name: team.agents for team in teams}, Lineups.of([list(policies)]), policies, {})
 
 
-def _find_saved(name: str, trust: Trust) -> Strategy | None:
+def find_saved(name: Any, trust: Trust) -> Strategy | None:
+    """The strategy, unless it is one that takes its spaces from a game."""
+    if isinstance(name, Strategy | Run):
+        return name if isinstance(name, Strategy) else name.strategy()
+    if not isinstance(name, os.PathLike) and (not isinstance(name, str) or name.lower() == "random"):
+        return None
+    name = os.fspath(name)
     # A folder's own name may hold @ or #, so the longest path that exists wins.
     for end in [len(name), *(match.start() for match in reversed(list(re.finditer("[@#]", name))))]:
         path, suffixes = user_path(name[:end]), _SUFFIXES.fullmatch(name[end:])

@@ -6,9 +6,9 @@ import contextlib
 from pathlib import Path
 
 from sparring.errors import ConfigError, user_path
-from sparring.policies.files import Trust
-from sparring.references import refuse_while_importing
-from sparring.run import changes, checkpoints, code, layers
+from sparring.policies.trust import Trust
+from sparring.references import references_in, refuse_while_importing
+from sparring.run import changes, checking, checkpoints, code, layers
 from sparring.run.config import Config
 from sparring.run.display import Display
 from sparring.run.driver import Driver
@@ -33,10 +33,11 @@ def begin(layer: Layer, quiet: bool, trusting: bool = False) -> LiveRun:
         folder.require_free()
 
     display, signals, trust = _display(config, quiet), Signals(), _trust(layer, trusting)
-    experiment = Experiment.of(config)
+    experiment = Experiment.of(config, trust)
     runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
     driver = Driver(experiment, runtime, trust)
     driver.start()
+    warnings = checking.before_training(experiment.game)
 
     folder = folder or Folder.fresh(f"{experiment.game.name.rpartition('/')[2]}-{experiment.method.name}")
     with contextlib.ExitStack() as undo, signals.caught():
@@ -50,7 +51,9 @@ def begin(layer: Layer, quiet: bool, trusting: bool = False) -> LiveRun:
         undo.pop_all()
     display.log_to(folder.log)
     _introduce(driver.experiment, display, f"Training in {folder.path}")
-    return LiveRun(Session(folder, runtime, signals, display, layer, trust), driver, metrics)
+    for warning in warnings:
+        display.say(f"Warning: {warning}")
+    return LiveRun(Session(folder, runtime, signals, display, trust), driver, metrics)
 
 
 def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False) -> LiveRun:
@@ -68,7 +71,7 @@ def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False) -> Live
     with contextlib.ExitStack() as undo:
         folder.acquire()
         undo.callback(folder.release)
-        experiment = Experiment.of(config)
+        experiment = Experiment.of(config, trust)
         runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
         driver = Driver(experiment, runtime, trust)
         metrics = checkpoints.restore(folder, driver, display.say)
@@ -85,7 +88,7 @@ def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False) -> Live
         _introduce(experiment, display, f"Resuming {folder.path} at step {driver.counters.steps:,}")
     for note in notes:
         display.say(note)
-    return LiveRun(Session(folder, runtime, signals, display, layer, trust), driver, metrics)
+    return LiveRun(Session(folder, runtime, signals, display, trust), driver, metrics)
 
 
 def _display(config: Config, quiet: bool) -> Display:
@@ -94,16 +97,13 @@ def _display(config: Config, quiet: bool) -> Display:
 
 def _trust(layer: Layer, everything: bool) -> Trust:
     """Training runs the code that its settings name. A strategy that they name needs trust for any more."""
-    return Trust(everything, {reference.name: reference for reference in code.references(layer)})
+    return Trust(everything, tuple(references_in(layer)))
 
 
 def _introduce(experiment: Experiment, display: Display, where: str) -> None:
     game, tree = experiment.game, experiment.tree
-    how = {"compiled": "compiled", "native": "stepped through pyspiel", "python": "stepped in Python"}[
-        experiment.source.engine
-    ]
     size = f", a tree of {len(tree.nodes.key):,} nodes" if tree else ""
-    display.say(f"{experiment.method.name} on {game.name} ({how}{size})")
+    display.say(f"{experiment.method.name} on {game.name} ({experiment.source.api}{size})")
     for team in game.teams:
         training = experiment.training.get(team.name)
         agents = ", ".join(team.agents[:8]) + (f" and {len(team.agents) - 8} more" if len(team.agents) > 8 else "")

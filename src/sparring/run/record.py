@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
 from sparring import storage
 from sparring.errors import ConfigError, unknown
-from sparring.policies.files import Trust, load_strategy
+from sparring.policies.files import load_strategy
 from sparring.policies.lineups import Lineups
 from sparring.policies.strategy import Strategy
+from sparring.policies.trust import Trust
 from sparring.population.ledger import Ledger
 from sparring.population.payoffs import Payoffs, payoffs
 from sparring.population.snapshots import Snapshots
@@ -22,8 +24,10 @@ class Run:
     """Reading a run starts no worker, and imports none of the code that it names."""
 
     def __init__(self, path: Path, trust: Trust) -> None:
-        self._folder, self._trust = Folder(path), trust
+        self._folder = Folder(path)
         self._manifest = self._folder.read_manifest()
+        copies = {Path(file): self._folder.code / Path(copy).name for file, copy in self._manifest["code"].items()}
+        self._trust = trust.with_copies(copies)
 
     def __repr__(self) -> str:
         return f"<Run in {str(self.path)!r}>"
@@ -65,7 +69,7 @@ class Run:
         if which not in snapshots:
             raise unknown("snapshot", which, ["last", "best", *snapshots])
         team = snapshots.records[which].team
-        return Strategy({team: last.teams[team]}, Lineups.of([[which]]), {which: snapshots[which]}, last.env)
+        return dataclasses.replace(last.side(team), lineups=Lineups.of([[which]]), policies={which: snapshots[which]})
 
     def snapshots(self) -> list[dict[str, Any]]:
         """Each snapshot's `name`, `team`, `origin`, `iteration`, and `weight` in the run's strategy."""

@@ -10,13 +10,17 @@ from sparring.policies.lineups import Lineups
 from sparring.policies.strategy import Strategy
 from sparring.population.judge import Judge
 from sparring.run.config import Score
+from sparring.run.examiner import PREFIX
 from sparring.run.messages import TrainingResult
 from sparring.run.scores import FEWEST_EPISODES, RECENT_EPISODES, Recent, Total, is_as_good
 
 
 class Standing:
-    def __init__(self, score: Score, sides: Sides, judge: Judge | None) -> None:
+    def __init__(self, score: Score, sides: Sides, judge: Judge | None, examined: bool) -> None:
+        """If the run is `examined`, its evaluations give the score, and not its training episodes."""
         self._score, self._sides, self._judge = score, sides, judge
+        self.examined = examined and score.metric != "nash_conv"
+        self._marks: dict[str, float] = {}
         self._recent = Recent()
         self._judged: Lineups | None = None
         self.nash_conv: float | None = None
@@ -52,9 +56,23 @@ class Standing:
             if all(self._judge.can_judge(policy) for policy in strategy.policies.values()):
                 self.nash_conv = float(self._judge.gains(strategy.lineups, strategy.policies).sum())
                 metrics.append(Metric("nash_conv", self.nash_conv))
+        if not self.examined:
+            self._keep_if_best(strategy)
+        return metrics
+
+    def take_marks(self, strategy: Strategy, metrics: Sequence[Metric]) -> None:
+        """Take in an evaluation of `strategy`. Each of the score's team's figures is averaged over the opponents."""
+        marks: dict[str, list[float]] = {}
+        for name, value, team, _ in metrics:
+            if team == self._score.team:
+                marks.setdefault(name.removeprefix(PREFIX), []).append(value)
+        self._marks = {name: sum(values) / len(values) for name, values in marks.items()}
+        if self.examined:
+            self._keep_if_best(strategy)
+
+    def _keep_if_best(self, strategy: Strategy) -> None:
         if is_as_good(self._score, self.score, self.best_score):
             self.best_score, self.new_best = self.score, strategy
-        return metrics
 
     @property
     def score(self) -> float | None:
@@ -68,10 +86,15 @@ class Standing:
     def _score_over(self, fewest: int) -> float | None:
         if self._score.metric == "nash_conv":
             return self.nash_conv
+        if self.examined:
+            return self._marks.get(str(self._score.metric))
         team = self._score.team if self._score.metric == "return" else ""
         return self._recent.mean("metric", str(self._score.metric), str(team), fewest=fewest)
 
     def metric_names(self) -> list[str]:
+        """Those that the score could go by, as far as is known."""
+        if self.examined:
+            return list(self._marks)
         return list(dict.fromkeys(key[1] for key in self._recent.keys() if key[0] == "metric"))  # noqa: SIM118
 
     def returns(self, agents: Sequence[str]) -> dict[str, float]:
@@ -80,8 +103,10 @@ class Standing:
 
     def state(self) -> dict[str, Any]:
         judged = self._judged and self._judged.plain()
-        return {"recent": self._recent.state(), "judged": judged, "nash_conv": self.nash_conv, "best": self.best_score}
+        scores = {"nash_conv": self.nash_conv, "best": self.best_score, "marks": list(self._marks.items())}
+        return {"recent": self._recent.state(), "judged": judged, **scores}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self._recent, self.nash_conv, self.best_score = (Recent(state["recent"]), state["nash_conv"], state["best"])
+        self._marks = dict(state["marks"])
         self._judged = state["judged"] and Lineups.from_plain(state["judged"])

@@ -33,12 +33,13 @@ def tally(episodes: Episodes, names: Sequence[str], arena: Arena) -> Tally:
     spec = arena.source.spec
     rows = Rows.of_episodes(episodes, arena.teams, spec.constant_sum)
     agents = _totals(dict(zip(spec.agents, episodes.returns.T, strict=True)))
-    # The run's own figures keep their names.
-    info = {
-        f"info_{name}" if name in ("return", "episode_length", "nash_conv") else name: v
-        for name, v in episodes.info.items()
-    }
+    info = {info_metric(name): values for name, values in episodes.info.items()}
     return Tally(names, rows, agents, _totals({"episode_length": episodes.length} | info))
+
+
+def info_metric(key: str) -> str:
+    """The metric for a number in `info`. The run's own figures keep their names."""
+    return f"info_{key}" if key in ("return", "episode_length", "nash_conv") else key
 
 
 def _totals(columns: Mapping[str, Array]) -> dict[str, Total]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 from sparring.envs.contract import EnvSpec
 from sparring.errors import EnvError, blame
@@ -23,16 +24,16 @@ class Turn(NamedTuple):
 
 
 class Game(ABC):
-    def __init__(self, env: Any) -> None:
-        self.env = env
+    #: The API's name, for the user.
+    api: ClassVar[str]
 
-    @staticmethod
-    @abstractmethod
-    def recognizes(env: Any) -> bool:
-        """Whether `env` speaks this adapter's API."""
+    def __init__(self, env: Any, spec: EnvSpec) -> None:
+        self.env, self.spec = env, spec
 
+    @classmethod
     @abstractmethod
-    def describe(self) -> EnvSpec: ...
+    def describe(cls, env: Any) -> EnvSpec | None:
+        """The game's agents and spaces, or None if `env` does not speak this API. It may play a little."""
 
     @abstractmethod
     def reset(self, seed: int | None) -> Turn:
@@ -41,13 +42,35 @@ class Game(ABC):
     @abstractmethod
     def step(self, actions: Mapping[str, Any]) -> Turn: ...
 
+    def cut(self, turn: Turn) -> Turn:
+        """`turn`, as it is when a time limit ends the episode there."""
+        return turn._replace(acting=(), alive=(), truncated=[*turn.truncated, *turn.alive])
+
     def state(self) -> Any:
         """The global state. Called only if `describe` gave it a size."""
-        raise NotImplementedError
+        return self.env.state()
 
-    def close(self) -> None:
-        if callable(close := getattr(self.env, "close", None)):
-            try:
-                close()
-            except Exception as error:
-                raise EnvError(f"closing the environment raised {blame(error)}") from error
+
+def close(env: Any) -> None:
+    try:
+        if callable(method := getattr(env, "close", None)):
+            method()
+    except Exception as error:
+        raise EnvError(f"closing the environment raised {blame(error)}") from error
+
+
+def parameter_names(function: Callable[..., Any]) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return []
+    return [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+
+
+def by_name(values: Mapping[Any, Any] | None) -> dict[str, Any]:
+    """Agents may have any hashable ids. Sparring knows each by its id as text."""
+    return {str(agent): value for agent, value in (values or {}).items()}
+
+
+def flagged(flags: Mapping[Any, Any]) -> set[str]:
+    return {str(agent) for agent, flag in flags.items() if flag}

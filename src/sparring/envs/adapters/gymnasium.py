@@ -1,10 +1,14 @@
-"""Gymnasium's API: one agent, named `agent`."""
+"""Gymnasium's API, and old Gym's: one agent, or several by `Tuple` spaces and a list of rewards."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs.adapters import dialects
 from sparring.envs.adapters.game import Game, Turn
 from sparring.envs.contract import EnvSpec, Spaces
 
@@ -12,21 +16,85 @@ AGENT = "agent"
 _IN, _OUT = (AGENT,), ()
 
 
-class GymnasiumGame(Game):
-    @staticmethod
-    def recognizes(env: Any) -> bool:
-        spaces = [getattr(env, name, None) for name in ("observation_space", "action_space")]
-        return all(space is not None and not callable(space) for space in spaces)
+class SingleGame(Game):
+    api = "Gymnasium"
 
-    def describe(self) -> EnvSpec:
-        return EnvSpec({AGENT: Spaces(self.env.observation_space, self.env.action_space)})
+    @classmethod
+    def describe(cls, env: Any) -> EnvSpec | None:
+        declared = dialects.declared_spaces(env)
+        return EnvSpec({AGENT: Spaces(*declared)}) if declared else None
 
     def reset(self, seed: int | None) -> Turn:
-        observation, info = self.env.reset(seed=seed)
+        observation, info = dialects.reset(self.env, seed, self.spec.spaces[AGENT].observation)
         return Turn({AGENT: observation}, {AGENT: info}, _IN, _IN)
 
     def step(self, actions: Mapping[str, Any]) -> Turn:
-        observation, reward, terminated, truncated, info = self.env.step(actions[AGENT])
-        alive = _OUT if terminated or truncated else _IN
-        ending = (_IN, _OUT) if terminated else (_OUT, _IN if truncated else _OUT)
-        return Turn({AGENT: observation}, {AGENT: info}, alive, alive, {AGENT: reward}, *ending)
+        return single_turn(*dialects.step(self.env, actions[AGENT]))
+
+
+def single_turn(observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Turn:
+    alive = _OUT if terminated or truncated else _IN
+    ending = (_IN, _OUT) if terminated else (_OUT, _IN if truncated else _OUT)
+    return Turn({AGENT: observation}, {AGENT: info}, alive, alive, {AGENT: reward}, *ending)
+
+
+class TupleGame(Game):
+    """The agents are `agent_0`, `agent_1`, and so on. One that is done is still sent an action, its first."""
+
+    api = "Gymnasium, multi-agent by Tuple spaces"
+
+    @classmethod
+    def describe(cls, env: Any) -> EnvSpec | None:
+        declared = dialects.declared_spaces(env)
+        if not declared or not all(isinstance(own, spaces.Tuple) and len(own) == len(declared[0]) for own in declared):
+            return None
+        spec = EnvSpec({f"agent_{n}": Spaces(*own) for n, own in enumerate(zip(*declared, strict=True))})
+        # One agent with a compound action has such spaces too, and only the reward tells them apart.
+        observations, info = dialects.reset(env, 0, declared[0])
+        rng, infos = np.random.default_rng(0), _split_info(info, len(spec.spaces))
+        seats = zip(spec.spaces.values(), observations, infos, strict=False)
+        _, reward, *_ = dialects.step(env, tuple(dialects.some_action(*seat, rng) for seat in seats))
+        return spec if np.ndim(reward) > 0 and len(reward) == len(spec.spaces) else None
+
+    def __init__(self, env: Any, spec: EnvSpec) -> None:
+        super().__init__(env, spec)
+        self._agents = list(spec.spaces)
+        self._space = spaces.Tuple([kind.observation for kind in spec.spaces.values()])
+        self._idle = [kind.actions.decode(np.zeros(kind.actions.size, np.float32)) for kind in spec.spaces.values()]
+
+    def reset(self, seed: int | None) -> Turn:
+        observations, info = dialects.reset(self.env, seed, self._space)
+        return Turn(self._each(observations), self._infos(info), self._agents, self._agents)
+
+    def step(self, actions: Mapping[str, Any]) -> Turn:
+        joint = tuple(actions.get(agent, idle) for agent, idle in zip(self._agents, self._idle, strict=True))
+        observations, rewards, *endings, info = dialects.step(self.env, joint)
+        flags = (self._each(np.broadcast_to(np.ravel(own), len(joint))) for own in endings)
+        terminated, truncated = ({agent for agent in actions if own[agent]} for own in flags)
+        alive = [agent for agent in actions if agent not in terminated and agent not in truncated]
+        return Turn(
+            self._each(observations),
+            self._infos(info),
+            alive,
+            alive,
+            self._each(rewards),
+            terminated,
+            truncated - terminated,
+        )
+
+    def _each(self, values: Any) -> dict[str, Any]:
+        if len(values) != len(self._agents):
+            raise ValueError(f"it gave {len(values)} values for its {len(self._agents)} agents")
+        return dict(zip(self._agents, values, strict=True))
+
+    def _infos(self, info: Any) -> dict[str, Any]:
+        return self._each(_split_info(info, len(self._agents)))
+
+
+def _split_info(info: Any, agents: int) -> list[Any]:
+    """One info for each agent. A shared one's `action_mask` holds a mask for each."""
+    if isinstance(info, list | tuple):
+        return list(info)
+    if isinstance(info, Mapping) and "action_mask" in info:
+        return [{**info, "action_mask": mask} for mask in info["action_mask"]]
+    return [info] * agents

@@ -1,59 +1,76 @@
-"""PettingZoo's parallel API."""
+"""PettingZoo's AEC API, in which agents take turns. Its parallel API is in `dicts.py`."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from sparring.envs.adapters.game import Game, Turn
+from sparring.envs.adapters import dialects
+from sparring.envs.adapters.dicts import declared_space
+from sparring.envs.adapters.game import Game, Turn, by_name, flagged
 from sparring.envs.contract import EnvSpec, Spaces
 
 
-class ParallelGame(Game):
-    """Agents may have any hashable ids. Sparring knows each by its id as text."""
+class AecGame(Game):
+    api = "PettingZoo AEC"
 
-    def __init__(self, env: Any) -> None:
-        super().__init__(env)
+    @classmethod
+    def describe(cls, env: Any) -> EnvSpec | None:
+        if not (callable(getattr(env, "observe", None)) and hasattr(env, "possible_agents")):
+            return None
+        dialects.reset(env, 0)
+        if not hasattr(env, "agent_selection"):
+            return None
+        spaces = {
+            str(agent): Spaces(*(declared_space(env, kind, agent) for kind in ("observation", "action")))
+            for agent in env.possible_agents
+        }
+        return EnvSpec(spaces, turn_based=not _is_simultaneous(env), state_size=dialects.state_size(env))
+
+    def __init__(self, env: Any, spec: EnvSpec) -> None:
+        super().__init__(env, spec)
         self._ids = {str(agent): agent for agent in env.possible_agents}
 
-    @staticmethod
-    def recognizes(env: Any) -> bool:
-        return hasattr(env, "possible_agents") and not hasattr(env, "agent_iter")
-
-    def describe(self) -> EnvSpec:
-        spaces = {
-            name: Spaces(self._space("observation", agent), self._space("action", agent))
-            for name, agent in self._ids.items()
-        }
-        state_shape = getattr(getattr(self.env, "state_space", None), "shape", None)
-        return EnvSpec(spaces, state_size=int(np.prod(state_shape)) if state_shape else 0)
-
-    def _space(self, kind: str, agent: Any) -> Any:
-        if callable(method := getattr(self.env, f"{kind}_space", None)):
-            return method(agent)
-        return getattr(self.env, f"{kind}_spaces")[agent]
-
     def reset(self, seed: int | None) -> Turn:
-        observations, infos = self.env.reset(seed=seed)
-        alive = [str(agent) for agent in getattr(self.env, "agents", observations)]
-        return Turn(_by_name(observations), _by_name(infos), alive, alive)
+        dialects.reset(self.env, seed)
+        self._gone: set[str] = set()
+        return self._turn({})
 
     def step(self, actions: Mapping[str, Any]) -> Turn:
-        by_id = {self._ids[name]: action for name, action in actions.items()}
-        observations, rewards, terminations, truncations, infos = self.env.step(by_id)
-        terminated = {str(agent) for agent, flag in terminations.items() if flag}
-        truncated = {str(agent) for agent, flag in truncations.items() if flag} - terminated
-        listed = map(str, getattr(self.env, "agents", observations))
-        alive = [name for name in listed if name not in terminated and name not in truncated]
-        # An agent that leaves the list without a flag has nothing more to earn.
-        terminated.update(actions.keys() - alive - truncated)
-        return Turn(_by_name(observations), _by_name(infos), alive, alive, _by_name(rewards), terminated, truncated)
+        (action,) = actions.values()
+        self.env.step(action)
+        return self._turn(by_name(self.env.rewards))
 
-    def state(self) -> Any:
-        return self.env.state()
+    def cut(self, turn: Turn) -> Turn:
+        waiting = {agent: self.env.observe(self._ids[agent]) for agent in turn.alive if agent not in turn.observations}
+        return super().cut(turn._replace(observations={**turn.observations, **waiting}))
+
+    def _turn(self, rewards: dict[str, Any]) -> Turn:
+        """Note who is done, step past their turns as the API demands, and observe for whoever moves next."""
+        env, observations = self.env, {}
+        infos: dict[str, Any] = {}
+        terminated: set[str] = set()
+        truncated: set[str] = set()
+        for _ in range(len(self._ids) + 1):
+            infos |= by_name(env.infos)
+            present = [str(agent) for agent in env.agents]
+            ended, cut = flagged(env.terminations), flagged(env.truncations)
+            self._gone &= ended | cut
+            terminated |= ended - self._gone
+            for agent in cut - ended - self._gone:
+                truncated.add(agent)
+                observations[agent] = env.observe(self._ids[agent])
+            self._gone |= ended | cut
+            alive = [agent for agent in present if agent not in self._gone]
+            if not alive:
+                return Turn(observations, infos, (), (), rewards, terminated, truncated)
+            if (mover := str(env.agent_selection)) in alive:
+                observations[mover] = env.observe(env.agent_selection)
+                return Turn(observations, infos, [mover], alive, rewards, terminated, truncated)
+            env.step(None)
+        raise RuntimeError(f"agent_selection stays at {env.agent_selection!r}, which is done, after step(None)")
 
 
-def _by_name(values: Mapping[Any, Any] | None) -> dict[str, Any]:
-    return {str(agent): value for agent, value in (values or {}).items()}
+def _is_simultaneous(env: Any) -> bool:
+    """Whether the turns are only the API's way of collecting everyone's action."""
+    return bool(getattr(env, "metadata", {}).get("is_parallelizable"))

@@ -43,7 +43,7 @@ class GameTree:
 
 
 class TreeSource(Source):
-    engine = "compiled"
+    engine, api = "compiled", "OpenSpiel, compiled"
 
     def __init__(self, spec: EnvSpec, nodes: Nodes) -> None:
         self.spec = dataclasses.replace(spec, keys=len(nodes.observation))

@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from sparring.envs.adapters.recognize import PythonSource, parameter_names
+from sparring.envs.adapters.game import parameter_names
+from sparring.envs.adapters.recognize import PythonSource
 from sparring.envs.contract import Source
 from sparring.envs.suites.versions import with_version
 

@@ -46,7 +46,7 @@ def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
 
 
 class SpielSource(Source):
-    engine = "native"
+    engine, api = "native", "OpenSpiel, stepped through pyspiel"
 
     def __init__(self, short_name: str, parameters: Mapping[str, Any]) -> None:
         self._short_name, self._parameters = short_name, dict(parameters)

@@ -16,27 +16,30 @@ from sparring.envs.contract import Source
 from sparring.envs.suites.versions import with_version
 from sparring.errors import ConfigError
 
+_INSTALL = 'In a clone of Sparring: pip install ".[pettingzoo]"'
+
 
 def names() -> list[str]:
     with contextlib.suppress(ImportError):
         importlib.import_module("mpe2")
-    return sorted(pettingzoo.parallel_registry)
+    return sorted({*pettingzoo.parallel_registry, *pettingzoo.aec_registry})
 
 
 def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
     registered = names()
     if name.lower().startswith("mpe/") and not any(known.startswith("mpe/") for known in registered):
-        raise ConfigError(f"env 'pettingzoo/{name}' needs the mpe2 package. Install it with: pip install mpe2")
-    name = with_version("PettingZoo environment with the parallel API", name, registered)
-    factory = functools.partial(_make, pettingzoo.parallel_registry[name])
+        raise ConfigError(f"env 'pettingzoo/{name}' needs the mpe2 package. {_INSTALL}")
+    name = with_version("PettingZoo environment", name, registered)
+    api = "parallel" if name in pettingzoo.parallel_registry else "aec"
+    factory = functools.partial(_make, api, getattr(pettingzoo, f"{api}_registry")[name])
     return name, PythonSource(f"pettingzoo/{name}", factory, options, functools.partial(_teams, name))
 
 
-def _make(entry: Any, **options: Any) -> Any:
+def _make(api: str, entry: Any, **options: Any) -> Any:
     try:
-        return pettingzoo.make("parallel", entry, **options)
+        return pettingzoo.make(api, entry, **options)
     except pettingzoo.env_registry.exceptions.FailedToImport as error:
-        raise ConfigError(f"env 'pettingzoo/{entry.id}' needs a package: {error.__cause__}. {error}") from None
+        raise ConfigError(f"env 'pettingzoo/{entry.id}' needs a package: {error.__cause__}. {_INSTALL}") from None
 
 
 def _teams(name: str, agents: list[str]) -> teams.Division | None:

@@ -1,0 +1,75 @@
+"""What collecting from a Python environment costs: python -m benchmarks.collection
+
+Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
+"""
+
+import contextlib
+import time
+
+import numpy as np
+from mpe2 import simple_spread_v4
+
+from benchmarks.runs import pinned, show, summary_of, training
+from sparring.experience.rollout import Rollout
+from sparring.learners.ppo import Ppo
+from sparring.policies.lineups import Lineups
+from sparring.policies.trust import Trust
+from sparring.run import layers
+from sparring.run.config import Config
+from sparring.run.experiment import Experiment
+
+ENV, REPEATS, BATCHES = "pettingzoo/mpe/simple_spread", 5, 20
+
+
+def bare_seconds(env, steps):
+    """One copy, with its actions drawn beforehand."""
+    drawn = [
+        dict(zip(env.possible_agents, row, strict=True))
+        for row in np.random.default_rng(0).integers(5, size=(steps, 3)).tolist()
+    ]
+    began = time.perf_counter()
+    for actions in drawn:
+        env.step(actions)
+        if not env.agents:
+            env.reset()
+    return time.perf_counter() - began
+
+
+def overhead():
+    """The rollout loop with its default batch and network, against the bare loop, a batch of each at a time."""
+    experiment = Experiment.of(Config.of(layers.from_mapping({"env": ENV})), Trust())
+    arena, env = experiment.arena(), simple_spread_v4.parallel_env()
+    (team,), steps = arena.teams, arena.envs * arena.length
+    policy = Ppo.initial_policy(team.seats, experiment.training[team.name].model, True, 0)
+    env.reset(seed=0)
+    with contextlib.closing(Rollout(arena, range(arena.envs), 0)) as rollout:
+        rollout.seat({"policy": policy}, Lineups.of([["policy"]]))
+        rollout.collect({}), rollout.collect({})
+        for _ in range(REPEATS):
+            bare = ours = 0.0
+            for _ in range(4):
+                bare += bare_seconds(env, steps)
+                began = time.perf_counter()
+                rollout.collect({})
+                ours += time.perf_counter() - began
+            yield 4 * steps / bare, 4 * steps / ours
+
+
+def training_rate(cores):
+    with training(f"env={ENV}", f"stop.iterations={BATCHES}", cores=cores) as process:
+        summary = summary_of(process)
+    return summary["steps"] / summary["seconds"]
+
+
+if __name__ == "__main__":
+    one, two = zip(*((training_rate(1), training_rate(2)) for _ in range(REPEATS)), strict=True)
+    show("training on one core, steps/s", one, ",.0f")
+    show("training on two cores, steps/s", two, ",.0f")
+    show("two cores against one", [b / a for a, b in zip(one, two, strict=True)], ".2f")
+    pinned(1)()
+    bare, ours = zip(*overhead(), strict=True)
+    show("bare loop, steps/s", bare, ",.0f")
+    show("collecting, steps/s", ours, ",.0f")
+    show(
+        "cost of collecting over the bare loop, %", [100 * (a / b - 1) for a, b in zip(bare, ours, strict=True)], ".1f"
+    )

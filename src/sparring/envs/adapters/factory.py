@@ -1,0 +1,70 @@
+"""Calling the user's class or function, with the arguments that it asks for."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sparring.envs.adapters.game import parameter_names
+from sparring.errors import ConfigError, EnvError, Error, blame, suggestion
+from sparring.references import Reference
+
+#: A constructor that has one of these parameters is told which copy it is.
+INDEX_PARAMETERS = ("index", "copy_index", "env_index")
+#: One whose first parameter is one of these gets all the options in it, as in RLlib.
+CONFIG_PARAMETERS = ("config", "env_config")
+
+
+class EnvConfig(dict[str, Any]):
+    """The options, with the two attributes by which RLlib's environments tell their copies apart."""
+
+    worker_index = 0
+    vector_index = 0
+
+
+@dataclass(frozen=True)
+class Factory:
+    name: str
+    maker: Callable[..., Any] | Reference
+    options: Mapping[str, Any]
+
+    @property
+    def parameters(self) -> list[str]:
+        return parameter_names(self._load())
+
+    def default(self, parameter: str) -> Any:
+        """What one of the `parameters` is when it is not offered, or None."""
+        declared = inspect.signature(self._load()).parameters[parameter].default
+        return self.options.get(parameter, None if declared is inspect.Parameter.empty else declared)
+
+    def make(self, index: int, **offered: Any) -> Any:
+        """Copy number `index`. The constructor is given those of the `offered` arguments that it has."""
+        maker, wanted, options = self._load(), self.parameters, dict(self.options)
+        if wanted and wanted[0] in CONFIG_PARAMETERS:
+            config = EnvConfig(options.pop(wanted[0], None) or {})
+            config |= {key: options.pop(key) for key in list(options) if key not in wanted}
+            config.worker_index = index
+            options[wanted[0]] = config
+        offered = dict.fromkeys(INDEX_PARAMETERS, index) | {"copies": 1} | offered
+        try:
+            return maker(**{name: value for name, value in offered.items() if name in wanted} | options)
+        except Error:
+            raise
+        except Exception as error:
+            raise self._explain(maker, error) from error
+
+    def _load(self) -> Callable[..., Any]:
+        return self.maker.load() if isinstance(self.maker, Reference) else self.maker
+
+    def _explain(self, maker: Callable[..., Any], error: Exception) -> Error:
+        refused = re.search(r"unexpected keyword argument '(\w+)'|takes no arguments", str(error))
+        key = refused and (refused[1] or next(iter(self.options), None))
+        if not (isinstance(error, TypeError) and key and key in self.options):
+            return EnvError(f"making env '{self.name}' raised {blame(error)}")
+        # A maker that only passes its options on may list them as `keywords()`.
+        listed = getattr(maker, "keywords", None)
+        known = ["compile", "time_limit", "kwargs", *(listed() if callable(listed) else parameter_names(maker))]
+        return ConfigError(f"unknown key 'env.{key}' for '{self.name}'. {suggestion(key, known)}")

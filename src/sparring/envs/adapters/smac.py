@@ -1,0 +1,58 @@
+"""The API of the StarCraft Multi-Agent Challenge: one team, one reward, and a getter for everything else."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs.adapters import dialects
+from sparring.envs.adapters.game import Game, Turn
+from sparring.envs.contract import EnvSpec, Spaces
+
+
+class SmacGame(Game):
+    """As in SMAC's own baselines, a dead unit goes on playing its one legal action, and shares the reward."""
+
+    api = "SMAC"
+
+    @classmethod
+    def describe(cls, env: Any) -> EnvSpec | None:
+        if not all(callable(getattr(env, name, None)) for name in ("get_env_info", "get_obs")):
+            return None
+        info = env.get_env_info()
+        observation = spaces.Box(-np.inf, np.inf, tuple(np.ravel(info["obs_shape"]).tolist()), np.float32)
+        kind = Spaces(observation, spaces.Discrete(info["n_actions"]))
+        agents = [f"agent_{number}" for number in range(info["n_agents"])]
+        return EnvSpec(dict.fromkeys(agents, kind), state_size=int(np.prod(info.get("state_shape", 0))))
+
+    def __init__(self, env: Any, spec: EnvSpec) -> None:
+        super().__init__(env, spec)
+        self._agents, self._limit = list(spec.spaces), env.get_env_info().get("episode_limit")
+
+    def reset(self, seed: int | None) -> Turn:
+        dialects.reset(self.env, seed)
+        self._steps = 0
+        return Turn(*self._look({}), self._agents, self._agents)
+
+    def step(self, actions: Mapping[str, Any]) -> Turn:
+        reward, over, info = self.env.step([actions[agent] for agent in self._agents])
+        self._steps += 1
+        # A time-out arrives as a termination, and usually without a word in the info.
+        timed_out = info.get("episode_limit") or (self._steps == self._limit and not info.get("battle_won"))
+        alive, done = ([], self._agents) if over else (self._agents, [])
+        ending = ([], done) if timed_out else (done, [])
+        return Turn(*self._look(info), alive, alive, dict.fromkeys(self._agents, reward), *ending)
+
+    def state(self) -> Any:
+        return self.env.get_state()
+
+    def _look(self, info: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        if hasattr(self.env, "get_avail_actions"):
+            masks = self.env.get_avail_actions()
+        else:
+            masks = map(self.env.get_avail_agent_actions, range(len(self._agents)))
+        infos = {agent: {**info, "action_mask": mask} for agent, mask in zip(self._agents, masks, strict=True)}
+        return dict(zip(self._agents, self.env.get_obs(), strict=True)), infos

@@ -1,0 +1,180 @@
+"""Playing an environment at random, to find what would break or mislead training."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs.adapters.game import Turn
+from sparring.envs.contract import Env, Frame, Source
+from sparring.envs.spaces import descend, leaves, subscript
+from sparring.errors import EnvError
+
+#: An episode this long is taken never to end.
+LONGEST_EPISODE = 10_000
+#: Beyond this size, an observation or a reward is hard for a network to learn from.
+LARGE = 1e3
+
+
+class Effort(NamedTuple):
+    steps: int
+    seconds: float
+    #: Steps played again, to see what a seed does.
+    replayed: int
+
+
+QUICK, THOROUGH = Effort(12, 1.0, 3), Effort(2000, 10.0, 50)
+
+
+class Finding(NamedTuple):
+    #: An error cannot be trained through.
+    level: Literal["error", "warning"]
+    kind: str
+    message: str
+
+
+@dataclass
+class Checkup:
+    findings: dict[str, Finding] = field(default_factory=dict)
+    steps: int = 0
+    episodes: int = 0
+    #: Spent in the environment and its adapter.
+    seconds: float = 0.0
+    #: Whether the environment raised an exception of its own, after it had been seen to work.
+    crashed: bool = False
+
+    def warn(self, kind: str, message: str) -> None:
+        """Only the first of each kind is kept."""
+        self.findings.setdefault(kind, Finding("warning", kind, message))
+
+
+def check(source: Source, time_limit: int | None, effort: Effort) -> Checkup:
+    checkup = Checkup()
+    with contextlib.closing(source.make(range(source.grain), time_limit)) as env:
+        if scribe := getattr(env, "scribe", None):
+            scribe.watch = lambda turn: _inspect(turn, source, checkup)
+        try:
+            _play(env, source, effort, checkup)
+            _compare_seeds(env, source, effort, checkup)
+        except EnvError as error:
+            checkup.findings["contract"] = Finding("error", "contract", str(error))
+            checkup.crashed = bool(error.__cause__ and checkup.steps)
+    return checkup
+
+
+def step_seconds(source: Source, time_limit: int | None, first_copy: int) -> float:
+    """What a step of one copy takes, from a few of them."""
+    checkup, totals = Checkup(), []
+    with contextlib.closing(source.make(range(first_copy, first_copy + source.grain), time_limit)) as env:
+        for _ in _frames(env, source, 1, checkup):
+            totals.append(checkup.seconds)
+            if len(totals) > 20 or checkup.seconds > 0.2:
+                break
+    return float(np.median(np.diff(totals))) / source.grain
+
+
+def _frames(env: Env, source: Source, seed: int, checkup: Checkup) -> Iterator[Frame]:
+    """Random play, with the same actions whatever the environment's seed."""
+    spec, rng = source.spec, np.random.default_rng(0)
+    frame = Frame.allocate(spec, (source.grain,))
+    env.reset(np.arange(source.grain, dtype=np.uint64) + np.uint64(seed), frame)
+    while True:
+        yield frame
+        actions = [group.spaces.actions.sample(mask, rng) for group, mask in zip(spec.groups, frame.mask, strict=True)]
+        frame.clear()
+        began = time.perf_counter()
+        env.step(actions, frame)
+        checkup.seconds += time.perf_counter() - began
+        checkup.steps += source.grain
+
+
+def _play(env: Env, source: Source, effort: Effort, checkup: Checkup) -> None:
+    deadline, rewarded = time.monotonic() + effort.seconds, False
+    acted = np.zeros(len(source.spec.agents), bool)
+    for steps, frame in enumerate(_frames(env, source, 1, checkup)):
+        checkup.episodes += int(frame.ended.sum())
+        acted |= frame.acting.any(axis=0)
+        rewarded |= bool(frame.reward.any())
+        if (largest := np.abs(frame.reward).max()) > LARGE:
+            checkup.warn("large reward", f"a reward of {largest:.3g} will swamp the critic. Scale rewards to about 1.")
+        patient = effort is THOROUGH and not checkup.episodes
+        if steps >= (LONGEST_EPISODE if patient else effort.steps) or time.monotonic() > deadline:
+            break
+    if patient:
+        checkup.warn(
+            "endless",
+            f"an episode never ended in {steps:,} steps of random play, so there may be no return to report. Flag it "
+            "terminated or truncated, or set env.time_limit.",
+        )
+    if effort is THOROUGH and not acted.all():
+        checkup.warn(
+            "absent",
+            f"agent '{source.spec.agents[acted.argmin()]}' is declared, but never had to act in {steps:,} steps of "
+            "random play. If it is missing by mistake, list it in `agents` and give it an observation.",
+        )
+    if effort is THOROUGH and not rewarded:
+        checkup.warn("no reward", f"every reward in {steps:,} steps of random play was 0, so learning may never begin.")
+
+
+def _compare_seeds(env: Env, source: Source, effort: Effort, checkup: Checkup) -> None:
+    def trace(seed: int) -> list[bytes]:
+        seen = []
+        for _, frame in zip(range(effort.replayed + 1), _frames(env, source, seed, checkup), strict=False):
+            shown = zip(frame.observation, source.spec.groups, strict=True)
+            seen += [frame.reward.tobytes(), *(rows[frame.acting[:, group.slots]].tobytes() for rows, group in shown)]
+        return seen
+
+    if checkup.seconds > effort.seconds / 2:
+        effort = effort._replace(replayed=1)
+    if (first := trace(1)) != trace(1):
+        checkup.warn(
+            "seed",
+            "the seed has no effect: two resets with one seed played out differently, so a run cannot be repeated. "
+            "Draw all randomness from a generator that reset(seed=...) seeds.",
+        )
+    elif effort is THOROUGH and first == trace(1000) == trace(2000):
+        checkup.warn(
+            "same",
+            "the seed has no effect: three seeds played out alike. That is fine for a game without chance. "
+            "Otherwise, use the seed that reset is given, or all copies will play the same episodes.",
+        )
+
+
+def _inspect(turn: Turn, source: Source, checkup: Checkup) -> None:
+    """Look at the environment's own values, before they are converted."""
+    for agent, observation in turn.observations.items():
+        if agent in source.spec.spaces:
+            for path, leaf in leaves(source.spec.spaces[agent].observation):
+                # What cannot be converted at all is reported, as an error, by the adapter.
+                with contextlib.suppress(LookupError, TypeError, ValueError):
+                    value = np.asarray(descend(observation, path))
+                    _inspect_leaf(value, leaf, f"the observation{subscript(path)} of agent '{agent}'", checkup)
+    if turn.rewards and not source.spec.turn_based and len(turn.acting) == len(turn.alive):
+        for agent in {*turn.acting, *turn.terminated} - turn.rewards.keys():
+            checkup.warn("no reward for", f"agent '{agent}' is missing from a step's rewards, and is given 0.")
+
+
+def _inspect_leaf(value: Any, leaf: Any, what: str, checkup: Checkup) -> None:
+    if not isinstance(leaf, spaces.Box | spaces.MultiBinary) or value.size != spaces.flatdim(leaf):
+        return
+    if value.shape != leaf.shape:
+        checkup.warn("shape", f"{what} has shape {value.shape}, but its space says {leaf.shape}. It is reshaped.")
+    value = value.reshape(leaf.shape)
+    low, high = (leaf.low, leaf.high) if isinstance(leaf, spaces.Box) else (0, 1)
+    if value.dtype.kind == "f" and leaf.dtype.kind != "f":
+        checkup.warn("type", f"{what} has type {value.dtype}, but its space says {leaf.dtype}. Make them agree.")
+    slack = 1e-6 * np.abs(value, dtype=np.float64)
+    if (outside := (value < low - slack) | (value > high + slack)).any():
+        checkup.warn(
+            "bounds",
+            f"{what} holds {value[outside].flat[0]:.6g}, which is outside its space {leaf}. Widen the space, or clip "
+            "the value.",
+        )
+    if LARGE < (largest := np.abs(value, dtype=np.float64).max(initial=0)) < np.inf:
+        checkup.warn("large", f"{what} holds {largest:.3g}, which is large for a network. Set model.normalize=true.")

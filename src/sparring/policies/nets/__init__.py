@@ -1,0 +1,1 @@
+"""The models as torch modules. Importing any file here imports torch."""

@@ -1,0 +1,153 @@
+"""From a flat observation `[rows, features]` to features `[rows, width]`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sparring.envs.observations import ObservationCodec, is_grid
+from sparring.envs.spaces import assemble
+
+ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+
+
+def orthogonal(layer: Any, gain: float = math.sqrt(2)) -> Any:
+    if layer.weight.numel():
+        nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def dense(inputs: int, widths: Sequence[int], options: Any) -> tuple[nn.Module, int]:
+    """Fully connected layers, and the width of the last."""
+    layers: list[nn.Module] = []
+    for width in widths:
+        norm = [nn.LayerNorm(width)] if options.layer_norm else []
+        layers += [orthogonal(nn.Linear(inputs, width)), *norm, ACTIVATIONS[options.activation]()]
+        inputs = width
+    return nn.Sequential(*layers), inputs
+
+
+def structured(codec: ObservationCodec, rows: Tensor) -> Any:
+    """The rows in the shape of their space: a tensor, or dicts and tuples of them. Discrete parts are one-hot."""
+    parts = iter(
+        rows[:, span].reshape(-1, *leaf.shape)
+        if math.prod(leaf.shape) == span.stop - span.start and not hasattr(leaf, "start")
+        else rows[:, span]
+        for _, leaf, span in codec.leaves
+    )
+    return assemble(codec.space, lambda: next(parts))
+
+
+class Convolutions(nn.Module):
+    """The layers of Mnih et al. (2015) for a picture, and 3×3 ones for a small grid."""
+
+    def __init__(self, shape: tuple[int, ...], channels: Sequence[int]) -> None:
+        super().__init__()
+        self.shape = shape if len(shape) == 3 else (1, *shape)
+        self.channels_last = self.shape[-1] <= self.shape[0]
+        depth, *size = (self.shape[-1], *self.shape[:2]) if self.channels_last else self.shape
+        layers: list[nn.Module] = []
+        for number, width in enumerate(channels):
+            if min(size) >= 36 and number == 0:
+                kernel, stride, padding = 8, 4, 0
+            else:
+                kernel, stride, padding = (4, 2, 0) if min(size) >= 16 else (3, 1, int(max(size) < 9 or min(size) < 3))
+            layers += [orthogonal(nn.Conv2d(depth, width, kernel, stride, padding)), nn.ReLU()]
+            depth, size = width, [(side + 2 * padding - kernel) // stride + 1 for side in size]
+        self.layers, self.width = nn.Sequential(*layers), depth * math.prod(size)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        grid = rows.reshape(-1, *self.shape)
+        return self.layers(grid.permute(0, 3, 1, 2) if self.channels_last else grid).flatten(1)
+
+
+class Neighbours(nn.Module):
+    """Attention from an agent over a set of neighbours, as in graph attention networks (Veličković et al., 2018).
+
+    Each neighbour is a row, and a row of zeros is padding. The result does not depend on their order.
+    """
+
+    def __init__(self, size: int, own: int, options: Any, ordered: int = 0) -> None:
+        """With `ordered` neighbours, each one's place is a feature of it."""
+        super().__init__()
+        self.size, self.width = size, options.hidden[0]
+        self.heads = math.gcd(options.heads, self.width)
+        self.embed, _ = dense(size + own, [self.width] * 2, options)
+        self.places = nn.Parameter(0.1 * torch.randn(ordered, self.width)) if ordered else None
+        self.score = orthogonal(nn.Linear(self.width, self.heads), 0.1)
+
+    def forward(self, rows: Tensor, own: Tensor) -> Tensor:
+        nodes = nn.functional.pad(rows, (0, -rows.shape[1] % self.size)).unflatten(1, (-1, self.size))
+        messages = self.embed(torch.cat([nodes, own[:, None].expand(-1, nodes.shape[1], -1)], -1))
+        present = (nodes != 0).any(-1, keepdim=True)
+        if self.places is not None:
+            messages, present = messages * (1 + self.places) + self.places, torch.ones_like(present)
+        weights = self.score(messages).masked_fill(~present, -1e30).softmax(1) * present
+        return (weights[..., None] * messages.unflatten(-1, (self.heads, -1))).sum(1).flatten(1)
+
+
+class Encoder(nn.Module):
+    """Grids and sets get layers of their own, and so may each key of a Dict. Dense layers join the results."""
+
+    def __init__(self, codec: ObservationCodec, options: Any, extra: int, grids: bool, sets: bool) -> None:
+        """`extra` more features join the first dense layer."""
+        super().__init__()
+        self.grid_spans, self.set_spans = [], []
+        self.grids, self.sets, self.keys = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
+        by_key: dict[Any, list[slice]] = {}
+        found = []
+        for path, leaf, span in codec.leaves:
+            if grids and is_grid(leaf):
+                self.grids.append(Convolutions(leaf.shape, options.channels))
+                self.grid_spans.append(span)
+            elif sets and len(leaf.shape) == 2 and not hasattr(leaf, "start"):
+                found.append((span, leaf.shape[1]))
+            else:
+                by_key.setdefault(path[:1] if options.per_key and codec.has_keys else (), []).append(span)
+        self.key_spans = list(by_key.values())
+        sizes = [sum(span.stop - span.start for span in spans) for spans in self.key_spans]
+
+        self.whole = sets and not found
+        for span, size in found:
+            self.sets.append(Neighbours(size, sum(sizes), options))
+            self.set_spans.append(span)
+        if self.whole:
+            # A plain vector is cut into neighbours, which only their places tell apart.
+            self.sets.append(Neighbours(options.node_size, 0, options, math.ceil(codec.size / options.node_size)))
+            self.set_spans.append(slice(None))
+
+        alone = len(sizes) + len(self.grids) + len(self.sets) == 1
+        branches = [dense(size, () if alone else options.hidden[:1], options) for size in sizes]
+        self.keys.extend(layers for layers, _ in branches)
+        joined = sum(width for _, width in branches) + sum(part.width for part in (*self.grids, *self.sets))
+        widths = options.hidden if alone or self.grids else options.hidden[1:] or options.hidden
+        self.trunk, self.width = dense(joined + extra, widths, options)
+
+    def forward(self, rows: Tensor, extra: Tensor) -> Tensor:
+        plain = [torch.cat([rows[:, span] for span in spans], 1) for spans in self.key_spans]
+        own = rows[:, :0] if self.whole else torch.cat([rows[:, :0], *plain], 1)
+        parts = [layers(values) for layers, values in zip(self.keys, plain, strict=True)]
+        parts += [layers(rows[:, span]) for layers, span in zip(self.grids, self.grid_spans, strict=True)]
+        parts += [layers(rows[:, span], own) for layers, span in zip(self.sets, self.set_spans, strict=True)]
+        return self.trunk(torch.cat([*parts, extra], 1))
+
+
+class UserEncoder(nn.Module):
+    def __init__(self, codec: ObservationCodec, module: nn.Module, extra: int) -> None:
+        super().__init__()
+        self.codec, self.module = codec, module.float().eval()
+        # This also gives any lazy layers their shapes.
+        with torch.no_grad():
+            features = module(structured(codec, torch.zeros(2, codec.size)))
+        if not isinstance(features, Tensor) or features.ndim < 2 or len(features) != 2:
+            found = f"shape {tuple(features.shape)}" if isinstance(features, Tensor) else f"a {type(features).__name__}"
+            raise TypeError(f"for a batch of 2, forward returned {found}, and not a tensor [batch, features]")
+        self.width = features[0].numel() + extra
+
+    def forward(self, rows: Tensor, extra: Tensor) -> Tensor:
+        return torch.cat([self.module(structured(self.codec, rows)).flatten(1), extra], 1)

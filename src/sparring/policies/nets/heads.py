@@ -1,0 +1,54 @@
+"""The distribution that the user's head gives, in terms of action rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from gymnasium.spaces import MultiBinary
+from torch import Tensor
+
+from sparring.envs.contract import Spaces
+from sparring.envs.spaces import assemble, descend
+from sparring.policies.nets.encoders import structured
+
+
+class UserDistribution:
+    def __init__(self, head: Any, spaces: Spaces, features: Tensor, inputs: Tensor, masks: Tensor) -> None:
+        self._codec, self._rows = spaces.actions, features.shape[0]
+        self._given = head(features, structured(spaces.observations, inputs), masks if masks.shape[1] else None)
+
+    def choose(self, greedy: bool) -> Tensor:
+        """Action rows `[rows, size]`."""
+        action = _value(self._given.mode) if greedy else self._given.sample()
+        columns = []
+        for leaf in sorted(self._codec.leaves, key=lambda leaf: leaf.span.start):
+            values = descend(action, leaf.path).reshape(self._rows, leaf.span.stop - leaf.span.start).float()
+            columns.append(values if leaf.lowest is None else values - torch.tensor(leaf.lowest.tolist()))
+        return torch.cat(columns, 1)
+
+    def log_prob(self, rows: Tensor) -> Tensor:
+        def leaf_value(leaf: Any) -> Tensor:
+            values = rows[:, leaf.span]
+            if leaf.lowest is not None and not isinstance(leaf.space, MultiBinary):
+                values = values.long() + torch.tensor(leaf.lowest.tolist())
+            return values.reshape(self._rows, *leaf.space.shape)
+
+        values = map(leaf_value, self._codec.leaves)
+        return self._total(self._given.log_prob(assemble(self._codec.space, lambda: next(values))))
+
+    def entropy(self) -> Tensor:
+        return self._total(_value(self._given.entropy))
+
+    def logits(self) -> Tensor:
+        """`[rows, choice]`, for an action of one discrete part."""
+        choices = range(self._codec.mask_size)
+        return torch.stack([self.log_prob(torch.full((self._rows, 1), float(choice))) for choice in choices], 1)
+
+    def _total(self, values: Tensor) -> Tensor:
+        """A distribution may give one figure for each part of an action."""
+        return values.reshape(self._rows, -1).sum(1)
+
+
+def _value(member: Any) -> Any:
+    return member() if callable(member) else member

@@ -1,0 +1,65 @@
+"""A whole network: an encoder, perhaps a core with memory, and the outputs or the user's head."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sparring.ops.mlp import RELU, Mlp
+from sparring.policies.nets.encoders import orthogonal
+
+
+class Net(nn.Module):
+    def __init__(self, encoder: Any, core: Any, head: nn.Module | None, outputs: int, gain: float, seats: int) -> None:
+        """`seats` is the width of the agent's id. With the user's `head`, the outputs are the features for it."""
+        super().__init__()
+        self.encoder, self.core, self.seats, self.head = encoder, core, seats, head
+        self.out = nn.Identity() if head else orthogonal(nn.Linear(encoder.width, outputs), gain)
+
+    def forward(self, inputs: Tensor, seat: Tensor, memory: Tensor, steps: int = 1) -> tuple[Tensor, Tensor]:
+        """`inputs` holds `steps` batches of rows, one after another, and `memory` is from before the first.
+
+        A network with no core reads `memory` as more input. That is how a critic sees what the actor remembers.
+        """
+        extra = (seat[:, None] == torch.arange(self.seats)).float()
+        features = self.encoder(inputs, extra if self.core else torch.cat([extra, memory], 1))
+        if self.core:
+            remembered = []
+            for step in features.chunk(steps) if steps > 1 else [features]:
+                step, memory = self.core(step, memory)
+                remembered.append(step)
+            features = torch.cat(remembered)
+        return self.out(features), memory
+
+
+class FlatMlp(nn.Module):
+    """The MLP of the compiled kernels, with its parameters in their order and layout."""
+
+    head = None
+
+    def __init__(self, mlp: Mlp) -> None:
+        super().__init__()
+        self.activation, self.layers = torch.relu if mlp.activation == RELU else torch.tanh, len(mlp.sizes) - 1
+        for layer, (inputs, outputs) in enumerate(pairwise(mlp.sizes.tolist())):
+            self.register_parameter(f"matrix{layer}", nn.Parameter(torch.empty(inputs, outputs)))
+            self.register_parameter(f"bias{layer}", nn.Parameter(torch.empty(outputs)))
+        self.inputs = int(mlp.sizes[0])
+
+    def forward(self, inputs: Tensor, seat: Tensor, memory: Tensor, steps: int = 1) -> tuple[Tensor, Tensor]:
+        values = inputs[:, : self.inputs]
+        for layer in range(self.layers):
+            matrix, bias = getattr(self, f"matrix{layer}"), getattr(self, f"bias{layer}")
+            values = torch.addmm(bias, self.activation(values) if layer else values, matrix)
+        return values, memory
+
+
+def named_tensors(module: nn.Module) -> list[tuple[str, Tensor]]:
+    """All that the flat weights hold, in their order: the buffers, such as batch norm's, and the parameters."""
+    return [*(named for named in module.named_buffers() if named[1].is_floating_point()), *module.named_parameters()]
+
+
+def tensors(module: nn.Module) -> list[Tensor]:
+    return [tensor for _, tensor in named_tensors(module)]

@@ -1,0 +1,124 @@
+"""A strategy as an ONNX graph, with its normaliser, masks and memory inside."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from sparring import storage
+from sparring.envs.spaces import sketch, subscript
+from sparring.errors import ConfigError, unknown
+from sparring.policies.nets.portable import Choice, Portable
+from sparring.policies.policy import NetworkPolicy
+from sparring.policies.strategy import Strategy
+
+OPSET = 18
+
+
+def to_onnx(strategy: Strategy, agent: str | None) -> tuple[bytes, dict[str, Any]]:
+    """The file's content, and the manifest that its metadata holds."""
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
+        raise ConfigError('exporting to ONNX needs two more packages. In a clone of Sparring: pip install ".[onnx]"')
+    if agent is not None and agent not in strategy.agents:
+        raise unknown("agent", agent, strategy.agents)
+    agents, choices = [], []
+    for team, seats in enumerate(strategy.teams.values()):
+        mixture = strategy.lineups.marginal(team)
+        for seat, name in enumerate(seats):
+            if agent in (None, name):
+                agents.append({"name": name, "members": list(mixture), "weights": list(mixture.values())})
+                choices.append([_choice(strategy, member, seat) for member in mixture])
+    spaces = choices[0][0].network.spaces
+    for own, row in zip(agents, choices, strict=True):
+        if row[0].network.spaces != spaces:
+            raise ConfigError(
+                f"an ONNX file serves like agents, but '{agents[0]['name']}' {spaces} and '{own['name']}' "
+                f"{row[0].network.spaces}. Export one at a time, as in --agent {own['name']}."
+            )
+
+    module = Portable(choices).eval()
+    inputs = module.example()
+    with torch.no_grad():
+        outputs = module.named_outputs(*inputs.values())
+    manifest = {
+        "format": "onnx",
+        "version": storage.VERSIONS["onnx"],
+        "agents": agents,
+        "inputs": {name: ["batch", own.shape[1]] if name in module.widths else [1] for name, own in inputs.items()},
+        "outputs": {name: ["batch", own.shape[1]] for name, own in outputs.items()},
+        "observation": [_part(path, leaf, span) for path, leaf, span in spaces.observations.leaves],
+        "action": [_part(leaf.path, leaf.space, leaf.span) for leaf in spaces.actions.leaves],
+    }
+    model = _trace(module, inputs, list(outputs))
+    model.metadata_props.add(key="sparring", value=json.dumps(manifest))
+    return model.SerializeToString(), manifest
+
+
+def _choice(strategy: Strategy, member: str, seat: int) -> Choice:
+    policy = strategy.policies[member]
+    if not isinstance(policy, NetworkPolicy):
+        raise ConfigError(f"'{member}' is a bot, and ONNX holds only networks. Name another team, as in RUN#TEAM.")
+    network = policy.network(seat)
+    return Choice(policy, network, network.seats.index(seat) if network.model.options.agent_id else 0)
+
+
+def _part(path: Any, space: Any, span: slice) -> dict[str, Any]:
+    return {"key": subscript(path), "space": sketch(space), "first": span.start, "end": span.stop}
+
+
+def _trace(module: Portable, inputs: dict[str, torch.Tensor], outputs: list[str]) -> Any:
+    batch = torch.export.Dim("batch")
+    shapes = tuple({0: batch} if name in module.widths else None for name in inputs)
+    try:
+        with _hushed():
+            program = torch.onnx.export(
+                module,
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=outputs,
+                dynamic_shapes=(shapes,),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise ConfigError(
+            f"torch cannot export this model to ONNX: {reason:.300}\nYour forward must not branch on the values in a "
+            "tensor, or leave torch for NumPy."
+        ) from error
+    assert program
+    model = program.model_proto
+    # The exporter notes each node's stack trace, with the paths of this machine.
+    for holder in (
+        model.graph,
+        *model.graph.node,
+        *model.graph.input,
+        *model.graph.output,
+        *model.graph.value_info,
+        *model.graph.initializer,
+    ):
+        del holder.metadata_props[:]
+    return model
+
+
+@contextlib.contextmanager
+def _hushed() -> Iterator[None]:
+    """Silence the exporter's notes, and turn off the checks of torch's distributions, which branch on values."""
+    distribution = torch.distributions.Distribution
+    validating, disabled = distribution._validate_args, logging.root.manager.disable
+    distribution.set_default_validate_args(False)
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        distribution.set_default_validate_args(validating)
+        logging.disable(disabled)

@@ -1,0 +1,41 @@
+"""Which of the code that a run or a file names may be imported."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sparring.errors import ConfigError
+from sparring.references import Reference, Source, is_unnamed
+
+
+@dataclass(frozen=True)
+class Trust:
+    everything: bool = False
+    #: What the user has named themselves.
+    given: tuple[Reference, ...] = ()
+    #: For a kind of code, what the user gave in place of whatever has the same last name, wherever that was.
+    again: Mapping[str, Iterable[Reference]] = field(default_factory=dict)
+    #: A run's copies of its files, which stand in for those that are gone.
+    copies: Mapping[Path, Path] = field(default_factory=dict)
+
+    def with_copies(self, copies: Mapping[Path, Path]) -> Trust:
+        return replace(self, copies={**self.copies, **copies})
+
+    def reference(self, name: str, kind: str) -> Reference:
+        named = Reference(name)
+        alike = [own for own in self.again.get(kind, ()) if own.last_name == named.last_name]
+        for own in (*(own for own in self.given if own.name == name), *alike):
+            return own
+        way = f"Give it again, as {kind}=..." if kind != "bot" else "Name the other teams, as in RUN#TEAM."
+        if is_unnamed(name):
+            raise ConfigError(f"this strategy needs the {kind} {name}, which has no importable name. {way}")
+        if not self.everything:
+            raise ConfigError(
+                f"this strategy names the {kind} '{name}', and using it runs that code. If you trust where it came "
+                f"from, pass --trust (trust=True in Python).{f' Or give it again, as {kind}=...' * (kind != 'bot')}"
+            )
+        if named.file and named.file in self.copies and not named.file.exists():
+            return Reference(name, source=Source.read(self.copies[named.file]))
+        return Reference.of(name)

@@ -1,0 +1,80 @@
+"""The settings whose defaults depend on the game: the models, and the shape of a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sparring.envs.contract import Source
+from sparring.envs.observations import is_grid
+from sparring.envs.teams import Team
+from sparring.errors import ConfigError
+from sparring.policies.policy import NetworkPolicy
+from sparring.policies.trust import Trust
+from sparring.run import layers
+from sparring.run.config import Config, RolloutSettings
+from sparring.run.naming import find_strategy, label_of, policies_for
+
+#: The default `envs`, `length` and `batches`, by what a step runs in.
+ROLLOUTS = {"compiled": (512, 8, 64), "native": (256, 16, 16), "python": (16, 64, 1)}
+#: A default batch of large observations is made smaller, until they take no more bytes than this.
+LARGEST_BATCH = 2**27
+#: Torch is called once for each shard at every step, so a model that needs it gets few.
+TORCH_SHARDS = 4
+#: A grid with a shorter side than this is left to an MLP by default.
+SMALLEST_GRID = 5
+
+
+def with_models(config: Config, teams: Sequence[Team], trust: Trust) -> Config:
+    """Name the run's model if the user did not. A team that goes on from a strategy then takes that one's."""
+    filled: layers.Layer = {}
+    learning = [team for team in teams if config.learner_of(team.name)]
+    if "name" not in config.layer.get("model", {}):
+        sees = any(sorted(shape)[-2] >= SMALLEST_GRID for team in learning for shape in _grids(team))
+        filled["model"] = {"name": "cnn" if sees else "mlp"}
+    for team in learning if "model" not in config.layer else ():
+        given = config.teams.get(team.name)
+        if given and given.policy is not None and not given.model:
+            strategy = find_strategy(given.policy, trust, lambda: teams)
+            mixture, policies = policies_for(strategy, team, label_of(given.policy))
+            first = policies[max(mixture, key=mixture.__getitem__)]
+            if isinstance(first, NetworkPolicy) and (model := first.networks[0].model_choice):
+                filled.setdefault("teams", {})[team.name] = {"model": {"name": model.given, **dict(model.options)}}
+    config = Config.of(layers.merge(config.layer, filled))
+
+    convolving = [team for team in learning if config.model_of(team.name).name == "cnn"]
+    if convolving and not any(map(_grids, convolving)):
+        raise ConfigError(
+            f"model 'cnn' needs an image or a Box of three dimensions, but team '{convolving[0].name}' "
+            f"{convolving[0].seats[0]}. Use model=mlp."
+        )
+    return config
+
+
+def fit_rollout(given: RolloutSettings, source: Source, uses_torch: bool) -> RolloutSettings:
+    envs, length, batches = ROLLOUTS[source.engine]
+    while (given.envs or envs) * (given.length or length) * step_bytes(source) > LARGEST_BATCH and length > 4:
+        envs, length = (envs // 2, length) if envs > 4 and not given.envs else (envs, length // 2)
+    envs = given.envs or whole_grains(envs, source)
+    if envs % source.grain:
+        raise ConfigError(f"'rollout.envs' is {envs}, but this environment makes {source.grain} copies at a time.")
+    shards = 1 if source.engine != "python" else TORCH_SHARDS if uses_torch else envs
+    return RolloutSettings(
+        envs=envs,
+        length=given.length or length,
+        batches=given.batches or batches,
+        shards=given.shards or min(shards, envs),
+    )
+
+
+def whole_grains(copies: int, source: Source) -> int:
+    return max(1, copies // source.grain) * source.grain
+
+
+def step_bytes(source: Source) -> int:
+    """About what one step of one copy takes in a trajectory."""
+    codecs = [(group.size, group.spaces.observations) for group in source.spec.groups]
+    return sum(agents * (codec.size * codec.dtype().itemsize + 32) for agents, codec in codecs)
+
+
+def _grids(team: Team) -> list[tuple[int, ...]]:
+    return [leaf.shape for spaces in team.seats for _, leaf, _ in spaces.observations.leaves if is_grid(leaf)]

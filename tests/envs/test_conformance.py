@@ -1,0 +1,74 @@
+"""Every adapter, on generated spaces and turn orders, held to a plain loop over the original environment."""
+
+import functools
+
+import apis
+import numpy as np
+import pytest
+from generated import ACTION_SPACES, OBSERVATION_SPACES
+from harness import arena_of, new_policy, seated
+from hypothesis import given
+from hypothesis import strategies as st
+
+import sparring
+from sparring.envs.adapters.copies import small_seed
+from sparring.experience.decisions import decisions
+from sparring.experience.trajectory import FIRST
+from sparring.ops.dice import seed_of, seeds_of
+
+
+@st.composite
+def plans(draw, api):
+    names = [f"agent_{number}" for number in range(draw(st.integers(1, 3)))] if api.crowd else ["agent"]
+    kinds = st.just(api.only) if hasattr(api, "only") else st.builds(sparring.Spaces, OBSERVATION_SPACES, ACTION_SPACES)
+    pool = draw(st.lists(kinds, min_size=1, max_size=1 if hasattr(api, "alike") else 2))
+    length, lives = draw(st.integers(1, 5)), {}
+    for number, name in enumerate(names):
+        first = draw(st.integers(0, length)) if number and api.joins else 0
+        lives[name] = range(first, draw(st.integers(min(first + 1, length), length)) if number and api.dies else length)
+    some = st.lists(st.sampled_from(names), min_size=1, max_size=1 if api.moves == "one" else None, unique=True)
+    movers = [names if api.moves == "all" else draw(some) for _ in range(length)]
+    return apis.Plan({name: draw(st.sampled_from(pool)) for name in names}, lives, movers, draw(st.booleans()))
+
+
+def collected(arena, batches):
+    """Each agent's decisions in copy 0, and the actions that it took there."""
+    spec, found, actions = arena.source.spec, {}, {}
+    rollout = seated(arena, {team.name: new_policy(team, spread=0.3, per_key=False) for team in arena.teams})
+    for _ in range(batches):
+        trajectory, _ = rollout.collect({})
+        alone = np.arange(arena.envs)[:, None] == 0
+        for team in arena.teams:
+            for agent, slot, kind in zip(team.agents, team.slots, team.seats, strict=True):
+                group = spec.group_of(slot)
+                rows = trajectory.action[group][FIRST:-1, 0, slot - spec.groups[group].slots.start]
+                actions.setdefault(agent, []).extend(
+                    map(kind.actions.decode, rows[trajectory.frames.acting[FIRST:-1, 0, slot]])
+                )
+                only_copy_0 = type(trajectory)(**vars(trajectory) | {"policy": np.where(alone, trajectory.policy, -1)})
+                batch = decisions(only_copy_0, team.name, [slot])
+                seen = [*batch.rows.observations.astype(np.float32).tolist(), None]
+                for row, reward, following in zip(batch.seen, batch.reward.tolist(), batch.following, strict=True):
+                    found.setdefault(agent, []).append(
+                        (seen[row], batch.rows.masks[row].tolist(), reward, seen[following])
+                    )
+    rollout.close()
+    return found, actions
+
+
+@pytest.mark.parametrize("api", apis.APIS, ids=lambda api: api.__name__)
+@given(data=st.data(), length=st.integers(1, 7))
+def test_the_trajectory_is_what_a_plain_loop_sees(api, data, length):
+    plan = data.draw(plans(api))
+    arena = arena_of(functools.partial(getattr(api, "make", api), plan), envs=2, length=length)
+    assert arena.source.api == api.name
+    found, actions = collected(arena, batches=-(-3 * (len(plan.movers) + 1) // length))
+
+    diary, env = apis.Diary(plan, actions), api(plan)
+    seed = small_seed(seeds_of(seed_of(0, "chance"), range(1))[0])
+    for episode in range(3):
+        env.episode(None if episode else seed, diary)
+    assert any(diary.decisions.values())
+    for agent in plan.spaces:
+        assert found.get(agent, [])[: len(diary.decisions[agent])] == diary.decisions[agent]
+        assert bool(found.get(agent)) == bool(diary.decisions[agent])

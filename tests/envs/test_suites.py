@@ -1,0 +1,36 @@
+"""PettingZoo's own environments, by name."""
+
+import numpy as np
+import pettingzoo
+import pytest
+from harness import train, values_of
+
+import sparring
+
+FAMILIES = tuple(f"pettingzoo/{family}/" for family in ("classic", "butterfly", "sisl", "mpe"))
+NAMES = [entry["name"] for entry in sparring.list("envs")["envs"] if entry["name"].startswith(FAMILIES)]
+QUICK = ("connect_four", "leduc_holdem", "cooperative_pong", "pursuit", "simple_world_comm")
+
+
+def test_each_family_is_there():
+    assert all(any(name.startswith(family) for name in NAMES) for family in FAMILIES)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if any(own in name for own in QUICK) else pytest.mark.full) for name in NAMES]
+)
+def test_it_trains_and_plays_after_loading(name):
+    run = train(env=name, rollout={"envs": 2, "length": 8}, learner={"epochs": 1}, stop={"iterations": 3})
+    assert len(values_of(run, "value_loss")) >= 3
+
+    strategy, env = sparring.load(run.path), pettingzoo.make("aec", name.removeprefix("pettingzoo/"))
+    env.reset(seed=0)
+    players = {agent: strategy.player(agent, seed=0) for agent in env.possible_agents}
+    for agent in env.agent_iter(30):
+        observation, _, terminated, truncated, info = env.last()
+        action = None if terminated or truncated else players[agent].act(observation, legal=info.get("action_mask"))
+        assert action is None or env.action_space(agent).contains(action)
+        if action is not None and isinstance(observation, dict):
+            assert np.asarray(observation["action_mask"])[action]
+        env.step(action)
+    env.close()

@@ -1,0 +1,252 @@
+"""The built-in models, and the user's own."""
+
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import probes
+import pytest
+import torch
+from gymnasium import spaces
+from harness import EXAMPLES, arena_of, new_policy, seated, train, weights_of
+from torch import nn
+
+import sparring
+from sparring.learners.contract import Experience
+from sparring.learners.ppo import window_starts
+from sparring.ops.distributions import log_prob_and_entropy
+from sparring.policies.torch_view import TorchView
+
+SMALL = {"rollout": {"envs": 4, "length": 8}, "stop": {"iterations": 2}}
+LEARNERS = [{"name": "ppo"}, {"name": "dqn", "warmup": 0, "replay_size": 100, "batch_size": 8, "replay_ratio": 1}]
+RECURRENT = ["gru", "lstm", "transformer"]
+
+
+@pytest.mark.parametrize("learner", LEARNERS, ids=["ppo", "dqn"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *({"name": name} for name in ("mlp", "cnn", "graph", *RECURRENT)),
+        {"layer_norm": True, "activation": "relu", "normalize": True, "agent_id": True},
+        {"name": "gru", "critic": {"name": "mlp", "hidden": [8]}},
+    ],
+    ids=str,
+)
+def test_a_model_trains_resumes_and_plays_after_loading(model, learner):
+    run = train(env=probes.Rich, model=model, learner=learner, **SMALL)
+    more = sparring.resume(run.path, stop={"iterations": 3}, quiet=True)
+    assert weights_of(more.strategy()) != weights_of(run.strategy())
+    seen = probes.Rich().reset(seed=0)[0]["agent_1"]
+    live, loaded = (own.player("agent_1").probabilities(seen) for own in (more.strategy(), sparring.load(run.path)))
+    np.testing.assert_array_equal(live, loaded)
+    assert live[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("space", "name"),
+    [
+        (spaces.Box(0, 255, (84, 84, 3), np.uint8), "cnn"),
+        (spaces.Box(0, 255, (4, 20, 20), np.uint8), "cnn"),
+        (spaces.Box(0, 255, (10, 12), np.uint8), "cnn"),
+        (spaces.Dict(map=spaces.Box(0, 1, (7, 7, 2)), health=probes.UNIT), "cnn"),
+        (spaces.Box(0, 1, (3, 3, 2)), "mlp"),
+        (spaces.MultiDiscrete([[2, 3], [4, 5]]), "mlp"),
+    ],
+)
+def test_the_default_model_is_chosen_from_the_spaces(space, name):
+    env = type("Seeing", (probes.Noise,), {"observation_space": space, "observe": lambda _: space.sample()})
+    config = train(env=env, model={"hidden": [16]}, **SMALL).config
+    assert (config["model"]["name"], config["model"]["hidden"]) == (name, [16])
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+@pytest.mark.parametrize("env", [probes.Cue, "openspiel/leduc_poker", probes.Dying])
+def test_learning_replays_the_memory_that_acted(name, env):
+    arena = arena_of(env, envs=6, length=5)
+    policies = {team.name: new_policy(team, spread=0.1, name=name, window=3, hidden=[8]) for team in arena.teams}
+    team, network = arena.teams[0], policies[arena.teams[0].name].networks[0]
+    rollout = seated(type(arena)(**vars(arena) | {"memory": network.model.memory}), policies)
+    for _ in range(3):
+        batch = Experience(rollout.collect({})[0], team.name, [team]).decisions(network)
+        view = TorchView(network.model, network.weights)
+        outputs = view.outputs(batch.rows, batch.seen, window_starts(batch, network), network.scaling())
+        taken = torch.from_numpy(batch.rows.masks[batch.seen]), torch.from_numpy(batch.action)
+        log_prob, _ = log_prob_and_entropy(network.spaces.actions.head.edges, outputs, view.tail, *taken)
+        np.testing.assert_allclose(batch.log_prob, log_prob.detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", RECURRENT)
+def test_no_memory_of_the_last_episode(name):
+    arena = arena_of(probes.Endless, envs=1, length=12, limit=4)
+    trajectory, _ = seated(arena, {"agent": new_policy(arena.teams[0], spread=0.2, name=name)}).collect({})
+    first = np.where(
+        trajectory.action[0][1:-1].ravel(),
+        1 - np.exp(trajectory.log_prob[1:-1].ravel()),
+        np.exp(trajectory.log_prob[1:-1].ravel()),
+    )
+    assert np.ptp(first[:4]) > 1e-4
+    np.testing.assert_allclose(first.reshape(3, 4), [first[:4]] * 3, atol=1e-6)
+
+
+def test_a_player_keeps_its_memory_and_probabilities_do_not_advance_it():
+    strategy = train(env=probes.Noise, model="gru", learner={"lr": 0.03}, **SMALL).strategy()
+    player = strategy.player(seed=0)
+    first = player.probabilities(probes.ONE).tolist()
+    assert player.probabilities(probes.ONE).tolist() == first
+    player.act(probes.ONE)
+    assert player.probabilities(probes.ONE).tolist() != first == strategy.player().probabilities(probes.ONE).tolist()
+
+
+def test_memory_is_saved_so_a_resume_is_exact():
+    settings = {
+        "env": "openspiel/leduc_poker",
+        "model": {"name": "lstm", "hidden": [8]},
+        "rollout": {"envs": 8, "length": 3},
+    }
+    whole, half = (train(settings, stop={"iterations": count}) for count in (4, 2))
+    assert whole.config["score"]["metric"] == "return"
+    assert weights_of(sparring.resume(half.path, stop={"iterations": 4}, quiet=True).strategy()) == weights_of(
+        whole.strategy()
+    )
+
+
+def test_the_number_of_workers_does_not_change_a_torch_model():
+    settings = {"env": {"name": probes.Costly, "folder": "."}, "model": "gru", "rollout": {"envs": 6, "length": 8}}
+    one, two = (train(settings, runtime={"name": "process", "workers": n}, stop={"iterations": 2}) for n in (1, 2))
+    assert len(list(Path().glob("stepped-*"))) == 4
+    assert weights_of(one.strategy()) == weights_of(two.strategy())
+
+
+@pytest.mark.parametrize(
+    ("settings", "apart"), [({}, False), ({"model": {"agent_id": True}}, True), ({"teams.agent.share": False}, True)]
+)
+def test_like_agents_play_differently_only_if_they_can_be_told_apart(settings, apart):
+    run = train(
+        settings, env=probes.Roles, learner={"lr": 0.01}, rollout={"envs": 8, "length": 16}, stop={"iterations": 10}
+    )
+    zero, one = (run.strategy().player(agent).probabilities(probes.ONE)[1] for agent in ("agent_0", "agent_1"))
+    assert (zero < 0.1 and one > 0.9) if apart else zero == one
+
+
+def test_graph_attention_ignores_order_and_padding():
+    kind = sparring.Spaces(spaces.Dict(me=probes.UNIT, near=spaces.Box(-1, 1, (4, 2))), spaces.Discrete(3))
+    policy = new_policy(probes.team_of(kind), spread=0.2, name="graph")
+
+    def chances(*near):
+        return policy.distribution(0, np.array([[1, *np.ravel(near)]], np.float32), np.ones((1, 3), bool))[0]
+
+    np.testing.assert_allclose(
+        chances((1, 2), (3, 4), (0, 0), (0, 0)), chances((0, 0), (3, 4), (0, 0), (1, 2)), atol=1e-6
+    )
+    assert abs(chances((1, 2), (3, 4), (0, 0), (0, 0)) - chances((1, 2), (0, 0), (0, 0), (0, 0))).max() > 1e-3
+
+
+def test_a_pretrained_frozen_part_stays_and_the_rest_learns():
+    torch.manual_seed(0)
+    stem = nn.Sequential(nn.Linear(1, 16), nn.Tanh())
+    torch.save(stem.state_dict(), "stem.pt")
+    model = {"name": f"{EXAMPLES}/encoder.py:Residual", "width": 16, "pretrained": "stem.pt"}
+    for learner in LEARNERS:
+        with sparring.start(
+            env=probes.Noise, model=model, learner=learner, runtime="inline", quiet=True, **SMALL
+        ) as run:
+            before, after = (own.strategy().policies["agent"].networks[0].weights for own in run)
+        np.testing.assert_array_equal(after[:32], nn.utils.parameters_to_vector(stem.parameters()).detach())
+        assert (before[32:] != after[32:]).mean() > 0.9
+
+
+def test_a_module_gets_observations_in_the_shape_of_their_space_and_travels_to_workers():
+    class Keyed(nn.Module):
+        def __init__(self, observation_space):
+            super().__init__()
+            self.layers = nn.Sequential(nn.LazyLinear(8), nn.BatchNorm1d(8), nn.Dropout(0.5))
+
+        def forward(self, observation):
+            assert observation["image"].shape[1:] == (6, 6, 3)
+            assert 0 <= observation["image"].min() <= observation["image"].max() <= 1
+            return self.layers(torch.cat([observation["near"].flatten(1), observation["kind"]], 1))
+
+    run = train(env=probes.Rich, model=Keyed, runtime="process", **SMALL)
+    with pytest.raises(sparring.ConfigError, match="Give it again, as model="):
+        sparring.load(run.path, trust=True)
+    assert weights_of(sparring.load(run.path, model=Keyed)) == weights_of(run.strategy())
+    assert sparring.resume(run.path, model=Keyed, stop={"iterations": 3}, quiet=True).summary["iterations"] == 3
+
+
+def test_a_models_file_is_imported_only_with_trust_and_the_runs_copy_stands_in():
+    Path("net.py").write_text(f"open('imported', 'w').close()\n{(EXAMPLES / 'encoder.py').read_text()}")
+    run = train(env=probes.Noise, model="net.py:Residual", **SMALL)
+    sparring.export(run, "policy.safetensors")
+    Path("imported").unlink()
+    for name in [name for name in sys.modules if name.startswith("net_")]:
+        del sys.modules[name]
+    for attempt in (sparring.load, sparring.evaluate, lambda name: sparring.export(name, "out.onnx")):
+        for name in (run.path, "policy.safetensors"):
+            with pytest.raises(sparring.ConfigError, match="--trust"):
+                attempt(name)
+    assert not Path("imported").exists()
+    Path("net.py").rename("moved.py")
+    for strategy in (
+        sparring.load(run.path, trust=True),
+        sparring.load("policy.safetensors", model="moved.py:Residual"),
+    ):
+        assert weights_of(strategy) == weights_of(run.strategy())
+
+
+class Squashed(nn.Module):
+    """A head for `Aim`, whose actions lie in (2, 3)."""
+
+    def __init__(self, features, action_space):
+        super().__init__()
+        self.out = nn.Linear(features, 2)
+
+    def forward(self, features, observation, mask):
+        beta = torch.distributions.Beta(*(1.5 + nn.functional.softplus(self.out(features)) * 5).chunk(2, 1))
+        parts = {"sample": lambda _: 2 + beta.sample(), "mode": 2 + beta.mode, "entropy": beta.entropy()}
+        return type("Shifted", (), parts | {"log_prob": lambda _, action: beta.log_prob(action - 2)})()
+
+
+def test_a_head_of_ones_own_learns_continuous_actions():
+    run = train(env=probes.Aim, model={"head": Squashed}, learner={"lr": 0.01}, stop={"steps": 6000})
+    assert run.strategy().player().act(probes.ONE, greedy=True) == pytest.approx([2.8], abs=0.1)
+
+
+class Raising(nn.Module):
+    def __init__(self, *_):
+        super().__init__()
+
+    def forward(self, *_):
+        raise RuntimeError("no such luck")
+
+
+class Unmasked(nn.Module):
+    def __init__(self, features, action_space):
+        super().__init__()
+
+    def forward(self, features, observation, mask):
+        return torch.distributions.Categorical(logits=torch.zeros(len(features), 3))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"model": Raising}, 'raise RuntimeError("no such luck")'),
+        ({"model.head": Raising}, 'raise RuntimeError("no such luck")'),
+        ({"model.critic": Raising}, 'raise RuntimeError("no such luck")'),
+        ({"model.head": Unmasked}, "It must apply the mask"),
+        ({"model": {"name": Raising, "width": 3}}, "unexpected keyword argument 'width'"),
+        ({"model": {"name": Raising, "after": nn.ReLU}}, "'after' of your module should be plain data"),
+        ({"model": nn.Linear(1, 1)}, "already made"),
+        ({"model": lambda space: 3}, "not a torch.nn.Module"),
+        ({"model": "cnn"}, "needs an image"),
+        ({"model": "gruu"}, "Did you mean 'gru'?"),
+        ({"model.critic": "gru"}, "a critic keeps no memory"),
+        ({"model.critic.hiden": [8]}, "unknown key 'model.critic.hiden'. Did you mean 'hidden'?"),
+        ({"model.head": "pointer"}, "should name your own module"),
+        ({"model.head": Unmasked, "learner": "dqn"}, "Learners that support it: ppo"),
+    ],
+)
+def test_a_fault_in_a_model_is_named(settings, message):
+    with pytest.raises(sparring.Error, match=re.escape(message)):
+        train(settings, env=probes.Masked, **SMALL)
