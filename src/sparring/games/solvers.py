@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+import highspy
 import numpy as np
-from scipy.optimize import linprog
 
 from sparring.games.tables import Floats, member_values
 
@@ -25,12 +25,14 @@ def nash(payoffs: Floats, guess: Sequence[Floats] | None = None) -> list[Floats]
     """
     matrix = payoffs[0]
     rows, columns = np.ones(matrix.shape[0], bool), np.ones(matrix.shape[1], bool)
+    old = [np.zeros(count) for count in matrix.shape]
     if guess is not None:
         old = [np.pad(mixture, (0, count - len(mixture))) for mixture, count in zip(guess, matrix.shape, strict=True)]
         rows, columns = (_contenders(member_values(payoffs, old, team), old[team]) for team in (0, 1))
     while True:
         x, y, part = np.zeros(len(rows)), np.zeros(len(columns)), matrix[np.ix_(rows, columns)]
-        x[rows], y[columns] = _minimax(part)
+        x[rows], y[columns] = _minimax(part, old[0][rows], old[1][columns])
+        old = [x, y]
         row_values, column_values = matrix[:, y > 0] @ y[y > 0], x[x > 0] @ matrix[x > 0]
         value, tolerance = x @ row_values, 1e-9 * np.ptp(part)
         better_rows = ~rows & (row_values > value + tolerance)
@@ -47,17 +49,32 @@ def _contenders(values: Floats, mixture: Floats) -> np.ndarray[tuple[int], np.dt
     return chosen
 
 
-def _minimax(matrix: Floats) -> tuple[Floats, Floats]:
+def _minimax(matrix: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The simplex method starts from the supports of `x` and `y`, which saves most of its steps."""
     # With every entry positive, the column player's mixture is the largest y with (matrix) y <= 1,
     # rescaled, and the row player's is that program's dual.
     positive = (matrix - matrix.min()) / max(np.ptp(matrix), 1e-300) + 1
-    rows, columns = matrix.shape
-    result = linprog(-np.ones(columns), positive, np.ones(rows), method="highs-ds", options={"presolve": False})
-    if not result.success:
-        result = linprog(-np.ones(columns), positive, np.ones(rows), method="highs-ipm")
-    if not result.success:
-        raise ArithmeticError(f"the linear program for a Nash equilibrium failed: {result.message}")
-    return _normalized(-result.ineqlin.marginals), _normalized(result.x)
+    (rows, columns), status = matrix.shape, highspy.HighsBasisStatus
+    starts, indices = np.arange(rows, dtype=np.int32) * columns, np.tile(np.arange(columns, dtype=np.int32), rows)
+    for solver in ("simplex", "ipm"):
+        program = highspy.Highs()
+        program.setOptionValue("output_flag", False)
+        program.setOptionValue("presolve", "off")
+        program.setOptionValue("simplex_scale_strategy", 0)
+        program.setOptionValue("solver", solver)
+        program.addVars(columns, np.zeros(columns), np.full(columns, np.inf))
+        program.changeColsCost(columns, indices[:columns], -np.ones(columns))
+        program.addRows(rows, np.full(rows, -np.inf), np.ones(rows), positive.size, starts, indices, positive.ravel())
+        if solver == "simplex" and x.any():
+            basis = highspy.HighsBasis()
+            basis.col_status = [status.kBasic if weight else status.kLower for weight in y.tolist()]
+            basis.row_status = [status.kUpper if weight else status.kBasic for weight in x.tolist()]
+            program.setBasis(basis)
+        program.run()
+        if program.getModelStatus() == highspy.HighsModelStatus.kOptimal:
+            solution = program.getSolution()
+            return _normalized(-np.array(solution.row_dual)), _normalized(np.array(solution.col_value))
+    raise ArithmeticError(f"the linear program for a Nash equilibrium failed: {program.getModelStatus().name}")
 
 
 def _normalized(weights: Floats) -> Floats:
