@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pettingzoo
 import probes
 import pytest
 from gymnasium import spaces
@@ -53,7 +54,30 @@ class Pixels(probes.Noise):
     observation_space = spaces.Box(0, 255, (1,), np.uint8)
 
 
+class Listing(probes.Counting):
+    def pay(self, actions):
+        return [1, 2]
+
+
+class Fractional(probes.Noise):
+    observation_space = spaces.Discrete(20)
+
+
+class Stateless(probes.Counting):
+    def state(self):
+        return [np.nan if self.time == 3 else 0]
+
+
+def sloppy():
+    """An AEC game in which `last` never hears of a reward."""
+    env = pettingzoo.make("aec", "classic/rps").unwrapped
+    env._accumulate_rewards = lambda: None
+    return env
+
+
 ERRORS = [
+    (Listing, "the rewards that step gave are [1, 2], but should be a dict keyed by agent"),
+    (Fractional, "outside Discrete(20)"),
     (faulty(observation=probes.ONE * np.nan), "agent 'agent', at step 3 of an episode: its observation holds NaN"),
     (faulty(reward=np.inf), "agent 'agent', at step 3 of an episode: its reward is NaN or infinite"),
     (faulty(when=5, reward=np.nan), "agent 'agent', at step 5 of an episode: its reward is NaN"),
@@ -88,6 +112,8 @@ def test_what_cannot_work_is_reported_and_refused_before_anything_is_written(env
         (Unpaid, "agent 'blue' is missing from a step's rewards", True),
         (Unseeded, "the seed has no effect: two resets with one seed", True),
         (probes.Counting, "the seed has no effect: three seeds", False),
+        (Stateless, "the global state should be 1 finite numbers", False),
+        (sloppy, "but `rewards` gave it", True),
         (probes.Endless, "an episode never ended in 10,000 steps", False),
         (probes.Joining, "agent 'agent_2' is declared, but never had to act", False),
     ],

@@ -2,10 +2,12 @@ import contextlib
 import itertools
 from pathlib import Path
 
+import apis
 import gymnasium
+import numpy as np
 import probes
 import pytest
-from harness import EXAMPLES, arena_of, train, values_of
+from harness import EXAMPLES, arena_of, seated, train, values_of
 
 import sparring
 
@@ -135,3 +137,81 @@ def test_an_rllib_environment_of_the_old_kind_needs_no_list_of_agents():
 
     run = train(env={"name": Old, "pay": 2}, stop={"iterations": 1})
     assert (list(run.config["teams"]), run.summary["returns"]) == (["0", "1"], {"0": 4, "1": 2})
+
+
+@pytest.mark.parametrize("evaluation", [None, {"episodes": 5}])
+def test_a_number_in_info_is_scored_for_the_team_that_reports_it(evaluation):
+    class Reporting(probes.Counting):
+        def step(self, actions):
+            infos = {"red": {"win_rate": 1, "shots": {"wide": np.array(3)}}, "blue": {"win_rate": 0}}
+            return *super().step(actions)[:4], infos
+
+    for team, metric, score in (("red", "info_win_rate", 1), ("blue", "info_win_rate", 0), ("blue", "shots.wide", 3)):
+        run = train(env=Reporting, eval=evaluation, score={"metric": metric, "team": team}, stop={"iterations": 1})
+        assert run.summary["score"] == score
+
+
+@pytest.mark.parametrize(
+    ("default", "options", "expected"),
+    [
+        (None, {}, None),
+        (None, {"size": 2}, {"size": 2}),
+        (None, {"config": "maps/b.yaml"}, "maps/b.yaml"),
+        ({"size": 1, "fog": True}, {"size": 2}, {"size": 2, "fog": True}),
+        (range(3), {}, range(3)),
+    ],
+)
+def test_a_config_parameter_is_filled_only_where_it_is_a_dict(default, options, expected):
+    def make(config=default):
+        assert config == expected
+        return probes.Noise()
+
+    assert sparring.check({"name": make, **options})["ok"]
+
+
+def test_an_environment_whose_seed_is_a_getter_as_smacs_is():
+    class Stubborn(apis.Smac):
+        def seed(self):
+            return 7
+
+        def reset(self):
+            self.core.reset(self.seed())
+
+    plan = apis.Plan({"agent_0": apis.Smac.only}, {"agent_0": range(2)}, [["agent_0"]] * 2, cut=False)
+    assert sparring.check(lambda: Stubborn(plan))["ok"]
+
+
+@pytest.mark.parametrize(
+    "ending", [({"__all__": True}, {"red": {"TimeLimit.truncated": True}}), ({"__all__": False}, True, {})], ids=str
+)
+def test_other_ways_of_saying_that_time_is_up(ending):
+    class Brief:
+        agents, observation_space = ("red",), gymnasium.spaces.Dict(red=probes.UNIT)
+        action_space = gymnasium.spaces.Discrete(2)
+
+        def reset(self):
+            return {"red": [0]}
+
+        def step(self, actions):
+            return {"red": [1]}, {"red": actions["red"]}, *ending
+
+    assert seated(arena_of(Brief)).collect({})[0].frames.truncated[2:].all()
+
+
+def test_one_agent_with_a_mask_beside_its_spaces_is_recognised():
+    class Undeclared(probes.Masked):
+        observation_space = gymnasium.spaces.Dict(observation=probes.UNIT)
+
+    class Paired(probes.Single):
+        observation_space = action_space = gymnasium.spaces.Tuple([gymnasium.spaces.Discrete(9)] * 2)
+
+        def reset(self, seed=None):
+            return (0, 0), {"action_mask": [1] + [0] * 16 + [1]}
+
+        def step(self, action):
+            assert action == (0, 8)
+            return (0, 0), 1, True, False, {}
+
+    assert [(report["api"], report["ok"]) for report in map(sparring.check, (Undeclared, Paired))] == [
+        ("Gymnasium", True)
+    ] * 2

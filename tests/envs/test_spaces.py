@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from generated import ACTION_SPACES, OBSERVATION_SPACES, flat
@@ -9,6 +11,7 @@ from sparring import storage
 from sparring.envs.actions import ActionCodec
 from sparring.envs.observations import ObservationCodec
 from sparring.envs.spaces import from_plain, to_plain
+from sparring.envs.teams import mismatch
 
 
 @given(OBSERVATION_SPACES)
@@ -55,3 +58,32 @@ def test_a_compound_mask_may_be_flat_or_shaped_like_the_action():
 def test_a_space_that_cannot_be_supported_is_refused_by_name():
     with pytest.raises(sparring.EnvError, match=r"\['chat'\] is a Text"):
         ObservationCodec(spaces.Dict(chat=spaces.Text(5)))
+
+
+@pytest.mark.parametrize(
+    ("space", "mask", "message"),
+    [
+        (spaces.Dict(move=spaces.Discrete(2)), {"mvoe": [1, 0]}, "has the parts ['mvoe'], but the action has ['move']"),
+        (spaces.Dict(move=spaces.Discrete(2)), [[1, 0]], "has the parts [0], but the action has ['move']"),
+        (spaces.Tuple([spaces.Box(0, 1), spaces.Discrete(2)]), ([1, 0],), "with None for a part that has no mask"),
+        (spaces.Discrete(2), {"move": [1, 0]}, "is {'move': [1, 0]}, but Discrete(2) needs 2"),
+        (spaces.Discrete(2), [0, -np.inf], "holds -inf, but should hold 1 for what is legal"),
+        (spaces.MultiBinary(2), [1, 1], "needs 4: for each bit"),
+    ],
+)
+def test_a_mask_that_does_not_fit_is_never_dropped(space, mask, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        ActionCodec(space).encode_mask(mask, np.zeros(ActionCodec(space).mask_size, bool))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (spaces.Box(0, 9, (1,), int), spaces.Box(0, 2, (1,), int)),
+        (spaces.Box(0, 2, (1,), int), spaces.Box(0, 2, (1,))),
+        (spaces.Box(0, 255, (2,), np.uint8), spaces.Box(0, 255, (2,))),
+    ],
+)
+def test_spaces_of_one_shape_may_still_be_unlike(one, other):
+    for ours, theirs in (((one, one), (one, other)), ((one, one), (other, other))):
+        assert str(other) in mismatch([sparring.Spaces(*ours)], [sparring.Spaces(*theirs)], "we", "they")

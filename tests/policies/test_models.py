@@ -16,6 +16,7 @@ import sparring
 from sparring.learners.contract import Experience
 from sparring.learners.ppo import window_starts
 from sparring.ops.distributions import log_prob_and_entropy
+from sparring.policies.nets.encoders import Convolutions
 from sparring.policies.torch_view import TorchView
 
 SMALL = {"rollout": {"envs": 4, "length": 8}, "stop": {"iterations": 2}}
@@ -250,3 +251,21 @@ class Unmasked(nn.Module):
 def test_a_fault_in_a_model_is_named(settings, message):
     with pytest.raises(sparring.Error, match=re.escape(message)):
         train(settings, env=probes.Masked, **SMALL)
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels"), [((8, 8, 111), 111), ((12, 5, 5), 12), ((6, 7, 2), 2), ((4, 30, 40), 4), ((9, 9), 1)]
+)
+def test_the_channels_of_a_grid_are_found(shape, channels):
+    assert Convolutions(shape, [4]).layers[0].in_channels == channels
+
+
+def test_functions_that_reuse_layers_leave_them_as_they_were_and_can_be_given_again():
+    layer = nn.Linear(1, 8)
+    layer.register_buffer("causal", torch.full((2,), -torch.inf))
+    before = layer.weight.clone()
+    model = {"name": lambda space: nn.Sequential(layer, nn.Tanh()), "head": lambda *given: Squashed(*given)}
+    first, second = (train(env=probes.Aim, model=model, **SMALL) for _ in range(2))
+    assert torch.equal(layer.weight, before)
+    assert weights_of(sparring.load(first.path, model=model)) == weights_of(second.strategy())
+    assert sparring.resume(first.path, model=model, stop={"iterations": 3}, quiet=True).summary["iterations"] == 3

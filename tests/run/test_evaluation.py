@@ -65,7 +65,7 @@ def test_a_seed_repeats_and_info_is_reported():
     settings = {"env": f"{EXAMPLES}/couriers.py:Couriers", "episodes": 20}
     first, again, other = (sparring.evaluate("random", seed=seed, **settings)["lineups"][0] for seed in (1, 1, 2))
     assert first == again != other
-    assert 15 < first["info"]["deliveries"]["mean"] < 30
+    assert 15 < first["info"]["courier"]["deliveries"]["mean"] < 30
     assert "wins" not in first
 
 

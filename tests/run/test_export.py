@@ -36,6 +36,9 @@ def test_an_export_replaces_only_an_earlier_export(kuhn_run):
         with pytest.raises(sparring.ConfigError, match=message):
             sparring.export(kuhn_run.path, target)
     assert Path("notes.txt").read_text() == "mine"
+    Path("mine.onnx").write_text("mine")
+    with pytest.raises(sparring.ConfigError, match="not an earlier export"):
+        sparring.export(kuhn_run.path, "mine.onnx")
 
 
 @pytest.mark.parametrize(
@@ -96,3 +99,4 @@ def test_what_onnx_cannot_hold_is_refused():
         sparring.export(probes.always_0, "policy.onnx", env=probes.Counting)
     assert not Path("policy.onnx").exists()
     assert sparring.export(run, "policy.onnx", agent="blue")["outputs"]["probabilities"] == ["batch", 3]
+    assert sparring.export(run, "policy.onnx", agent="red")["outputs"]["probabilities"] == ["batch", 2]

@@ -112,7 +112,11 @@ def test_code_that_a_run_names_is_imported_only_with_trust():
         del sys.modules[name]
 
     with pytest.raises(sparring.ConfigError, match="--trust"):
-        sparring.load(run.path)
+        sparring.load(f"{run.path}#blue")
+    with pytest.raises(sparring.ConfigError, match="--trust"):
+        sparring.load(run.path).player("blue")
+    assert sparring.evaluate(run.path, env=probes.Counting, teams={"blue": "random"})["lineups"]
+    assert sparring.load(run.path).player("red").act(probes.ONE) in (0, 1)
     assert sparring.load(f"{run.path}#red").player().act(probes.ONE) in (0, 1)
     assert sparring.list(run.path)["snapshots"]
     assert not Path("imported").exists()
@@ -164,3 +168,9 @@ def test_against_a_fixed_bot_the_score_is_the_return_and_an_edit_does_not_reach_
     with pytest.raises(sparring.ConfigError, match="trust=True"):
         train(again, stop={"iterations": 1})
     assert train(again, stop={"iterations": 1}, trust=True).summary["iterations"] == 1
+
+
+def test_a_network_that_is_told_ids_cannot_be_split_among_its_agents():
+    shared = train(env=probes.Roles, model={"agent_id": True}, stop={"iterations": 1})
+    with pytest.raises(sparring.ConfigError, match="Keep `share` as it was"):
+        train(env=probes.Roles, teams={"agent": {"policy": shared.path, "share": False}})

@@ -27,15 +27,14 @@ def exploit(result: Mapping[str, Any]) -> str:
 def evaluation(result: Mapping[str, Any]) -> str:
     sections = []
     for lineup in result["lineups"]:
-        rows = [["team", "played by", "return", "wins" if "wins" in lineup else ""]]
+        numbers = list(dict.fromkeys(name for own in lineup["info"].values() for name in own))
+        rows = [["team", "played by", "return", *["wins"] * ("wins" in lineup), *numbers]]
         for team, label in lineup["teams"].items():
-            wins = _estimate(lineup["wins"][team], ".1%") if "wins" in lineup else ""
-            rows.append([team, label, _estimate(lineup["returns"][team]), wins])
+            wins = [_estimate(lineup["wins"][team], ".1%")] if "wins" in lineup else []
+            info = [_estimate(lineup["info"][team][name]) for name in numbers]
+            rows.append([team, label, _estimate(lineup["returns"][team]), *wins, *info])
         others = [["draws", _estimate(lineup["draws"], ".1%")]] if "draws" in lineup else []
-        others += [
-            [name, _estimate(own)] for name, own in [("episode length", lineup["length"]), *lineup["info"].items()]
-        ]
-        sections.append(f"{_columns(rows)}\n{_columns(others)}")
+        sections.append(f"{_columns(rows)}\n{_columns([*others, ['episode length', _estimate(lineup['length'])]])}")
     heading = f"{result['env']}: means of {result['lineups'][0]['episodes']:,} episodes"
     return "\n\n".join([f"{heading}, with {result['confidence']:.0%} confidence intervals", *sections])
 

@@ -104,24 +104,35 @@ class ActionCodec:
         if mask is None or not self.mask_size:
             row[:] = True
             return
-        nested = isinstance(mask, Mapping) or (isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)))
-        if not nested:
-            self._fill(mask, row, 0, self.parts)
-            return
-        for leaf in self.leaves:
-            if leaf.lowest is not None:
-                try:
-                    own = descend(mask, leaf.path)
-                except (LookupError, TypeError):
-                    own = None
-                self._fill(own, row, leaf.span.start, leaf.span.stop)
+        self._fill(mask, self.space, (), row)
 
-    def _fill(self, mask: Any, row: Bools, first_part: int, end_part: int) -> None:
-        flags = row[self.head.edges[first_part] : self.head.edges[end_part]]
-        values = np.ones(len(flags)) if mask is None else _flatten(mask)
-        if len(values) != len(flags):
-            raise ValueError(f"has {len(values)} entries, but {sketch(self.space)} needs {len(flags)}")
+    def _fill(self, mask: Any, space: Space, path: Path, row: Bools) -> None:
+        if isinstance(space, spaces.Dict | spaces.Tuple) and _is_nested(mask):
+            parts = space.spaces if isinstance(space, spaces.Dict) else dict(enumerate(space.spaces))
+            given = mask if isinstance(mask, Mapping) else dict(enumerate(mask))
+            if not given.keys() <= parts.keys() or (len(given) != len(parts) and not isinstance(mask, Mapping)):
+                raise ValueError(
+                    f"{subscript(path, 'at ')} has the parts {list(given)}, but the action has {list(parts)}. Give it "
+                    "the action's shape, with None for a part that has no mask".lstrip()
+                )
+            for key, part in parts.items():
+                self._fill(given.get(key), part, (*path, key), row)
+            return
+        flags = row[self._choices_under(path)]
+        values = np.ones(len(flags), bool) if mask is None or not len(flags) else _flatten(mask)
+        if len(values) != len(flags) or values.dtype.kind not in "biuf":
+            bits = ": for each bit, whether it may be 0 and whether it may be 1" * isinstance(space, spaces.MultiBinary)
+            found = f"has {len(values)} entries" if values.dtype.kind in "biuf" else f"is {mask!r:.80}"
+            raise ValueError(f"{subscript(path, 'at ')} {found}, but {sketch(space)} needs {len(flags)}{bits}".lstrip())
+        if values.dtype.kind == "f" and not values.min(initial=0) >= 0:
+            raise ValueError(f"holds {values.min()}, but should hold 1 for what is legal and 0 for what is not")
         flags[:] = values
+
+    def _choices_under(self, path: Path) -> slice:
+        if not path:
+            return slice(None)
+        spans = [leaf.span for leaf in self.leaves if leaf.lowest is not None and leaf.path[: len(path)] == path]
+        return slice(self.head.edges[spans[0].start], self.head.edges[spans[-1].stop]) if spans else slice(0)
 
     def sample(self, masks: Bools, rng: np.random.Generator) -> Floats:
         """Random legal rows for `masks[..., mask_size]`. This is for probing a game, and needs no kernel."""
@@ -156,8 +167,12 @@ def find_mask(observation: Any, info: Any = None) -> Any:
     return None
 
 
+def _is_nested(mask: Any) -> bool:
+    return isinstance(mask, Mapping) or (isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)))
+
+
 def _flatten(mask: Any) -> Array:
-    if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)):
+    if isinstance(mask, list | tuple) and _is_nested(mask):
         return np.concatenate([_flatten(part) for part in mask])
     return np.asarray(mask).reshape(-1)
 

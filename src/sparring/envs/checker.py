@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -62,6 +64,8 @@ def check(source: Source, time_limit: int | None, effort: Effort) -> Checkup:
         try:
             _play(env, source, effort, checkup)
             _compare_seeds(env, source, effort, checkup)
+            if effort is THOROUGH and source.spec.state_size:
+                _try_state(env, source, effort, checkup)
         except EnvError as error:
             checkup.findings["contract"] = Finding("error", "contract", str(error))
             checkup.crashed = bool(error.__cause__ and checkup.steps)
@@ -79,10 +83,10 @@ def step_seconds(source: Source, time_limit: int | None, first_copy: int) -> flo
     return float(np.median(np.diff(totals))) / source.grain
 
 
-def _frames(env: Env, source: Source, seed: int, checkup: Checkup) -> Iterator[Frame]:
+def _frames(env: Env, source: Source, seed: int, checkup: Checkup, with_state: bool = False) -> Iterator[Frame]:
     """Random play, with the same actions whatever the environment's seed."""
     spec, rng = source.spec, np.random.default_rng(0)
-    frame = Frame.allocate(spec, (source.grain,))
+    frame = Frame.allocate(spec, (source.grain,), with_state)
     env.reset(np.arange(source.grain, dtype=np.uint64) + np.uint64(seed), frame)
     while True:
         yield frame
@@ -122,6 +126,13 @@ def _play(env: Env, source: Source, effort: Effort, checkup: Checkup) -> None:
         checkup.warn("no reward", f"every reward in {steps:,} steps of random play was 0, so learning may never begin.")
 
 
+def _try_state(env: Env, source: Source, effort: Effort, checkup: Checkup) -> None:
+    try:
+        collections.deque(itertools.islice(_frames(env, source, 1, checkup, with_state=True), effort.replayed), 0)
+    except EnvError as error:
+        checkup.warn("state", f"a learner that uses the global state would fail: {error}")
+
+
 def _compare_seeds(env: Env, source: Source, effort: Effort, checkup: Checkup) -> None:
     def trace(seed: int) -> list[bytes]:
         seen = []
@@ -148,6 +159,8 @@ def _compare_seeds(env: Env, source: Source, effort: Effort, checkup: Checkup) -
 
 def _inspect(turn: Turn, source: Source, checkup: Checkup) -> None:
     """Look at the environment's own values, before they are converted."""
+    if turn.doubt:
+        checkup.warn("doubt", turn.doubt)
     for agent, observation in turn.observations.items():
         if agent in source.spec.spaces:
             for path, leaf in leaves(source.spec.spaces[agent].observation):

@@ -10,9 +10,10 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from sparring.envs.actions import ActionCodec
-from sparring.envs.observations import ObservationCodec
+from sparring.envs.observations import ObservationCodec, is_image
 from sparring.envs.spaces import Space, from_plain, sketch, to_plain
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 
@@ -36,9 +37,14 @@ class Spaces:
         return ActionCodec(self.action)
 
     @cached_property
-    def _signature(self) -> tuple[str, bytes]:
-        # The bounds of an observation change nothing that a policy computes.
-        return str(self), self.actions.low.tobytes() + self.actions.high.tobytes()
+    def _signature(self) -> tuple[str, tuple[bool, ...], bytes]:
+        # The bounds of an observation change nothing that a policy computes, unless they make it an image.
+        images = tuple(is_image(leaf) for _, leaf, _ in self.observations.leaves)
+        boxes = [leaf.space for leaf in self.actions.leaves if isinstance(leaf.space, Box)]
+        bounds = b"".join(
+            np.array([box.low, box.high], np.float64).tobytes() + b"f" * (box.dtype.kind == "f") for box in boxes
+        )
+        return str(self), images, bounds
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spaces) and self._signature == other._signature
@@ -143,7 +149,7 @@ class Frame:
     outcome: Floats  # [env, agent]: where `ended`, who did better, if the game says; else NaN
     state: Floats  # [env, feature]; of width 0 when nobody needs it
     final_state: Floats  # [env, feature]
-    #: Where `ended`, the episode's numbers, as {name: [env]} with NaN for the other copies.
+    #: Where `ended`, the episode's numbers, as {name: [env] or [env, agent]}, with NaN where there is none.
     info: dict[str, Floats] = field(default_factory=dict)
 
     @classmethod

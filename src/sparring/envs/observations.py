@@ -57,7 +57,7 @@ class ObservationCodec:
                 row[span] = value
                 continue
             index = value.astype(np.int64) - np.ravel(leaf.start)
-            if (index < 0).any() or (index >= counts).any():
+            if (index < 0).any() or (index >= counts).any() or (value.dtype.kind == "f" and (value % 1).any()):
                 raise ValueError(f"{subscript(path, 'at ')} is {value.tolist()}, outside {leaf}".lstrip())
             row[span] = 0
             row[span.start + np.cumsum(counts) - counts + index] = 1

@@ -30,6 +30,8 @@ def mismatch(ours: Sequence[Spaces], theirs: Sequence[Spaces], us: str, them: st
     for one, other in zip(ours, theirs, strict=True):
         if str(one) != str(other):
             return f"{us} {one}, but {them} {other}"
+        if Spaces(one.observation, other.action) != other:
+            return f"{us} observes {one.observation}, but {them} observes {other.observation}"
         if one != other:
             return f"{us} acts in {one.action}, but {them} acts in {other.action}"
     return None

@@ -23,10 +23,15 @@ class Episodes:
     lineup: Ints  # [episode, team]: indices into the policies in play
     returns: Floats  # [episode, agent]; NaN for an agent that never came and earned nothing
     outcome: Floats  # [episode, agent]; NaN unless the game declares one
-    info: dict[str, Floats]  # {name: [episode]}; NaN where it was not reported
+    info: dict[str, Floats]  # {name: [episode, agent]}; NaN where it was not reported
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def team_info(self, slots: Sequence[int]) -> dict[str, Floats]:
+        """Each number `[episode]`: its mean over those of these agents that report it, else over all that do."""
+        means = {name: (_known_mean(own[:, list(slots)]), _known_mean(own)) for name, own in self.info.items()}
+        return {name: np.where(np.isnan(ours), anyones, ours) for name, (ours, anyones) in means.items()}
 
     @classmethod
     def join(cls, parts: Sequence[Episodes], by_time: bool = False) -> Episodes:
@@ -37,11 +42,16 @@ class Episodes:
         order = np.argsort(time, kind="stable") if by_time else slice(None)
         columns = ("length", "lineup", "returns", "outcome")
         info = {
-            name: np.concatenate([part.info.get(name, np.full(len(part), np.nan)) for part in parts])[order]
+            name: np.concatenate([part.info.get(name, np.full(part.returns.shape, np.nan)) for part in parts])[order]
             for name in sorted({name for part in parts for name in part.info})
         }
         joined = {name: np.concatenate([getattr(part, name) for part in parts])[order] for name in columns}
         return cls(time[order], info=info, **joined)
+
+
+def _known_mean(values: Floats) -> Floats:
+    known = np.isfinite(values)
+    return np.where(known, values, 0).sum(axis=1) / np.where(known.any(axis=1), known.sum(axis=1), np.nan)
 
 
 class Draws(NamedTuple):

@@ -194,7 +194,7 @@ class Rollout:
         for row, moment in enumerate(self._moments):
             for name, values in moment.frame.info.items():
                 here = time == row
-                info.setdefault(name, np.full(len(time), np.nan))[here] = values[env[here]]
+                info.setdefault(name, np.full(returns.shape, np.nan))[here] = values.reshape(len(values), -1)[env[here]]
         outcomes = self._batch.frames.outcome.reshape(-1, len(self._team_of))
         return Episodes(time, length, lineup, returns, outcomes.take(time * len(self._copies) + env, axis=0), info)
 

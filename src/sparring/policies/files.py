@@ -94,10 +94,10 @@ def _policy_from_plain(plain: dict[str, Any], spaces: list[Spaces], trust: Trust
     return NetworkPolicy(seats, networks, plain["greedy"], float(plain["epsilon"]), plain["version"])
 
 
-def _trusted(model: dict[str, Any], trust: Trust) -> dict[str, Any]:
+def _trusted(model: dict[str, Any], trust: Trust, kind: str = "model") -> dict[str, Any]:
     """A model's settings, with the code that they name either trusted or refused."""
-    nested = {key: _trusted(model[key], trust) for key in ("head", "critic") if model.get(key)}
-    name = {"name": trust.reference(model["name"], "model")} if is_reference(model.get("name")) else {}
+    nested = {key: _trusted(model[key], trust, f"model.{key}") for key in ("head", "critic") if model.get(key)}
+    name = {"name": trust.reference(model["name"], kind)} if is_reference(model.get("name")) else {}
     return model | nested | name
 
 

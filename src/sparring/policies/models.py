@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -161,7 +162,10 @@ class Model:
         except Exception as error:
             if isinstance(error, Error) or not (self.choice and (self.has_head or isinstance(self, UserModel))):
                 raise
-            raise error_type(f"{doing} model '{self.choice.name}' raised {blame(error)}") from error
+            head = f" with the head '{self.options.head['name'].name}'" if self.has_head else ""
+            hint = "\nA head returns an object with sample, mode, log_prob and entropy."
+            hint *= self.has_head and isinstance(error, AttributeError | NotImplementedError)
+            raise error_type(f"{doing} model '{self.choice.name}'{head} raised {blame(error)}{hint}") from error
 
     def _is_plain(self) -> bool:
         own, codec = self.options, self.spaces.observations
@@ -266,7 +270,8 @@ def _make_module(code: Reference, /, *arguments: Any, **options: Any) -> nn.Modu
         )
     if not isinstance(made := code.load()(*arguments, **options), torch.nn.Module):
         raise TypeError(f"it made a {type(made).__name__}, and not a torch.nn.Module")
-    return made
+    # A function may put the same layers in every module that it makes, and each here has weights of its own.
+    return copy.deepcopy(made)
 
 
 @lru_cache(maxsize=256)

@@ -31,6 +31,9 @@ class TorchView:
         self.model, self.module = model, model.module()
         #: Whatever follows the model's own weights: a policy's log standard deviations.
         self.tail = torch.nn.Parameter(torch.empty(len(weights) - model.size))
+        from sparring.policies.nets.net import tensors
+
+        self._tensors = [*tensors(self.module), self.tail]
         self._weights: Floats | None = None
         self._gradient: Floats | None = None
         self.bind(weights)
@@ -85,8 +88,5 @@ class TorchView:
         return torch.from_numpy(inputs)
 
     def _views(self, flat: Floats) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        from sparring.policies.nets.net import tensors
-
-        own = [*tensors(self.module), self.tail]
-        parts = torch.from_numpy(flat).split([tensor.numel() for tensor in own])
-        return [(tensor, part.view(tensor.shape)) for tensor, part in zip(own, parts, strict=True)]
+        parts = torch.from_numpy(flat).split([tensor.numel() for tensor in self._tensors])
+        return [(tensor, part.view(tensor.shape)) for tensor, part in zip(self._tensors, parts, strict=True)]

@@ -28,7 +28,7 @@ def results(episodes: Episodes, spec: EnvSpec, teams: Sequence[Team]) -> dict[st
         "returns": {team.name: mean_of(own) for team, own in zip(teams, returns, strict=True)},
         "agent_returns": _means(dict(zip(spec.agents, episodes.returns.T, strict=True))),
         "length": mean_of(episodes.length),
-        "info": _means(episodes.info),
+        "info": {team.name: _means(episodes.team_info(team.slots)) for team in teams},
     }
     standing = ranking(episodes, teams, returns, spec.constant_sum)
     if len(teams) > 1 and not np.isnan(standing).any():

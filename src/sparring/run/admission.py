@@ -64,6 +64,10 @@ class Admission:
                 )
             if not set(network.seats) <= set(source.seats):
                 raise ConfigError(f"{problem}, whose agents have a network each. Add teams.{team}.share=false.")
+            if source.model.size != network.model.size:
+                raise ConfigError(
+                    f"{problem}, whose agents share a network that is told their id. Keep `share` as it was."
+                )
             networks.append(dataclasses.replace(source.copy(), seats=network.seats))
         return dataclasses.replace(fresh, networks=tuple(networks))
 

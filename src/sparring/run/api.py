@@ -77,6 +77,7 @@ def load(strategy: Any, /, *, trust: bool = False, **settings: Any) -> Strategy:
     """
     venue = Venue([strategy], _given(settings), trust)
     (found,) = venue.strategies()
+    _require_playable(found)
     if "env" in settings:
         venue.require_fit(found, label_of(strategy))
     return found
@@ -117,6 +118,18 @@ def check(env: Any, /, **settings: Any) -> dict[str, Any]:
 def list(what: str | os.PathLike[str] | None = None, /) -> dict[str, Any]:
     """The `recipes`, `envs`, `learners`, `methods`, `models`, `runtimes` or `settings`; or a run's snapshots."""
     return listing(what)
+
+
+def _require_playable(strategy: Strategy) -> None:
+    """Refuse code that needs trust now, and not when it happens to be drawn. A fixed opponent's can wait."""
+    mixtures, refusals = [strategy.lineups.marginal(team) for team in range(len(strategy.teams))], []
+    for mixture in mixtures:
+        try:
+            _ = [strategy.policies[member] for member in mixture]
+        except ConfigError as refusal:
+            refusals.append(refusal)
+            if len(mixture) > 1 or len(refusals) == len(mixtures):
+                raise
 
 
 def _given(settings: dict[str, Any]) -> layers.Layer:

@@ -77,16 +77,11 @@ class Examiner:
         for ours, opponent, sets in fixtures:
             episodes = Episodes.join([part for _ in sets if (part := next(parts).episodes)])
             found = results(episodes, experiment.source.spec, experiment.game.teams)
-            shared = {"episode_length": found["length"]} | {
-                info_metric(name): own for name, own in found["info"].items()
-            }
             for team in ours:
-                own = {"return": found["returns"][team]} | (
-                    {"win_rate": found["wins"][team]} if "wins" in found else {}
-                )
-                metrics += [
-                    Metric(PREFIX + name, value["mean"], team, opponent) for name, value in (own | shared).items()
-                ]
+                figures = {"return": found["returns"][team], "episode_length": found["length"]}
+                figures |= {"win_rate": found["wins"][team]} if "wins" in found else {}
+                figures |= {info_metric(key): own for key, own in found["info"][team].items()}
+                metrics += [Metric(PREFIX + name, own["mean"], team, opponent) for name, own in figures.items()]
         return metrics
 
     def state(self) -> dict[str, Any]:

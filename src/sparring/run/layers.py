@@ -151,11 +151,19 @@ def _entries(mapping: Mapping[Any, Any], at: Key) -> Iterator[tuple[Key, Any, in
         elif value is None and key[-2:] in _PARTS:
             yield key, None, line
         elif _is_component(key) and not isinstance(value, Mapping):
-            yield (*key, "name"), "none" if value is None else value, line
+            yield (*key, "name"), "none" if value is None else _named(value, key), line
         elif key == ("teams",) and not isinstance(value, Mapping):
             yield (*key, DIVISION), value, line
         else:
-            yield key, value if key[0] == "env" or key[-1] == "name" else _placed(value, ".".join(key)), line
+            yield (
+                key,
+                _named(value, key[:-1]) if key[0] == "env" or key[-1] == "name" else _placed(value, ".".join(key)),
+                line,
+            )
+
+
+def _named(value: Any, component: Key) -> Any:
+    return value if len(component) <= 1 or component[0] == "env" else _placed(value, ".".join(component))
 
 
 def _placed(value: Any, place: str) -> Any:

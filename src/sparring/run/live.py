@@ -199,7 +199,13 @@ class LiveRun(Run):
         self._metrics.add(*status[:4], metrics)
         self._session.display.update(status)
         wanted, known = str(self._driver.experiment.score.metric), standing.metric_names()
-        if status.episodes >= RECENT_EPISODES and known and not self._warned and wanted not in ("nash_conv", *known):
+        if (
+            status.episodes >= RECENT_EPISODES
+            and known
+            and not self._warned
+            and status.score is None
+            and wanted not in ("nash_conv", *known)
+        ):
             self._warned = True
             hint = suggestion(wanted, known)
             self._session.display.say(f"Warning: no episode has reported '{wanted}', which is score.metric. {hint}")

@@ -13,6 +13,7 @@ from sparring.run.config import Score
 from sparring.run.examiner import PREFIX
 from sparring.run.messages import TrainingResult
 from sparring.run.scores import FEWEST_EPISODES, RECENT_EPISODES, Recent, Total, is_as_good
+from sparring.run.tally import info_metric
 
 
 class Standing:
@@ -41,9 +42,10 @@ class Standing:
         for number, team in enumerate(self._sides.teams):
             # A team that learns is measured where its learner played, and not by its past members.
             for learner in result.policies if team in self._sides.learning else [None]:
-                if (total := tally.team_return(number, learner)).episodes:
-                    totals["return", team, learner or ""] = total
-        totals |= {(name, "", ""): total for name, total in tally.figures.items()}
+                totals |= {
+                    (name, team, learner or ""): own for name, own in tally.team_figures(number, learner).items()
+                }
+        totals["episode_length", "", ""] = tally.length
         self._recent.add({("agent", agent): total for agent, total in tally.agents.items()})
         self._recent.add({("metric", name, team): total for (name, team, _), total in totals.items()})
         return [Metric(name, t.sum / t.episodes, team, member) for (name, team, member), t in totals.items()] + metrics
@@ -86,10 +88,13 @@ class Standing:
     def _score_over(self, fewest: int) -> float | None:
         if self._score.metric == "nash_conv":
             return self.nash_conv
+        metric = str(self._score.metric)
+        # A number in `info` that is named as one of the run's figures is meant, if the run has no such figure.
+        metric = metric if metric in self.metric_names() else info_metric(metric)
         if self.examined:
-            return self._marks.get(str(self._score.metric))
-        team = self._score.team if self._score.metric == "return" else ""
-        return self._recent.mean("metric", str(self._score.metric), str(team), fewest=fewest)
+            return self._marks.get(metric)
+        team = "" if self._score.metric == "episode_length" else self._score.team
+        return self._recent.mean("metric", metric, str(team), fewest=fewest)
 
     def metric_names(self) -> list[str]:
         """Those that the score could go by, as far as is known."""

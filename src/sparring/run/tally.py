@@ -20,26 +20,37 @@ class Tally(NamedTuple):
     rows: Rows
     #: Each agent's return.
     agents: Mapping[str, Total]
-    #: The episodes' length, and the numbers in their `info`.
-    figures: Mapping[str, Total]
+    length: Total
+    #: The numbers in `info`, for each team's number and each policy that played it.
+    info: Mapping[tuple[int, str], Mapping[str, Total]]
 
-    def team_return(self, team: int, policy: str | None = None) -> Total:
-        """Over the episodes in which `policy` played that team, or over all."""
+    def team_figures(self, team: int, policy: str | None = None) -> dict[str, Total]:
+        """The return and the numbers in `info`, over the episodes in which `policy` played that team, or over all."""
         chosen = slice(None) if policy is None else self.rows.lineup[:, team] == self.names.index(policy)
-        return Total(float(self.rows.sums[chosen, team].sum()), int(self.rows.games[chosen].sum()))
+        figures = {"return": Total(float(self.rows.sums[chosen, team].sum()), int(self.rows.games[chosen].sum()))}
+        for (number, played), totals in self.info.items():
+            for name, total in totals.items() if number == team and policy in (None, played) else ():
+                before = figures.get(name, Total(0.0, 0))
+                figures[name] = Total(before.sum + total.sum, before.episodes + total.episodes)
+        return figures if figures["return"].episodes else {}
 
 
 def tally(episodes: Episodes, names: Sequence[str], arena: Arena) -> Tally:
-    spec = arena.source.spec
+    spec, info = arena.source.spec, {}
     rows = Rows.of_episodes(episodes, arena.teams, spec.constant_sum)
     agents = _totals(dict(zip(spec.agents, episodes.returns.T, strict=True)))
-    info = {info_metric(name): values for name, values in episodes.info.items()}
-    return Tally(names, rows, agents, _totals({"episode_length": episodes.length} | info))
+    for number, team in enumerate(arena.teams if episodes.info else ()):
+        values, played = episodes.team_info(team.slots), episodes.lineup[:, number]
+        for policy in np.unique(played):
+            info[number, names[policy]] = _totals(
+                {info_metric(key): own[played == policy] for key, own in values.items()}
+            )
+    return Tally(names, rows, agents, Total(float(episodes.length.sum()), len(episodes)), info)
 
 
 def info_metric(key: str) -> str:
     """The metric for a number in `info`. The run's own figures keep their names."""
-    return f"info_{key}" if key in ("return", "episode_length", "nash_conv") else key
+    return f"info_{key}" if key in ("return", "episode_length", "nash_conv", "win_rate") else key
 
 
 def _totals(columns: Mapping[str, Array]) -> dict[str, Total]:

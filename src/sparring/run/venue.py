@@ -24,19 +24,17 @@ class Venue:
     def __init__(self, names: Sequence[Any], given: Layer, trusting: bool) -> None:
         """`names` are the strategies that will play. `given` holds the user's `env`, `teams` and `model`."""
         self._given, self._names = given, names
-        self._trust = Trust(trusting, again={"model": list(references_in(given.get("model", {})))})
+        model = given.get("model", {})
+        parts = {"model": model} | {f"model.{part}": model.get(part) or {} for part in ("head", "critic")}
+        again = {kind: list(references_in(own.get("name"))) for kind, own in parts.items()}
+        self._trust = Trust(trusting, tuple(references_in([given.get("teams"), names])), again)
         self._saved = [find_saved(name, self._trust) for name in names]
         self._game: Game | None = None
 
     def strategies(self) -> list[Strategy]:
         """Only `random` and bots need the game to be opened."""
         found = zip(self._names, self._saved, strict=True)
-        strategies = [saved or find_strategy(name, self._trust, lambda: self.game().teams) for name, saved in found]
-        # Code that needs trust is refused now, and not when it happens to be drawn.
-        for strategy in strategies:
-            for member in strategy.lineups.names():
-                strategy.policies[member]
-        return strategies
+        return [saved or find_strategy(name, self._trust, lambda: self.game().teams) for name, saved in found]
 
     def env_name(self) -> Any:
         """As it was given or recorded. Nothing is imported."""

@@ -11,6 +11,7 @@ import numpy as np
 from sparring.envs.adapters.game import Game, close
 from sparring.envs.adapters.scribe import Scribe
 from sparring.envs.contract import Env, EnvSpec, Frame
+from sparring.errors import EnvError
 from sparring.ops.arrays import Floats, Seeds
 
 
@@ -65,4 +66,7 @@ class Copies(Owner):
 
     def _write_state(self, copy: int, states: Floats) -> None:
         if states.shape[1]:
-            states[copy] = np.ravel(self.scribe.call(copy, self._games[copy].state))
+            state = np.ravel(self.scribe.call(copy, self._games[copy].state))
+            if state.shape != states[copy].shape or not np.isfinite(state).all():
+                raise EnvError(f"the global state should be {states.shape[1]} finite numbers, but is {state!r:.200}.")
+            states[copy] = state

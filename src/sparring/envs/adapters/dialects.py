@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,13 +25,22 @@ def reset(env: Any, seed: int | None, space: Space | None = None) -> tuple[Any, 
         except TypeError as error:
             if "unexpected keyword argument 'seed'" not in str(error):
                 raise
-            if callable(getattr(env, "seed", None)):
+            # SMAC's `seed` is a getter.
+            if callable(getattr(env, "seed", None)) and _takes_an_argument(env.seed):
                 env.seed(seed)
             result = env.reset()
     paired = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping | None)
     if paired and isinstance(space, spaces.Tuple) and len(space) == 2 and isinstance(space[1], spaces.Dict):
         paired = set(result[1] or ()) != set(space[1].spaces)
     return result if paired else (result, {})
+
+
+def _takes_an_argument(method: Any) -> bool:
+    try:
+        inspect.signature(method).bind(0)
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)
+    return True
 
 
 def step(env: Any, action: Any) -> tuple[Any, Any, Any, Any, Any]:
@@ -42,9 +52,18 @@ def step(env: Any, action: Any) -> tuple[Any, Any, Any, Any, Any]:
     if len(result) == 5:
         return result[0], result[1], result[2], result[3], result[4]
     observation, reward, done, info = result
-    if isinstance(info, Mapping) and info.get("TimeLimit.truncated"):
-        return observation, reward, {} if isinstance(done, Mapping) else False, done, info
-    return observation, reward, done, {} if isinstance(done, Mapping) else False, info
+    if not isinstance(done, Mapping):
+        return (
+            (observation, reward, False, done, info) if _timed_out(info) else (observation, reward, done, False, info)
+        )
+    infos = info if isinstance(info, Mapping) else {}
+    cut = {agent: done.get(agent) or done.get("__all__") for agent, own in infos.items() if _timed_out(own)}
+    cut = dict(done) if _timed_out(info) else cut
+    return observation, reward, {agent: flag for agent, flag in done.items() if agent not in cut}, cut, info
+
+
+def _timed_out(info: Any) -> bool:
+    return isinstance(info, Mapping) and bool(info.get("TimeLimit.truncated"))
 
 
 def adopt(space: Any) -> Any:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from sparring.envs.actions import find_mask
 from sparring.envs.adapters import dialects
 from sparring.envs.adapters.game import Game, Turn, by_name, flagged
 from sparring.envs.contract import EnvSpec, Spaces
+from sparring.errors import EnvError
 
 ALL = "__all__"
 #: How long an RLlib-style game is played, to find its agents and whether they take turns.
@@ -52,9 +54,9 @@ class ParallelGame(Game):
 
     def step(self, actions: Mapping[str, Any]) -> Turn:
         by_id = {self._ids[name]: action for name, action in actions.items()}
-        observations, rewards, terminations, truncations, infos = dialects.step(self.env, by_id)
-        terminated = flagged(terminations)
-        truncated = flagged(truncations) - terminated
+        observations, rewards, terminations, truncations, infos = _step(self.env, by_id)
+        terminated = flagged(terminations) - {ALL}
+        truncated = flagged(truncations) - terminated - {ALL}
         listed = map(str, getattr(self.env, "agents", observations))
         alive = [name for name in listed if name not in terminated and name not in truncated]
         # An agent that leaves the list without a flag has nothing more to earn.
@@ -72,9 +74,10 @@ class RllibGame(Game):
         if not _says_all(env):
             return None
         game, rng = cls(env, EnvSpec({})), np.random.default_rng(0)
-        found = {str(agent): _spaces_of(env, agent) for agent in _declared_agents(env)}
+        declared = _declared_agents(env)
+        found = {str(agent): _spaces_of(env, agent) for agent in declared or getattr(env, "agents", None) or ()}
         turn, most_acting = game.reset(0), 0
-        for _ in range(_SURVEY_STEPS if found else 10 * _SURVEY_STEPS):
+        for _ in range(_SURVEY_STEPS if declared else 10 * _SURVEY_STEPS):
             found |= {name: _spaces_of(env, game._ids[name]) for name in turn.alive if name not in found}
             most_acting = max(most_acting, len(turn.acting))
             actions = {
@@ -97,7 +100,7 @@ class RllibGame(Game):
 
     def step(self, actions: Mapping[str, Any]) -> Turn:
         by_id = {self._ids[name]: action for name, action in actions.items()}
-        observations, rewards, terminations, truncations, infos = dialects.step(self.env, by_id)
+        observations, rewards, terminations, truncations, infos = _step(self.env, by_id)
         shown, terminated, truncated = self._take_in(observations), flagged(terminations), flagged(truncations)
         # An agent that is still flagged, after it left on an earlier step, is not coming back.
         for agent in self._gone & (terminated | truncated):
@@ -129,6 +132,16 @@ class RllibGame(Game):
         return {agent: {**shared, **named.get(agent, {})} for agent in self._ids} if shared else named
 
 
+def _step(env: Any, actions: dict[Any, Any]) -> tuple[Any, Any, Any, Any, Any]:
+    observations, rewards, *endings, infos = dialects.step(env, actions)
+    for name, values in (("observations", observations), ("rewards", rewards)):
+        if not isinstance(values, Mapping):
+            raise EnvError(f"the {name} that step gave are {values!r:.80}, but should be a dict keyed by agent.")
+    # One flag stands for everyone's.
+    flags = [own if isinstance(own, Mapping) else dict.fromkeys([*actions, ALL], own) for own in endings]
+    return observations, rewards, flags[0], flags[1], infos
+
+
 def _spaces_of(env: Any, agent: Any) -> Spaces:
     return Spaces(declared_space(env, "observation", agent), declared_space(env, "action", agent))
 
@@ -142,7 +155,7 @@ def _declared_agents(env: Any) -> list[Any]:
     # Spaces that are keyed by agent name them all.
     declared, first = dialects.declared_spaces(env), dialects.reset(env, 0)[0]
     keyed = [own for own in declared or () if isinstance(own, spaces.Dict) and set(first) <= set(own.spaces)]
-    return list(keyed[0].spaces) if keyed else list(getattr(env, "agents", None) or ())
+    return list(keyed[0].spaces) if keyed else []
 
 
 def _says_all(env: Any) -> bool:
@@ -150,11 +163,14 @@ def _says_all(env: Any) -> bool:
     observations, infos = dialects.reset(env, 0)
     if not isinstance(observations, Mapping):
         return False
-    declared = dialects.declared_spaces(env)
-    keyed = [isinstance(own, spaces.Dict) and set(observations) <= set(own.spaces) for own in declared or ()]
-    # With a Dict of observations and any other actions, it has one agent.
-    if keyed == [True, False] and not any(hasattr(env, name) for name in ("possible_agents", "_agent_ids")):
-        return False
+    seen, taken = dialects.declared_spaces(env) or (None, None)
+    if isinstance(seen, spaces.Dict) and observations.keys() & seen.keys():
+        # The keys are either agents, or the parts of one agent's observation.
+        listed = [getattr(env, name, None) for name in ("possible_agents", "_agent_ids", "agent_ids", "agents")]
+        are_listed = any(isinstance(own, Collection) and all(map(own.__contains__, observations)) for own in listed)
+        each_acts = isinstance(taken, spaces.Dict) and taken.keys() == seen.keys() and find_mask(infos) is None
+        if not (are_listed or each_acts):
+            return False
     rng, infos = np.random.default_rng(0), infos or {}
     actions = {a: dialects.some_action(_spaces_of(env, a), own, infos.get(a), rng) for a, own in observations.items()}
     flags = dialects.step(env, actions)[2:4]

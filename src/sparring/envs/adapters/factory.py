@@ -42,15 +42,13 @@ class Factory:
 
     def make(self, index: int, **offered: Any) -> Any:
         """Copy number `index`. The constructor is given those of the `offered` arguments that it has."""
-        maker, wanted, options = self._load(), self.parameters, dict(self.options)
-        if wanted and wanted[0] in CONFIG_PARAMETERS:
-            config = EnvConfig(options.pop(wanted[0], None) or {})
-            config |= {key: options.pop(key) for key in list(options) if key not in wanted}
-            config.worker_index = index
-            options[wanted[0]] = config
+        maker, wanted = self._load(), self.parameters
         offered = dict.fromkeys(INDEX_PARAMETERS, index) | {"copies": 1} | offered
+        arguments = {name: value for name, value in offered.items() if name in wanted} | dict(self.options)
         try:
-            return maker(**{name: value for name, value in offered.items() if name in wanted} | options)
+            if not (wanted and wanted[0] in CONFIG_PARAMETERS and isinstance(self.default(wanted[0]), Mapping | None)):
+                return maker(**arguments)
+            return _make_with_config(maker, wanted, arguments, index)
         except Error:
             raise
         except Exception as error:
@@ -68,3 +66,18 @@ class Factory:
         listed = getattr(maker, "keywords", None)
         known = ["compile", "time_limit", "kwargs", *(listed() if callable(listed) else parameter_names(maker))]
         return ConfigError(f"unknown key 'env.{key}' for '{self.name}'. {suggestion(key, known)}")
+
+
+def _make_with_config(maker: Callable[..., Any], wanted: list[str], arguments: dict[str, Any], index: int) -> Any:
+    default = inspect.signature(maker).parameters[wanted[0]].default
+    given = dict(arguments.get(wanted[0]) or {}) | {key: own for key, own in arguments.items() if key not in wanted}
+    if not given and default is None:
+        # With nothing to say, None is left to mean what the constructor wants, if that can do without a config.
+        try:
+            return maker(**arguments)
+        except (AttributeError, TypeError) as error:
+            if "NoneType" not in str(error):
+                raise
+    config = EnvConfig({**default, **given} if isinstance(default, Mapping) else given)
+    config.worker_index = index
+    return maker(**{key: own for key, own in arguments.items() if key in wanted} | {wanted[0]: config})

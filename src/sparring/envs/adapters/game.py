@@ -21,6 +21,8 @@ class Turn(NamedTuple):
     rewards: Mapping[str, Any] = {}
     terminated: Collection[str] = ()
     truncated: Collection[str] = ()
+    #: Something that the adapter found suspect, for `check` to pass on.
+    doubt: str | None = None
 
 
 class Game(ABC):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from sparring.envs.actions import find_mask
 from sparring.envs.adapters import dialects
 from sparring.envs.adapters.game import Game, Turn
 from sparring.envs.contract import EnvSpec, Spaces
@@ -51,9 +52,13 @@ class TupleGame(Game):
         spec = EnvSpec({f"agent_{n}": Spaces(*own) for n, own in enumerate(zip(*declared, strict=True))})
         # One agent with a compound action has such spaces too, and only the reward tells them apart.
         observations, info = dialects.reset(env, 0, declared[0])
-        rng, infos = np.random.default_rng(0), _split_info(info, len(spec.spaces))
-        seats = zip(spec.spaces.values(), observations, infos, strict=False)
-        _, reward, *_ = dialects.step(env, tuple(dialects.some_action(*seat, rng) for seat in seats))
+        rng = np.random.default_rng(0)
+        if find_mask(info) is not None:
+            action = dialects.some_action(Spaces(*declared), None, info, rng)
+        else:
+            seats = zip(spec.spaces.values(), observations, _split_info(info, len(spec.spaces)), strict=False)
+            action = tuple(dialects.some_action(*seat, rng) for seat in seats)
+        _, reward, *_ = dialects.step(env, action)
         return spec if np.ndim(reward) > 0 and len(reward) == len(spec.spaces) else None
 
     def __init__(self, env: Any, spec: EnvSpec) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,11 @@ from sparring.envs.adapters import dialects
 from sparring.envs.adapters.dicts import declared_space
 from sparring.envs.adapters.game import Game, Turn, by_name, flagged
 from sparring.envs.contract import EnvSpec, Spaces
+
+_DISAGREE = (
+    "last() gives agent '{}' a reward of {:.6g}, but `rewards` gave it {:.6g} since its last move, and that is what it "
+    "learns from. In every step, set `rewards` anew, zero the mover's `_cumulative_rewards`, and accumulate."
+)
 
 
 class AecGame(Game):
@@ -34,12 +40,21 @@ class AecGame(Game):
     def reset(self, seed: int | None) -> Turn:
         dialects.reset(self.env, seed)
         self._gone: set[str] = set()
+        #: Since each agent's last move.
+        self._earned = dict.fromkeys(self._ids, 0.0)
         return self._turn({})
 
     def step(self, actions: Mapping[str, Any]) -> Turn:
-        (action,) = actions.values()
+        ((mover, action),) = actions.items()
         self.env.step(action)
-        return self._turn(by_name(self.env.rewards))
+        rewards, self._earned[mover] = by_name(self.env.rewards), 0
+        turn = self._turn(rewards)
+        with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
+            self._earned = {agent: total + rewards.get(agent, 0) for agent, total in self._earned.items()}
+            for agent in turn.acting:
+                if abs((theirs := self.env._cumulative_rewards[self._ids[agent]]) - self._earned[agent]) > 1e-4:
+                    return turn._replace(doubt=_DISAGREE.format(agent, theirs, self._earned[agent]))
+        return turn
 
     def cut(self, turn: Turn) -> Turn:
         waiting = {agent: self.env.observe(self._ids[agent]) for agent in turn.alive if agent not in turn.observations}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,13 +84,11 @@ class Scribe:
         finals = [rows[copy].sum() for rows in frame.final_observation] if frame.truncated[copy].any() else []
         if not math.isfinite(sum(finals, frame.reward[copy].sum())):
             self.check(frame)
-        reported: dict[str, list[float]] = {}
-        for info in self._infos[copy].values():
-            for name, value in info.items():
-                if isinstance(value, numbers.Real | np.bool_) and not (isinstance(value, int) and abs(value) > 1e300):
-                    reported.setdefault(str(name), []).append(float(value))
-        for name, values in reported.items():
-            frame.info.setdefault(name, np.full(len(self.steps), np.nan))[copy] = sum(values) / len(values)
+        for agent, info in self._infos[copy].items():
+            for name, value in _numbers(info) if agent in self._places else ():
+                if name not in frame.info:
+                    frame.info[name] = np.full(frame.reward.shape, np.nan)
+                frame.info[name][copy, self._places[agent].slot] = value
         self.steps[copy], self._infos[copy] = 0, {}
 
     def _write_events(self, copy: int, turn: Turn, frame: Frame) -> None:
@@ -153,3 +151,12 @@ class Scribe:
 
     def _when(self, copy: int) -> str:
         return f"at step {self.steps[copy]} of an episode" if self.steps[copy] else "on a reset"
+
+
+def _numbers(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for key, value in info.items():
+        if isinstance(value, Mapping) and prefix.count(".") < 2:
+            yield from _numbers(value, f"{prefix}{key}.")
+        value = value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
+        if isinstance(value, numbers.Real) and not (isinstance(value, int) and abs(value) > 1e300):
+            yield f"{prefix}{key}", float(value)

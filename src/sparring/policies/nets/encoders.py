@@ -49,7 +49,9 @@ class Convolutions(nn.Module):
     def __init__(self, shape: tuple[int, ...], channels: Sequence[int]) -> None:
         super().__init__()
         self.shape = shape if len(shape) == 3 else (1, *shape)
-        self.channels_last = self.shape[-1] <= self.shape[0]
+        first, middle, last = self.shape
+        # Two equal sides next to each other are the picture. Failing that, the channels are the shorter end.
+        self.channels_last = first == middle if middle in (first, last) else last <= first
         depth, *size = (self.shape[-1], *self.shape[:2]) if self.channels_last else self.shape
         layers: list[nn.Module] = []
         for number, width in enumerate(channels):

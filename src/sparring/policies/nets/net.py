@@ -57,8 +57,12 @@ class FlatMlp(nn.Module):
 
 
 def named_tensors(module: nn.Module) -> list[tuple[str, Tensor]]:
-    """All that the flat weights hold, in their order: the buffers, such as batch norm's, and the parameters."""
-    return [*(named for named in module.named_buffers() if named[1].is_floating_point()), *module.named_parameters()]
+    """All that the flat weights hold, in their order: the buffers, such as batch norm's, and the parameters.
+
+    A buffer with an infinity in it, such as a causal mask, is left to its constructor.
+    """
+    buffers = [(name, own) for name, own in module.named_buffers() if own.is_floating_point() and own.isfinite().all()]
+    return [*buffers, *module.named_parameters()]
 
 
 def tensors(module: nn.Module) -> list[Tensor]:
