@@ -6,7 +6,7 @@ import functools
 import os
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,9 +20,13 @@ from sparring.references import Reference, is_reference, references_in, unnamed
 _LONGEST_RECORDED = 10_000
 
 
-def option(default: Any, help: str, *, fixed: bool = False, **bounds: Any) -> Any:
-    """Declare an option. A `fixed` one shapes saved state, so it cannot change once a run has begun."""
-    return pydantic.Field(default, description=help, json_schema_extra={"fixed": fixed}, **bounds)
+def option(default: Any, help: str, *, fixed: bool = False, rate: bool = False, **bounds: Any) -> Any:
+    """Declare an option.
+
+    A `fixed` one shapes saved state, so it cannot change once a run has begun. A `rate` may be given a `Schedule`.
+    """
+    help += " May be {start, end, steps}." * rate
+    return pydantic.Field(default, description=help, json_schema_extra={"fixed": fixed, "rate": rate}, **bounds)
 
 
 class Options(pydantic.BaseModel):
@@ -45,6 +49,20 @@ class Options(pydantic.BaseModel):
             return value.lower()
         return value
 
+    @pydantic.field_validator("*", mode="wrap")
+    @classmethod
+    def _allow_schedule(cls, value: Any, validate: Callable[[Any], Any], info: pydantic.ValidationInfo) -> Any:
+        if not (isinstance(value, Mapping | Schedule) and cls._is(info.field_name or "", "rate")):
+            return validate(value)
+        schedule = Schedule.parse(dict(value), f"learner.{info.field_name}")
+        validate(max(schedule.start, schedule.end))
+        return schedule
+
+    def at(self, steps: int) -> Self:
+        """These options, with each schedule's value after that many steps."""
+        values = {name: own.value(steps) for name, own in self if isinstance(own, Schedule)}
+        return self.model_copy(update=values) if values else self
+
     @classmethod
     def parse(cls, given: Any, key: str) -> Self:
         """Validate what the user gave under `key`."""
@@ -57,8 +75,12 @@ class Options(pydantic.BaseModel):
 
     @classmethod
     def is_fixed(cls, name: str) -> bool:
-        extra = cls.model_fields[name].json_schema_extra
-        return isinstance(extra, dict) and bool(extra.get("fixed"))
+        return cls._is(name, "fixed")
+
+    @classmethod
+    def _is(cls, name: str, quality: str) -> bool:
+        extra = getattr(cls.model_fields.get(name), "json_schema_extra", None)
+        return isinstance(extra, dict) and bool(extra.get(quality))
 
     @classmethod
     def describe(cls) -> dict[str, dict[str, Any]]:
@@ -71,6 +93,17 @@ class Options(pydantic.BaseModel):
     def plain(self) -> dict[str, Any]:
         """The options as YAML would hold them."""
         return {name: to_plain(value) for name, value in self}
+
+
+class Schedule(Options):
+    """A rate that moves in a straight line, and then stays."""
+
+    start: float = option(..., "Its first value.", ge=0)
+    end: float = option(0.0, "Its last value.", ge=0)
+    steps: int = option(..., "Steps of its learner from the one to the other.", ge=1)
+
+    def value(self, steps: int) -> float:
+        return self.start + (self.end - self.start) * min(1, steps / self.steps)
 
 
 def to_plain(value: Any, code: bool = True) -> Any:

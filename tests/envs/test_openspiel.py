@@ -112,6 +112,10 @@ def test_a_time_limit_cuts_an_episode_and_shows_its_last_observation():
     [kind.short_name for kind in pyspiel.registered_games() if kind.default_loadable and kind.short_name in names()],
 )
 def test_every_game_is_stepped_through_pyspiel(name):
+    if name == "crossword":  # it declares a tensor that it does not implement
+        with pytest.raises(sparring.ConfigError, match="ObservationTensorShape unimplemented"):
+            arena_of(f"openspiel/{name}")
+        return
     trajectory, _ = seated(arena_of(f"openspiel/{name}", envs=2, length=30)).collect({})
     acting = trajectory.frames.acting[FIRST:-1]
     chosen = np.take_along_axis(trajectory.frames.mask[0], trajectory.action[0].astype(int), axis=-1)[FIRST:-1]

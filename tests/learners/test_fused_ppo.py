@@ -5,7 +5,7 @@ import pytest
 import torch
 from generated import ACTION_SPACES
 from gymnasium import spaces
-from harness import new_policy, train
+from harness import new_policy, train, weights_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -64,3 +64,15 @@ def test_both_paths_train_alike(env):
     )
     for name, policy in fused.items():
         np.testing.assert_allclose(policy.networks[0].weights, autograd[name].networks[0].weights, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["mlp", "gru"])
+def test_a_second_core_gives_the_same_weights(model):
+    settings = {
+        "env": "mpe/simple_spread",
+        "model": model,
+        "rollout": {"envs": 16, "length": 25},
+        "stop": {"iterations": 3},
+    }
+    one, two = (train(settings, runtime={"name": "process", "workers": workers}) for workers in (1, 2))
+    assert weights_of(one.strategy()) == weights_of(two.strategy())

@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 from sparring.ops import mlp
 from sparring.ops.adam import EPSILON, Adam
+from sparring.ops.elementary import exp, log, tanh
+from sparring.ops.jit import kernel
 
 SIZES = st.lists(st.integers(1, 150), min_size=2, max_size=4)
 
@@ -62,3 +64,18 @@ def test_a_gradient_that_is_not_finite_moves_nothing():
     weights = np.ones(3, np.float32)
     assert np.isnan(Adam(weights).step(np.array([1, np.nan, 1], np.float32), 0.1, 0.5))
     assert weights.tolist() == [1, 1, 1]
+
+
+@kernel
+def _elementary(values):
+    results = np.empty((3, len(values)), np.float32)
+    for index, value in enumerate(values):
+        results[0, index], results[1, index], results[2, index] = tanh(value), exp(value), log(abs(value))
+    return results
+
+
+def test_the_elementary_functions_are_right_to_a_few_roundings():
+    values = np.concatenate([np.linspace(-60, 60, 200_000), np.geomspace(1e-20, 3, 10_000)]).astype(np.float32)
+    exact = values.astype(np.float64)
+    np.testing.assert_allclose(_elementary(values), [np.tanh(exact), np.exp(exact), np.log(abs(exact))], rtol=5e-7)
+    assert np.isnan(_elementary(np.float32([np.nan]))[:2]).all()

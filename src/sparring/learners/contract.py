@@ -75,6 +75,8 @@ class Learner(ABC):
         #: What has been learned so far. Its arrays are live: a snapshot is a copy.
         self.policy = policy.copy()
         self.seed = seed
+        #: Environment steps since the last restart, which schedules count.
+        self.steps = 0
 
     @classmethod
     def initial_policy(cls, seats: Sequence[Spaces], model: Component, share: bool, seed: int) -> NetworkPolicy:

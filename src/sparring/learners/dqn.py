@@ -33,7 +33,7 @@ class Dqn(Independent):
     """Double deep Q-learning with n-step returns: off-policy, for discrete actions."""
 
     class Options(options.Options):
-        lr: float = option(1e-3, "Adam's learning rate.", gt=0)
+        lr: float = option(1e-3, "Adam's learning rate.", rate=True, gt=0)
         gamma: float = option(0.99, "The discount for each decision.", ge=0, le=1)
         n_step: int = option(3, "How many rewards a target sums before it bootstraps.", ge=1)
         double: bool = option(True, "Choose the target's action with the online network.")

@@ -31,8 +31,6 @@ class Independent(Learner):
         super().__init__(options, policy, seed)
         rng = np.random.default_rng(seed_of(seed, "trainers"))
         self.trainers = [self.make_trainer(network, rng) for network in self.policy.networks]
-        #: Environment steps since the last restart, which schedules count.
-        self.steps = 0
         self._batches = 0
 
     @abstractmethod
@@ -43,7 +41,7 @@ class Independent(Learner):
         reports = []
         for network, trainer in zip(self.policy.networks, self.trainers, strict=True):
             if batch := experience.decisions(network):
-                reports.append(trainer.learn(batch, self.options, rng))
+                reports.append(trainer.learn(batch, self.options.at(self.steps), rng))
                 # Only now, so that the update saw the observations as the acting policy did.
                 if network.statistics is not None and batch.real.any():
                     counts = np.bincount(batch.seen[batch.real], minlength=len(batch.rows.observations))

@@ -1,7 +1,9 @@
 """Proximal policy optimisation (Schulman et al., 2017), with generalised advantage estimation.
 
 Departures from the paper: the actor and the critic are separate networks, each with its own optimiser and
-its own gradient clipping, so the value loss needs no weight; and advantages are standardised over the batch.
+its own gradient clipping, so the value loss needs no weight, and the two can learn side by side; and advantages
+are standardised over the batch.
+
 A network with memory plays each window of decisions from the memory that it had when it acted. Its critic has
 no memory of its own, and reads that one.
 """
@@ -26,22 +28,23 @@ from sparring.ops.deferred import torch
 from sparring.ops.distributions import log_prob_and_entropy
 from sparring.ops.fused_ppo import Minibatch, Samples
 from sparring.ops.returns import advantages
+from sparring.ops.threads import side_by_side
 from sparring.options import option
 from sparring.policies.network import Network
 from sparring.policies.torch_view import TorchView
 
-FIGURES = ("policy_loss", "entropy", "kl", "clipped", "value_loss")
+FIGURES = ("policy_loss", "entropy", "kl", "clipped", "gradient_norm")
 
 
 class Ppo(Independent):
     """Proximal policy optimisation: on-policy, for discrete and continuous actions."""
 
     class Options(options.Options):
-        lr: float = option(1e-3, "Adam's learning rate.", gt=0)
+        lr: float = option(1e-3, "Adam's learning rate.", rate=True, gt=0)
         gamma: float = option(0.99, "The discount for each decision.", ge=0, le=1)
         gae_lambda: float = option(0.95, "How far advantages trust rewards over the critic.", ge=0, le=1)
-        entropy: float = option(0.01, "The weight of the entropy bonus.", ge=0)
-        clip: float = option(0.2, "How far from 1 the probability ratio earns anything.", gt=0)
+        entropy: float = option(0.01, "The weight of the entropy bonus.", rate=True, ge=0)
+        clip: float = option(0.2, "How far from 1 the probability ratio earns anything.", rate=True, gt=0)
         epochs: int = option(4, "Passes over each batch.", ge=1)
         minibatches: int = option(4, "Updates in each pass.", ge=1)
         max_grad_norm: float | None = option(0.5, "The largest norm of a gradient; null for no limit.", gt=0)
@@ -66,7 +69,9 @@ class PpoTrainer:
 
     def learn(self, batch: Decisions, options: Ppo.Options, rng: np.random.Generator) -> Mapping[str, float]:
         scaling = self.network.scaling()
-        values = self.losses.values(batch, scaling)
+        values, updates = side_by_side(
+            lambda: self.losses.values(batch, scaling), lambda: self._minibatches(batch, options, rng)
+        )
         advantage = advantages(
             batch.reward, values, batch.seen, batch.following, batch.chained, options.gamma, options.gae_lambda
         )
@@ -79,17 +84,23 @@ class PpoTrainer:
             batch.rows.observations, batch.rows.masks, batch.seen, action, batch.log_prob, advantage, target
         )
 
-        totals, norms = np.zeros(len(FIGURES)), 0.0
-        updates = self._minibatches(batch, options, rng)
-        for for_actor, for_critic in updates:
-            if len(for_actor.samples):
-                gradient, figures = self.losses.actor_gradient(samples, for_actor, scaling, options)
-                norms += self.optimizers[0].step(gradient, options.lr, options.max_grad_norm)
-                totals[:-1] += figures
-            gradient, value_loss = self.losses.critic_gradient(samples, for_critic, scaling)
-            norms += self.optimizers[1].step(gradient, options.lr, options.max_grad_norm)
-            totals[-1] += value_loss
-        return dict(zip(FIGURES, totals / len(updates), strict=True)) | {"gradient_norm": norms / (2 * len(updates))}
+        def train_actor() -> Floats:
+            totals = np.zeros(len(FIGURES))
+            for minibatch, _ in updates:
+                if len(minibatch.samples):
+                    gradient, figures = self.losses.actor_gradient(samples, minibatch, scaling, options)
+                    totals += [*figures, self.optimizers[0].step(gradient, options.lr, options.max_grad_norm)]
+            return totals / len(updates)
+
+        def train_critic() -> Floats:
+            totals = np.zeros(2)
+            for _, minibatch in updates:
+                gradient, loss = self.losses.critic_gradient(samples, minibatch, scaling)
+                totals += [loss, self.optimizers[1].step(gradient, options.lr, options.max_grad_norm)]
+            return totals / len(updates)
+
+        figures = np.concatenate(side_by_side(train_actor, train_critic))
+        return dict(zip((*FIGURES, "value_loss", "value_gradient_norm"), figures, strict=True))
 
     def _minibatches(
         self, batch: Decisions, options: Ppo.Options, rng: np.random.Generator
@@ -197,4 +208,4 @@ class FusedLosses:
         return fused_ppo.actor_gradient(*self.actor, scaling, self.edges, samples, batch, options.clip, options.entropy)
 
     def critic_gradient(self, samples: Samples, batch: Minibatch, scaling: Floats) -> tuple[Floats, float]:
-        return fused_ppo.critic_gradient(*self.critic, scaling, samples, batch)
+        return fused_ppo.critic_gradient(*self.critic, scaling, samples.observations, samples.target, batch)

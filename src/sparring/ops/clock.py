@@ -4,12 +4,14 @@ That work happens on first use, in the middle of a round. A run's `seconds` leav
 limit buys the same training on a cold cache as on a warm one.
 """
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_lock = threading.Lock()
 _depth = 0
-_left_out = 0.0
+_began = _left_out = 0.0
 
 
 def now() -> float:
@@ -29,12 +31,13 @@ def leave_out(seconds: float) -> None:
 
 @contextmanager
 def starting_up() -> Iterator[None]:
-    global _depth
-    began = time.monotonic()
-    _depth += 1
+    global _depth, _began
+    with _lock:
+        _depth, _began = _depth + 1, _began if _depth else time.monotonic()
     try:
         yield
     finally:
-        _depth -= 1
-        if _depth == 0:
-            leave_out(time.monotonic() - began)
+        with _lock:
+            _depth -= 1
+            if _depth == 0:
+                leave_out(time.monotonic() - _began)

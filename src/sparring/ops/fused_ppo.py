@@ -7,15 +7,21 @@ outputs, which gives the same gradient for a fraction of the work.
 
 from __future__ import annotations
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.distributions import HALF_LOG_TAU
-from sparring.ops.jit import kernel
-from sparring.ops.mlp import TILE, Mlp, backward, forward, load_rows, transpose, workspace
+from sparring.ops.elementary import exp, log
+from sparring.ops.jit import inner_kernel, kernel
+from sparring.ops.mlp import TILE, Mlp, backward, finish, forward, load_rows, transpose, workspace
+from sparring.ops.simd import clamp
+
+# An unsigned index spares a loop the check for a negative one.
+_U = np.uint64
+_F: Any = np.float32
+_ILLEGAL = _F(-1e30)
 
 
 class Samples(NamedTuple):
@@ -66,99 +72,204 @@ def actor_gradient(
     entropy_weight: float,
 ) -> tuple[Floats, Floats]:
     """The gradient of the clipped surrogate less the entropy bonus, and `[loss, entropy, kl, clipped]`."""
-    parts, logits, width = len(edges) - 1, edges[-1], mlp.sizes[-1]
-    reals = width - logits
-    log_std = len(weights) - reals
-    share = 1 / len(batch.samples)
+    logits, width = edges[-1], mlp.sizes[-1]
+    log_std = weights[len(weights) - (width - logits) :]
     gradient, flipped = np.zeros(len(weights), np.float32), transpose(mlp, weights)
     work, slopes = workspace(mlp), workspace(mlp)
-    log_p, slope, precision = np.zeros(logits), np.zeros(width), np.empty(reals)
-    p, log_std_slope, log_normaliser = np.zeros(logits), np.zeros(reals), 0.0
-    for real in range(reals):
-        precision[real] = math.exp(-weights[log_std + real])
-        log_normaliser += weights[log_std + real] + HALF_LOG_TAU
-    loss, entropy, kl, clipped = 0.0, log_normaliser + 0.5 * reals, 0.0, 0.0
+    # The loss has an output on each row and a tile's rows along it, so that its loops run over the rows.
+    outputs, chances, slope = np.empty((width, TILE), _F), np.empty((logits, TILE), _F), np.empty((width, TILE), _F)
+    by_row, by_sample = np.empty((4, TILE), _F), np.empty((3, len(batch.samples)), _F)
+    column_of, precision = np.empty(len(batch.samples), np.uint32), np.exp(-log_std)
+    log_normaliser = _F(log_std.sum() + len(log_std) * HALF_LOG_TAU)
+    log_std_slope, entropy, share = np.zeros(len(log_std)), 0.0, _F(1 / len(batch.samples))
 
     for first in range(0, len(batch.rows), TILE):
-        tile = batch.rows[first : first + TILE]
-        load_rows(mlp, scaling, data.observations, tile, work)
-        outputs = forward(mlp, weights, work, len(tile))
-        for index in range(len(tile)):
-            row, at = tile[index], outputs + index * width
-            start, end = batch.starts[first + index], batch.starts[first + index + 1]
+        rows, starts = batch.rows[first : first + TILE], batch.starts[first : first + TILE + 1]
+        load_rows(mlp, scaling, data.observations, rows, work)
+        at = forward(mlp, weights, work, len(rows))
+        _lay_out(work[at:], data.masks, rows, starts, outputs, by_row[0], column_of)
+        entropy += _softmax(edges, outputs, len(rows), _F(entropy_weight), chances, slope, by_row)
+        span = slice(starts[0], starts[-1])
+        samples, columns = batch.samples[span], column_of[span]
+        log_ratio, ratio, pull = by_sample[0][span], by_sample[1][span], by_sample[2][span]
+        _log_ratios(edges, outputs, precision, log_normaliser, data, samples, columns, log_ratio, pull)
+        _pulls(log_ratio, _F(clip), ratio, pull)
+        _add_pulls(edges, outputs, precision, data.action, samples, columns, pull, slope, by_row[0], log_std_slope)
+        _put_back(slope, chances, by_row[0], len(rows), share, slopes[at:])
+        backward(mlp, flipped, work, slopes, len(rows), gradient)
+    finish(mlp, gradient)
 
-            for part in range(parts):
-                top, total, part_entropy = np.float32(-np.inf), np.float32(0), 0.0
-                for action in range(edges[part], edges[part + 1]):
-                    top = max(top, work[at + action]) if data.masks[row, action] else top
-                for action in range(edges[part], edges[part + 1]):
-                    weight = np.exp(work[at + action] - top) if data.masks[row, action] else np.float32(0)
-                    p[action] = weight
-                    total += weight
-                log_total = top + np.log(total)
-                for action in range(edges[part], edges[part + 1]):
-                    p[action] /= total
-                    log_p[action] = work[at + action] - log_total
-                    part_entropy -= p[action] * log_p[action]
-                for action in range(edges[part], edges[part + 1]):
-                    slope[action] = entropy_weight * (end - start) * p[action] * (log_p[action] + part_entropy)
-                entropy += share * (end - start) * part_entropy
-            for real in range(reals):
-                slope[logits + real] = 0.0
-
-            pull_on_row = 0.0
-            for position in range(start, end):
-                sample = batch.samples[position]
-                log_ratio = -log_normaliser - data.log_prob[sample]
-                for part in range(parts):
-                    log_ratio += log_p[edges[part] + np.int64(data.action[sample, part])]
-                for real in range(reals):
-                    noise = (data.action[sample, parts + real] - work[at + logits + real]) * precision[real]
-                    log_ratio -= 0.5 * noise * noise
-                ratio, advantage = np.float64(np.exp(np.float32(log_ratio))), data.advantage[sample]
-                free, held = ratio * advantage, min(max(ratio, 1 - clip), 1 + clip) * advantage
-                loss -= min(free, held)
-                kl += ratio - 1 - log_ratio
-                clipped += abs(ratio - 1) > clip
-
-                pull = -free if free <= held else 0.0  # the loss's slope by this log-probability
-                pull_on_row += pull
-                for part in range(parts):
-                    slope[edges[part] + np.int64(data.action[sample, part])] += pull
-                for real in range(reals):
-                    noise = (data.action[sample, parts + real] - work[at + logits + real]) * precision[real]
-                    slope[logits + real] += pull * noise * precision[real]
-                    log_std_slope[real] += pull * (noise * noise - 1)
-
-            for action in range(logits):
-                slope[action] -= pull_on_row * p[action]
-            for output in range(width):
-                slopes[at + output] = share * slope[output] if abs(slope[output]) > 1e-20 else 0.0
-        backward(mlp, flipped, work, slopes, len(tile), gradient)
-
-    for real in range(reals):
-        gradient[log_std + real] = share * log_std_slope[real] - entropy_weight
+    loss, kl, clipped = 0.0, 0.0, 0
+    for position in range(len(batch.samples)):
+        odds, advantage = by_sample[1, position], data.advantage[batch.samples[position]]
+        loss -= min(odds * advantage, clamp(odds, _F(1 - clip), _F(1 + clip)) * advantage)
+        kl += odds - _F(1) - by_sample[0, position]
+        clipped += abs(odds - _F(1)) > clip
+    for real in range(len(log_std)):
+        gradient[len(weights) - len(log_std) + real] = share * log_std_slope[real] - entropy_weight
+    entropy = share * entropy + log_normaliser + 0.5 * len(log_std)
     return gradient, np.array([share * loss, entropy, share * kl, share * clipped])
+
+
+@inner_kernel
+def _lay_out(
+    values: Floats, masks: Bools, rows: Ints, starts: Ints, outputs: Floats, counts: Floats, column_of: Array
+) -> None:
+    """Transpose a tile's outputs, with illegal logits far below the rest. Note each row's samples."""
+    width, logits = _U(len(outputs)), _U(masks.shape[1])
+    for output in range(width):
+        for column in range(_U(len(rows))):
+            legal = output >= logits or masks[_U(rows[column]), output]
+            outputs[output, column] = values[column * width + output] if legal else _ILLEGAL
+    for column in range(len(rows)):
+        counts[column] = starts[column + 1] - starts[column]
+        column_of[_U(starts[column])] = column
+    if starts[-1] - starts[0] > len(rows):
+        for column in range(len(rows)):
+            column_of[starts[column] : starts[column + 1]] = column
+
+
+@inner_kernel
+def _softmax(
+    edges: Ints, outputs: Floats, count: int, weight: float, chances: Floats, slope: Floats, by_row: Floats
+) -> float:
+    """Turn logits into log-probabilities, and start `slope` with the entropy bonus's. Returns the total entropy."""
+    counts, top, total, entropy, result = by_row[0], by_row[1], by_row[2], by_row[3], 0.0
+    for part in range(len(edges) - 1):
+        for column in range(count):
+            top[column], total[column], entropy[column] = _ILLEGAL, 0, 0
+        for action in range(edges[part], edges[part + 1]):
+            logit = outputs[action]
+            for column in range(count):
+                top[column] = clamp(top[column], logit[column], _F(np.inf))
+        for action in range(edges[part], edges[part + 1]):
+            logit, chance = outputs[action], chances[action]
+            for column in range(count):
+                chance[column] = exp(logit[column] - top[column]) * _F(logit[column] > _ILLEGAL)
+                total[column] += chance[column]
+        for column in range(count):
+            top[column] += log(total[column])
+            total[column] = _F(1) / total[column]
+        for action in range(edges[part], edges[part + 1]):
+            logit, chance = outputs[action], chances[action]
+            for column in range(count):
+                logit[column] -= top[column]
+                chance[column] *= total[column]
+            for column in range(count):
+                entropy[column] -= chance[column] * logit[column]
+        for action in range(edges[part], edges[part + 1]):
+            logit, chance, own = outputs[action], chances[action], slope[action]
+            for column in range(count):
+                own[column] = weight * counts[column] * chance[column] * (logit[column] + entropy[column])
+        for column in range(count):
+            result += counts[column] * entropy[column]
+    slope[edges[-1] :] = 0
+    return result
+
+
+@inner_kernel
+def _log_ratios(
+    edges: Ints,
+    outputs: Floats,
+    precision: Floats,
+    log_normaliser: float,
+    data: Samples,
+    samples: Ints,
+    columns: Array,
+    log_ratio: Floats,
+    advantage: Floats,
+) -> None:
+    """Each sample's log-probability now, less what it was. Also gathers the advantages."""
+    parts, action = len(edges) - 1, data.action
+    for index in range(len(samples)):
+        log_ratio[index] = -log_normaliser - data.log_prob[_U(samples[index])]
+        advantage[index] = data.advantage[_U(samples[index])]
+    for part in range(parts):
+        logits = outputs[edges[part] :]
+        for index in range(len(samples)):
+            log_ratio[index] += logits[np.uint32(action[_U(samples[index]), part]), columns[index]]
+    for real in range(len(precision)):
+        mean = outputs[edges[parts] + real]
+        for index in range(len(samples)):
+            noise = (action[_U(samples[index]), parts + real] - mean[columns[index]]) * precision[real]
+            log_ratio[index] -= _F(0.5) * noise * noise
+
+
+@inner_kernel
+def _pulls(log_ratio: Floats, clip: float, ratio: Floats, pull: Floats) -> None:
+    """`pull` comes as the advantages, and leaves as the loss's slope by each log-probability."""
+    for index in range(len(pull)):
+        ratio[index] = odds = exp(log_ratio[index])
+        free, held = odds * pull[index], clamp(odds, _F(1) - clip, _F(1) + clip) * pull[index]
+        pull[index] = _F(0) if free > held else -free
+
+
+@inner_kernel
+def _add_pulls(
+    edges: Ints,
+    outputs: Floats,
+    precision: Floats,
+    action: Floats,
+    samples: Ints,
+    columns: Array,
+    pull: Floats,
+    slope: Floats,
+    on_row: Floats,
+    log_std_slope: Floats,
+) -> None:
+    """Add each sample's pull on what it chose to `slope`, and sum each row's pulls in `on_row`."""
+    parts = len(edges) - 1
+    on_row[:] = 0
+    for index in range(len(samples)):
+        on_row[columns[index]] += pull[index]
+    for part in range(parts):
+        own = slope[edges[part] :]
+        for index in range(len(samples)):
+            own[np.uint32(action[_U(samples[index]), part]), columns[index]] += pull[index]
+    for real in range(len(precision)):
+        mean, own, total = outputs[edges[parts] + real], slope[edges[parts] + real :], 0.0
+        for index in range(len(samples)):
+            noise = (action[_U(samples[index]), parts + real] - mean[columns[index]]) * precision[real]
+            own[0, columns[index]] += pull[index] * noise * precision[real]
+            total += pull[index] * (noise * noise - _F(1))
+        log_std_slope[real] += total
+
+
+@inner_kernel
+def _put_back(slope: Floats, chances: Floats, on_row: Floats, count: int, share: float, values: Floats) -> None:
+    """Finish the softmax's slopes, and transpose them back. Tiny ones are dropped before they turn subnormal."""
+    for action in range(len(chances)):
+        own, chance = slope[action], chances[action]
+        for column in range(count):
+            own[column] -= on_row[column] * chance[column]
+    width = _U(len(slope))
+    for output in range(width):
+        own = slope[output]
+        for column in range(count):
+            own[column] = _F(0) if abs(own[column]) < _F(1e-20) else share * own[column]
+        for column in range(_U(count)):
+            values[column * width + output] = own[column]
 
 
 @kernel
 def critic_gradient(
-    mlp: Mlp, weights: Floats, scaling: Floats, data: Samples, batch: Minibatch
+    mlp: Mlp, weights: Floats, scaling: Floats, inputs: Array, target: Floats, batch: Minibatch
 ) -> tuple[Floats, float]:
-    """The gradient of half the mean squared error, and that loss."""
+    """The gradient of half the mean squared error, and that loss. `inputs[rows, features]` need not be the actor's."""
     share, loss = 1 / len(batch.samples), 0.0
     gradient, flipped = np.zeros(len(weights), np.float32), transpose(mlp, weights)
     work, slopes = workspace(mlp), workspace(mlp)
     for first in range(0, len(batch.rows), TILE):
         tile = batch.rows[first : first + TILE]
-        load_rows(mlp, scaling, data.observations, tile, work)
+        load_rows(mlp, scaling, inputs, tile, work)
         outputs = forward(mlp, weights, work, len(tile))
         for index in range(len(tile)):
             slope = 0.0
             for position in range(batch.starts[first + index], batch.starts[first + index + 1]):
-                error = work[outputs + index] - data.target[batch.samples[position]]
+                error = work[outputs + index] - target[_U(batch.samples[position])]
                 slope += error
                 loss += 0.5 * error * error
             slopes[outputs + index] = share * slope
         backward(mlp, flipped, work, slopes, len(tile), gradient)
+    finish(mlp, gradient)
     return gradient, share * loss

@@ -12,6 +12,7 @@ import functools
 import hashlib
 import os
 import tempfile
+import threading
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,8 @@ from typing import Any, TypeVar, cast
 from sparring.ops import clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_building = threading.RLock()
 
 
 def kernel(function: Function) -> Function:
@@ -30,6 +33,11 @@ def kernel(function: Function) -> Function:
 def inner_kernel(function: Function) -> Function:
     """A kernel that makes no array of its own, and so is spared Numba's atomic reference counts."""
     return cast(Function, _Deferred(function, functools.partial(_compile, _nrt=False)))
+
+
+def inlined(function: Function) -> Function:
+    """An inner kernel that becomes part of its caller, so that a loop around it can be vectorised."""
+    return cast(Function, _Deferred(function, functools.partial(_compile, _nrt=False, forceinline=True)))
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,7 +52,7 @@ class _Deferred:
 
     @functools.cached_property
     def built(self) -> Any:
-        with clock.starting_up():
+        with clock.starting_up(), _building:
             return self._build(self._function)
 
     def __call__(self, *arguments: Any) -> Any:
@@ -62,14 +70,14 @@ def _compile(function: Any, **flags: bool) -> Any:
 
     scope = dict(function.__globals__)
     for name in function.__code__.co_names:
-        if isinstance(scope.get(name), _Deferred):
+        if isinstance(scope.get(name), _Deferred) and name != function.__name__:
             scope[name] = scope[name].built
     bound = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
 
     folder, lock = _cache()
     configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:
-        dispatcher = flags = {"_nrt": True} | flags
+        flags = {"_nrt": True} | flags
         dispatcher = numba.njit(bound, cache=folder is not None, nogil=True, error_model="numpy", **flags)
     finally:
         numba.config.CACHE_DIR = configured

@@ -13,10 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparring.ops.arrays import Array, Floats, Ints
+from sparring.ops.elementary import tanh
 from sparring.ops.jit import inner_kernel, kernel
-from sparring.ops.simd import fma, multiply_add
+from sparring.ops.simd import clamp, multiply_add
 
 TILE = 96
+#: A layer with fewer outputs would leave most of a vector empty, so its gradient is summed transposed.
+_NARROW = 16
 TANH, RELU = 0, 1
 ACTIVATIONS = {"tanh": TANH, "relu": RELU}
 #: Normalised inputs are clipped to this many standard deviations.
@@ -68,10 +71,10 @@ def load_rows(mlp: Mlp, scaling: Floats, observations: Array, rows: Ints, work: 
     """Put `(observations[rows] - scaling[0]) * scaling[1]` at the head of the workspace."""
     inputs, clip = mlp.sizes[0], np.float32(mlp.clip)
     for index in range(len(rows)):
-        row, at = rows[index], np.uint64(index * inputs)
-        for column in range(inputs):
+        row, at = np.uint64(rows[index]), np.uint64(index * inputs)
+        for column in range(np.uint64(inputs)):
             value = (np.float32(observations[row, column]) - scaling[0, column]) * scaling[1, column]
-            work[at + np.uint64(column)] = min(max(value, -clip), clip)
+            work[at + column] = clamp(value, -clip, clip)
 
 
 @inner_kernel
@@ -95,17 +98,14 @@ def transpose(mlp: Mlp, weights: Floats) -> Floats:
     flipped = np.empty_like(weights)
     at = (mlp.sizes[0] + 1) * mlp.sizes[1]
     for layer in range(1, len(mlp.sizes) - 1):
-        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
-        for row in range(inputs):
-            for column in range(outputs):
-                flipped[at + column * inputs + row] = weights[at + row * outputs + column]
-        at += (inputs + 1) * outputs
+        _flip(flipped[at:], weights[at:], mlp.sizes[layer], mlp.sizes[layer + 1])
+        at += (mlp.sizes[layer] + 1) * mlp.sizes[layer + 1]
     return flipped
 
 
 @kernel
 def backward(mlp: Mlp, flipped: Floats, work: Floats, slopes: Floats, count: int, gradient: Floats) -> None:
-    """Add a tile's share to `gradient`, after `forward` has filled `work`.
+    """Add a tile's share to `gradient`, after `forward` has filled `work`. Call `finish` after the last tile.
 
     `slopes` is a second workspace, with the loss's derivative by each output where `work` has that output.
     """
@@ -118,13 +118,34 @@ def backward(mlp: Mlp, flipped: Floats, work: Floats, slopes: Floats, count: int
         inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
         at, below = at - (inputs + 1) * outputs, above - TILE * inputs
         matrix, bias, slope = gradient[at:], gradient[at + inputs * outputs :], slopes[above:]
-        _product(matrix, matrix, work[below:], slope, (inputs, count, outputs), (outputs, 1, inputs))
+        if outputs < min(inputs, _NARROW):
+            _product(matrix, matrix, slope, work[below:], (outputs, count, inputs), (inputs, 1, outputs))
+        else:
+            _product(matrix, matrix, work[below:], slope, (inputs, count, outputs), (outputs, 1, inputs))
         _product(bias, bias, ones, slope, (1, count, outputs), (0, 0, 0))
         if layer > 0:
             lower = slopes[below : below + count * inputs]
             _product(lower, zeros, slope, flipped[at:], (count, outputs, inputs), (0, outputs, 1))
             _differentiate(lower, work[below:], mlp.activation)
         above = below
+
+
+@kernel
+def finish(mlp: Mlp, gradient: Floats) -> None:
+    """Turn back the matrices that `backward` summed transposed."""
+    at = 0
+    for layer in range(len(mlp.sizes) - 1):
+        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
+        if outputs < min(inputs, _NARROW):
+            _flip(gradient[at:], gradient[at : at + inputs * outputs].copy(), outputs, inputs)
+        at += (inputs + 1) * outputs
+
+
+@inner_kernel
+def _flip(target: Floats, source: Floats, rows: int, columns: int) -> None:
+    for row in range(rows):
+        for column in range(columns):
+            target[np.uint64(column * rows + row)] = source[np.uint64(row * columns + column)]
 
 
 @kernel
@@ -146,11 +167,6 @@ def _product(out: Floats, start: Floats, a: Floats, b: Floats, shape: Any, strid
     multiply_add(out, start, a, b, shape, strides)
 
 
-# tanh(x) = x P(x²) / Q(x²) on [-8.5, 8.5], a minimax fit whose error is below float32's rounding.
-_P = tuple(np.float32(c) for c in (1.42502142e-08, 2.12369254e-05, 3.53315215e-03, 0.134125067, 1.0))
-_Q = tuple(np.float32(c) for c in (8.13722557e-07, 3.34744561e-04, 2.60194098e-02, 0.467458305, 1.0))
-
-
 @inner_kernel
 def _activate(values: Floats, activation: int) -> None:
     if activation == RELU:
@@ -158,11 +174,7 @@ def _activate(values: Floats, activation: int) -> None:
             values[index] = max(values[index], np.float32(0))
         return
     for index in range(len(values)):
-        x = min(max(values[index], np.float32(-8.5)), np.float32(8.5))
-        square = x * x
-        p = fma(fma(fma(fma(_P[0], square, _P[1]), square, _P[2]), square, _P[3]), square, _P[4])
-        q = fma(fma(fma(fma(_Q[0], square, _Q[1]), square, _Q[2]), square, _Q[3]), square, _Q[4])
-        values[index] = x * p / q
+        values[index] = tanh(values[index])
 
 
 @inner_kernel

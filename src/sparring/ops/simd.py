@@ -8,11 +8,13 @@ a policy gives the same bits whether it acts alone or in a batch, in one worker 
 from __future__ import annotations
 
 import platform
+from collections.abc import Iterator
 from typing import Any
 
 from sparring.ops.jit import intrinsic
 
-_ROWS = 6
+_HEIGHTS = (6, 4, 1)
+_ROW_WIDTH = 64
 
 
 @intrinsic
@@ -23,6 +25,31 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.fma(*values)
 
     return a(a, a, a), generate
+
+
+@intrinsic
+def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
+    """`min(max(value, low), high)` in two instructions. NaN stays NaN."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        value, low, high = values
+        raised = builder.select(builder.fcmp_ordered(">", low, value), low, value)
+        return builder.select(builder.fcmp_ordered("<", high, raised), high, raised)
+
+    return value(value, value, value), generate
+
+
+@intrinsic
+def reinterpret(_: Any, value: Any) -> Any:
+    """A float32's bits as an int32, or an integer's low bits as a float32."""
+    from numba import types
+
+    source, result = (types.float32, types.int32) if value == types.float32 else (types.int32, types.float32)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.bitcast(context.cast(builder, values[0], value, source), context.get_value_type(result))
+
+    return result(value), generate
 
 
 @intrinsic
@@ -85,20 +112,26 @@ class _Product:
 
     def emit(self) -> None:
         builder = self.builder
-        whole = builder.sub(self.n, builder.srem(self.n, self._int(self.wide)))
-        with self._loop(0, whole, self.wide) as (column, _):
-            self._columns(column, self.wide, mask=None)
-        with self._loop(whole, self.n, self.narrow) as (column, _):
-            lanes = self.ir.Constant(self.ir.VectorType(self.n.type, self.narrow), list(range(self.narrow)))
-            left = self._splat(builder.sub(self.n, column), self.narrow)
-            self._columns(column, self.narrow, mask=builder.icmp_signed("<", lanes, left))
+        # A single row has too few sums in a usual tile to hide the latency of each, so its tiles are longer.
+        for height, first, end in self._stretches(self.m, _HEIGHTS):
+            wide = self.wide if height > 1 else _ROW_WIDTH
+            for width, left, right in self._stretches(self.n, (wide, 1)):
+                with self._loop(left, right, max(width, self.narrow)) as (column, _):
+                    mask = None if width > 1 else self._mask(builder.sub(self.n, column))
+                    with self._loop(first, end, height) as (row, _):
+                        self._tile(row, height, column, max(width, self.narrow), mask)
 
-    def _columns(self, column: Any, width: int, mask: Any) -> None:
-        whole = self.builder.sub(self.m, self.builder.srem(self.m, self._int(_ROWS)))
-        with self._loop(0, whole, _ROWS) as (row, _):
-            self._tile(row, _ROWS, column, width, mask)
-        with self._loop(whole, self.m, 1) as (row, _):
-            self._tile(row, 1, column, width, mask)
+    def _stretches(self, length: Any, steps: tuple[int, ...]) -> Iterator[tuple[int, Any, Any]]:
+        """For each step, the stretch that it covers of what the steps before it left."""
+        first = self._int(0)
+        for step in steps:
+            end = self.builder.sub(length, self.builder.srem(self.builder.sub(length, first), self._int(step)))
+            yield step, first, end
+            first = end
+
+    def _mask(self, count: Any) -> Any:
+        lanes = self.ir.Constant(self.ir.VectorType(count.type, self.narrow), list(range(self.narrow)))
+        return self.builder.icmp_signed("<", lanes, self._splat(count, self.narrow))
 
     def _tile(self, first_row: Any, height: int, column: Any, width: int, mask: Any) -> None:
         builder = self.builder

@@ -13,7 +13,7 @@ from sparring.errors import ConfigError
 from sparring.methods.contract import Context, Method, Metric
 from sparring.methods.jobs import NOTHING, Evaluation, Job, Outcome, Training
 from sparring.methods.roster import Roster
-from sparring.options import Component
+from sparring.options import Component, Schedule
 from sparring.policies.lineups import Mixture
 from sparring.policies.policy import Policy
 from sparring.policies.strategy import Strategy
@@ -172,6 +172,17 @@ class Driver:
                 self._roster.policies[learner].seats, teams[team].seats, f"team '{team}' of the run", "now it"
             ):
                 raise ConfigError(f"the environment has changed since the run began: {reason}.")
+
+    def ended_schedules(self) -> list[str]:
+        """The keys of those that a resumed learner has come to the end of."""
+        steps = self._dispatcher.restored_steps()
+        keys = (
+            key
+            for name in steps
+            for key, own in self._learner_of(name).options
+            if isinstance(own, Schedule) and own.steps <= steps[name]
+        )
+        return [f"learner.{key}" for key in dict.fromkeys(keys)]
 
     def _plan(self) -> Sequence[Job]:
         return self.method.plan(stopping.left(self.experiment.stop, self.counters, "iterations"))

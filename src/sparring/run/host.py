@@ -12,7 +12,7 @@ from sparring.experience.episodes import Episodes
 from sparring.experience.rollout import Arena, Rollout
 from sparring.learners.contract import Experience, Learner, mean_report, require_finite
 from sparring.methods.jobs import NOTHING, Amount, Training
-from sparring.ops import clock
+from sparring.ops import clock, threads
 from sparring.ops.dice import seed_of
 from sparring.options import Component
 from sparring.policies.policy import Policy
@@ -30,6 +30,7 @@ class Host:
         self._runtime = lambda: runtime.cls(runtime.options, hurry, lambda text: print(text, file=sys.stderr), quiet)
         self._learners: dict[str, Learner] = {}
         self._crews: dict[str, Crew] = {}
+        self._cores: dict[str, int] = {}
         self._stock: dict[str | None, dict[str, Policy]] = {}
         self._evaluator: Rollout | None = None
         self._closing = contextlib.ExitStack()
@@ -56,7 +57,7 @@ class Host:
 
         done, finished = NOTHING, []
         reports: dict[str, list[Mapping[str, float]]] = {name: [] for name in learners}
-        with one_thread():
+        with one_thread(), threads.using(self._cores[job.lane]):
             while not job.budget.minus(done).spent and not (done.batches and late()):
                 batch = crew.collect({name: learner.behaviour() for name, learner in learners.items()})
                 if batch is None:
@@ -96,6 +97,7 @@ class Host:
     def save(self) -> dict[str, Any]:
         return {
             "learners": {name: learner.state() for name, learner in self._learners.items()},
+            "steps": {name: learner.steps for name, learner in self._learners.items()},
             "lanes": {name: crew.save() for name, crew in self._crews.items()},
         }
 
@@ -107,6 +109,7 @@ class Host:
         return lambda: self._hurry() or clock.now() >= end
 
     def _open_lane(self, name: str, lane: LaneSetup) -> None:
+        self._cores[name] = lane.workers
         with clock.starting_up():
             arena = dataclasses.replace(self._arena, first_copy=lane.first_copy)
             self._crews[name] = Crew(arena, lane.seed, self._hurry, lane.workers, self._runtime)

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from harness import train, weights_of
+
+import sparring
+from sparring.learners.ppo import Ppo
+
+SETTINGS = {
+    "env": "openspiel/kuhn_poker",
+    "rollout": {"envs": 10, "length": 10},
+    "learner.lr": {"start": 0.01, "steps": 300},
+}
+
+
+def test_a_rate_moves_in_a_straight_line_and_then_stays():
+    options = Ppo.Options.parse({"entropy": {"start": 1, "end": 0.2, "steps": 100}}, "learner")
+    np.testing.assert_allclose([options.at(steps).entropy for steps in (0, 25, 100, 999)], [1, 0.8, 0.2, 0.2])
+
+
+def test_a_schedule_counts_its_learners_steps_over_resumes_and_warns_past_its_end(capsys):
+    half, whole = (train(SETTINGS, stop={"steps": steps}) for steps in (200, 300))
+    assert weights_of(half.strategy()) != weights_of(whole.strategy())
+    for steps, warned in ((300, False), (500, True)):
+        resumed = sparring.resume(half.path, stop={"steps": steps})
+        assert weights_of(resumed.strategy()) == weights_of(whole.strategy())
+        assert ("the schedule of learner.lr has ended" in capsys.readouterr().err) == warned
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"lr": {"start": 1}}, "'learner.lr.steps' is required"),
+        ({"lr": {"start": 1, "steps": 1, "ned": 0}}, "Did you mean 'end'"),
+        ({"lr": {"start": 0, "steps": 1}}, "should be greater than 0"),
+        ({"epochs": {"start": 1, "steps": 1}}, "should be a valid integer"),
+    ],
+)
+def test_a_bad_schedule_is_refused(given, message):
+    with pytest.raises(sparring.ConfigError, match=message):
+        Ppo.Options.parse(given, "learner")
