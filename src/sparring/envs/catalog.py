@@ -14,6 +14,7 @@ from sparring.references import Reference, is_reference
 
 SUITES = {
     "gymnasium": "sparring.envs.suites.gymnasium",
+    "mpe": "sparring.envs.suites.mpe",
     "openspiel": "sparring.envs.suites.openspiel",
     "pettingzoo": "sparring.envs.suites.pettingzoo",
 }

@@ -13,6 +13,7 @@ import pettingzoo
 from sparring.envs import teams
 from sparring.envs.adapters.recognize import PythonSource
 from sparring.envs.contract import Source
+from sparring.envs.suites import mpe
 from sparring.envs.suites.versions import with_version
 from sparring.errors import ConfigError
 
@@ -46,7 +47,5 @@ def _teams(name: str, agents: list[str]) -> teams.Division | None:
     if name.startswith("classic/"):
         return teams.one(agents) if "hanabi" in name else teams.each(agents)
     if name.startswith("mpe/"):
-        adversaries = [agent for agent in agents if "adversary" in agent or agent.startswith("eve")]
-        rest = [agent for agent in agents if agent not in adversaries]
-        return {"adversary": adversaries, "agent": rest} if adversaries and rest else teams.one(agents)
+        return mpe.sides(agents)
     return None

@@ -1,0 +1,98 @@
+"""Who sees whom, where an agent sees only what is near, or where forests hide."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sparring.envs.compiled.mpe.physics import NOBODY, distance, touching
+from sparring.ops.arrays import Floats, Ints
+from sparring.ops.jit import inner_kernel
+
+
+class Look(NamedTuple):
+    """One agent's look at the bodies in `[first, end)` other than itself."""
+
+    observer: int
+    first: int
+    end: int
+    #: It sees no more bodies than this, the nearest first.
+    most: int
+    #: Whether the slots hold what is seen in that order. Else each body has a slot of its own.
+    ranked: bool
+    #: Whether forests hide bodies from it.
+    hindered: bool
+    first_slot: int
+    end_slot: int
+
+
+class Sight:
+    """Hands out slots. On each step `look` fills each with a body, or with NOBODY."""
+
+    def __init__(self, radius: float | None = None, compact: bool = True) -> None:
+        self.radius, self._compact = radius or math.inf, compact
+        self.looks: list[Look] = []
+        self.slots = 0
+
+    def ranks(self, most: int | None) -> bool:
+        """Whether a look with this limit lists the nearest body first."""
+        return self._compact and self._limits(most)
+
+    def _limits(self, most: int | None) -> bool:
+        return most is not None or self.radius < math.inf
+
+    def of(self, observer: int, bodies: range, most: int | None, hindered: bool = False) -> list[int]:
+        """What `observer` sees of `bodies`: the bodies themselves if it always sees them all, else slots."""
+        others = [body for body in bodies if body != observer]
+        if not (self._limits(most) or hindered):
+            return others
+        ranked, most = self.ranks(most), most or len(others)
+        first_slot, self.slots = self.slots, self.slots + (most if ranked else len(others))
+        self.looks.append(Look(observer, bodies.start, bodies.stop, most, ranked, hindered, first_slot, self.slots))
+        return [NOBODY - 1 - slot for slot in range(first_slot, self.slots)]
+
+
+@inner_kernel
+def enter_forests(world: Floats, traits: Floats, agents: int, forests: int) -> None:
+    """The forests are the last landmarks. An agent's last fields say, as 1 or -1, whether it is in each."""
+    for agent in range(agents):
+        for forest in range(-forests, 0):
+            for copy in range(world.shape[2]):
+                world[agent, forest, copy] = 1 if touching(world, traits, agent, len(traits) + forest, copy) else -1
+
+
+@inner_kernel
+def _hidden(world: Floats, forests: int, one: int, other: int, copy: int) -> bool:
+    """Two agents see each other if they share a forest, or are both in the open."""
+    sheltered = shared = False
+    for forest in range(-forests, 0):
+        here, there = world[one, forest, copy] > 0, world[other, forest, copy] > 0
+        sheltered, shared = sheltered | here | there, shared | (here & there)
+    return sheltered and not shared
+
+
+@inner_kernel
+def look(world: Floats, looks: Ints, radius: float, forests: int, seen: Ints, order: Ints, gaps: Floats) -> None:
+    """Fill `seen[slot, copy]` from `looks[look, 8]`. `order[body]` and `gaps[body]` are room to sort in."""
+    for row in looks:
+        observer, first, end, most, ranked, hindered, first_slot, end_slot = row
+        for slot in range(first_slot, end_slot):
+            for copy in range(world.shape[2]):
+                seen[slot, copy] = NOBODY
+        for copy in range(world.shape[2]):
+            count = np.int64(0)
+            for body in range(first, end):
+                gap = distance(world, observer, body, copy)
+                if body == observer or gap > radius or (hindered and _hidden(world, forests, observer, body, copy)):
+                    continue
+                rank = count
+                while rank and gaps[rank - 1] > gap:
+                    order[rank], gaps[rank] = order[rank - 1], gaps[rank - 1]
+                    rank -= 1
+                order[rank], gaps[rank], count = body, gap, min(count + 1, most)
+            for place in range(count):
+                body = order[place]
+                own = body - first - (first <= observer < body)
+                seen[first_slot + (place if ranked else own), copy] = body

@@ -1,0 +1,34 @@
+"""`mpe/SCENARIO`: compiled twins of mpe2's scenarios. They do not need mpe2."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from sparring.envs import teams
+from sparring.envs.compiled.mpe.env import ParticleSource
+from sparring.envs.contract import Source
+from sparring.errors import known_name
+from sparring.references import Reference
+
+SCENARIOS = {
+    "simple_spread": "Spread",
+}
+
+
+def names() -> list[str]:
+    return sorted(SCENARIOS)
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("MPE scenario", name, SCENARIOS)
+    scenario = Reference(f"sparring.envs.compiled.mpe.{name}:{SCENARIOS[name]}").load()
+    parsed = scenario.Options.parse(dict(options), "env")
+    return name, ParticleSource(scenario(parsed), parsed, sides)
+
+
+def sides(agents: list[str]) -> teams.Division:
+    """The teams of any MPE scenario, twin or not."""
+    adversaries = [agent for agent in agents if "adversary" in agent or agent.startswith("eve")]
+    rest = [agent for agent in agents if agent not in adversaries]
+    return {"adversary": adversaries, "agent": rest} if adversaries and rest else teams.one(agents)
