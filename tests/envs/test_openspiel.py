@@ -7,6 +7,7 @@ import pyspiel
 import pytest
 from harness import arena_of, flattened, seated, train
 
+import sparring
 from sparring.envs.adapters.flatten import MAX_NODES, flatten
 from sparring.envs.suites.openspiel import names
 from sparring.experience.trajectory import FIRST
