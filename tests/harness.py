@@ -97,12 +97,15 @@ def seated(arena, policies=None, seed=0, copies=None, pooled=False):
 def trained(arena, name, batches, model=None, **options):
     """A learner for the arena's first team, after that many batches against uniform play."""
     team, chosen = arena.teams[0], LEARNERS.choose({"name": name, **options}, "learner")
-    learner = chosen.cls(chosen.options, new_policy(team, name, **model or {}), 0)
-    arena = dataclasses.replace(arena, memory=learner.policy.networks[0].model.memory)
+    learner = chosen.cls(chosen.options, new_policy(team, name, **model or {}), 0, arena.source.spec)
+    arena = dataclasses.replace(
+        arena, with_state=learner.supports.state, memory=learner.policy.networks[0].model.memory
+    )
     others = {other.name: NetworkPolicy.uniform(other.seats) for other in arena.teams[1:]}
     rollout = seated(arena, {team.name: learner.behaviour(), **others})
     for _ in range(batches):
         trajectory, _ = rollout.collect({team.name: learner.behaviour()})
         with one_thread():
             learner.learn(Experience(trajectory, team.name, [team]))
+    learner.arena = arena
     return learner

@@ -223,3 +223,18 @@ def test_a_copy_may_skip_a_step_or_lose_its_episode():
     assert (trajectory.steps, episodes.returns.tolist(), episodes.length.tolist()) == (5, [[2]], [2])
     assert batch.reward.tolist() == [1, 1, 1, 1]
     assert batch.chained.tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize("env", ["pettingzoo/classic/connect_four", "pettingzoo/mpe/simple_adversary"])
+def test_a_decision_keeps_its_state_across_batches(env):
+    def states(length):
+        arena, found = arena_of(env, envs=1, length=length, with_state=True, time_limit=5), []
+        rollout = seated(arena)
+        for _ in range(12 // length):
+            batch = decisions(rollout.collect({})[0], arena.teams[0].name, [0], memory=0, central=True)
+            np.testing.assert_array_equal(batch.states[:, : batch.rows.observations.shape[1]], batch.rows.observations)
+            found += zip(batch.states[batch.seen].tolist(), batch.states[batch.following].tolist(), strict=True)
+        return found
+
+    assert len(states(12)) >= 7
+    assert states(1) == states(12)

@@ -23,14 +23,15 @@ from sparring.ops.fused_ppo import Samples, group_by_row
     activation=st.sampled_from(["tanh", "relu"]),
     normalize=st.booleans(),
     rows=st.integers(1, 220),
+    state_size=st.sampled_from([0, 11]),
     seed=st.integers(0, 99),
 )
-def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, rows, seed):
+def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, rows, state_size, seed):
     rng, count = np.random.default_rng(seed), 300
     seat = Spaces(spaces.Box(-1, 1, (7,)), actions)
     model = {"hidden": hidden, "activation": activation, "normalize": normalize}
     network = new_policy(Team("t", ("t",), (0,), (seat,)), seed=seed, spread=0.1, **model).networks[0]
-    trainer, codec = PpoTrainer(network, True, rng), seat.actions
+    trainer, codec = PpoTrainer(network, True, rng, state_size), seat.actions
     fused, autograd = FusedLosses(trainer), TorchLosses(trainer)
 
     observations = rng.normal(size=(rows, 7)).astype(np.float32)
@@ -41,7 +42,8 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
         action[:, part] = rng.integers(end - first, size=count)
         masks[seen, first + action[:, part].astype(int)] = True
     batch = Decisions(network.rows(observations, masks), seen, *[None] * 7)
-    np.testing.assert_allclose(fused.values(batch, scaling), autograd.values(batch, scaling), atol=1e-4)
+    shown = batch, batch.rows._replace(memory=rng.normal(size=(rows, state_size)).astype(np.float32)), scaling
+    np.testing.assert_allclose(fused.values(*shown), autograd.values(*shown), atol=1e-4)
     with torch.no_grad():
         outputs = autograd.actor.outputs(batch.rows, seen, seen, scaling)
         given_ = torch.from_numpy(masks[seen]), torch.from_numpy(action)

@@ -20,6 +20,7 @@ from sparring.policies.torch_view import TorchView
 
 QUICK = {
     "ppo": {"lr": 0.01},
+    "mappo": {"lr": 0.01},
     "dqn": {"lr": 0.01, "warmup": 0, "target_every": 10, "batch_size": 64, "replay_ratio": 8, "epsilon_end": 1},
 }
 every_learner = pytest.mark.parametrize("name", list(LEARNERS.entries))
@@ -30,7 +31,13 @@ def value(learner, observation, seat=None):
     trainer = learner.trainers[0]
     rows = trainer.network.rows(np.array(observation, np.float32).reshape(1, -1), seat=seat)
     if hasattr(trainer, "critic"):
-        return TorchView(trainer.critic, trainer.critic_weights).step(rows, trainer.network.scaling())[0].item()
+        # A critic is asked about the first moment in a fresh game at which that observation is made.
+        arena = dataclasses.replace(learner.arena, envs=1, length=8)
+        batch = Experience(seated(arena).collect({})[0], arena.teams[0].name, arena.teams[:1]).decisions(
+            trainer.network, learner.supports.state
+        )
+        matches = (batch.rows.observations == rows.observations).all(axis=1) & (seat is None or batch.rows.seat == seat)
+        return trainer.losses.values(batch, trainer.critic.rows(batch), trainer.network.scaling())[matches.argmax()]
     return trainer.network.outputs(rows)[0].max()
 
 
@@ -133,8 +140,35 @@ def test_a_restart_takes_the_weights_and_a_fresh_schedule(name):
     learner.restart(other)
     np.testing.assert_array_equal(learner.policy.networks[0].weights, other.networks[0].weights)
     assert learner.steps == 0
-    learner.learn(Experience(seated(arena).collect({})[0], "agent", arena.teams))
+    learner.learn(Experience(seated(learner.arena).collect({})[0], "agent", arena.teams))
     assert (learner.policy.networks[0].weights != other.networks[0].weights).any()
+
+
+@pytest.mark.parametrize("has_state", [False, True])
+@pytest.mark.parametrize("model", [{}, {"name": "gru"}], ids=str)
+def test_only_a_central_critic_knows_what_another_agent_sees(has_state, model):
+    class Secret(probes.Roles):
+        """Both earn a number that only the second sees."""
+
+        def reset(self, seed=None, options=None):
+            self.rng = self.rng if seed is None else np.random.default_rng(seed)
+            self.secret = self.rng.normal(size=1).astype(np.float32)
+            return super().reset()[0] | {"agent_1": self.secret * (not has_state) + 9}, {}
+
+        def state(self):
+            return self.secret if has_state else None
+
+        def pay(self, actions):
+            return {"agent_0": self.secret[0], "agent_1": 0}
+
+    runs = (
+        train(
+            env=Secret, learner={"name": name, "lr": 0.01}, model=model, rollout={"length": 16}, stop={"iterations": 8}
+        )
+        for name in ("ppo", "mappo")
+    )
+    alone, central = (values_of(run, "value_loss")[-1] for run in runs)
+    assert central < 0.02 < 0.15 < alone
 
 
 def test_the_target_leaves_out_illegal_actions():

@@ -17,6 +17,7 @@ from sparring.learners.contract import Experience
 from sparring.learners.ppo import window_starts
 from sparring.ops.distributions import log_prob_and_entropy
 from sparring.policies.nets.encoders import Convolutions
+from sparring.policies.nets.tanh import with_quick_tanh
 from sparring.policies.torch_view import TorchView
 
 SMALL = {"rollout": {"envs": 4, "length": 8}, "stop": {"iterations": 2}}
@@ -245,7 +246,7 @@ class Unmasked(nn.Module):
         ({"model.critic": "gru"}, "a critic keeps no memory"),
         ({"model.critic.hiden": [8]}, "unknown key 'model.critic.hiden'. Did you mean 'hidden'?"),
         ({"model.head": "pointer"}, "should name your own module"),
-        ({"model.head": Unmasked, "learner": "dqn"}, "Learners that support it: ppo"),
+        ({"model.head": Unmasked, "learner": "dqn"}, "Learners that support it: mappo, ppo"),
     ],
 )
 def test_a_fault_in_a_model_is_named(settings, message):
@@ -269,3 +270,11 @@ def test_functions_that_reuse_layers_leave_them_as_they_were_and_can_be_given_ag
     assert torch.equal(layer.weight, before)
     assert weights_of(sparring.load(first.path, model=model)) == weights_of(second.strategy())
     assert sparring.resume(first.path, model=model, stop={"iterations": 3}, quiet=True).summary["iterations"] == 3
+
+
+def test_the_quick_tanh_has_torchs_values_and_gradients():
+    values = torch.randn(80, 100, generator=torch.Generator().manual_seed(0)).mul(3).T.requires_grad_()
+    ours, theirs = with_quick_tanh(nn.Sequential(nn.Tanh()))(values), values.tanh()
+    assert type(ours.grad_fn) is not type(theirs.grad_fn)
+    torch.testing.assert_close(ours, theirs, atol=5e-7, rtol=0)
+    torch.testing.assert_close(*(torch.autograd.grad(own.square().sum(), values) for own in (ours, theirs)))

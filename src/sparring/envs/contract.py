@@ -15,7 +15,9 @@ from gymnasium.spaces import Box
 from sparring.envs.actions import ActionCodec
 from sparring.envs.observations import ObservationCodec, is_image
 from sparring.envs.spaces import Space, from_plain, sketch, to_plain
+from sparring.errors import ConfigError
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
+from sparring.references import Reference
 
 if TYPE_CHECKING:
     from sparring.envs.compiled.tree import GameTree
@@ -116,6 +118,11 @@ class EnvSpec:
             Group(kind, slice(kinds.index(kind), kinds.index(kind) + kinds.count(kind)))
             for kind in dict.fromkeys(kinds)
         )
+
+    @property
+    def central_size(self) -> int:
+        """The length of what a central critic sees: the global state, or else all observations joined."""
+        return self.state_size or sum(spaces.observations.size for spaces in self.spaces.values())
 
     def group_of(self, slot: int) -> int:
         return next(index for index, group in enumerate(self.groups) if slot < group.slots.stop)
@@ -253,6 +260,10 @@ class Source(ABC):
     @abstractmethod
     def make(self, copies: range, time_limit: int | None) -> Env:
         """The copies with these indices, whose episodes are cut after `time_limit` steps."""
+
+    def builtin(self) -> Reference:
+        """The suite's own bot."""
+        raise ConfigError("this environment has no built-in bot. Name another strategy, such as random.")
 
     def flatten(self) -> tuple[Source, GameTree | None]:
         """The fastest source of this game, and its whole tree if that fits. May take seconds."""

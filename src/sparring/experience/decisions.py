@@ -37,6 +37,8 @@ class Decisions:
     reward: Floats  # [decision]
     #: [decision]: false where an empty slot only carries its team's value on. Nothing was chosen there.
     real: Bools
+    #: [row, feature]: what a central critic sees, if it was asked for.
+    states: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.seen)
@@ -47,11 +49,13 @@ class Decisions:
         return each - np.maximum.accumulate(np.where(np.roll(self.chained, 1), 0, each))
 
 
-def decisions(trajectory: Trajectory, policy: str, *sides: Sequence[int], memory: int | None = None) -> Decisions:
+def decisions(
+    trajectory: Trajectory, policy: str, *sides: Sequence[int], memory: int | None = None, central: bool = False
+) -> Decisions:
     """The decisions that `policy` made in some slots, whose agents are alike. The arrays are copies.
 
     Each side lists one network's slots by seat. With a `memory` size, even 0, each row belongs to one agent,
-    whose seat and memory it holds, and the rows are laid out in order.
+    whose seat and memory it holds, and the rows are laid out in order. That is needed for `central` states.
     """
     frames, spec, credit = trajectory.frames, trajectory.spec, trajectory.credit()
     slots, number = np.concatenate(sides), spec.group_of(sides[0][0])
@@ -96,8 +100,9 @@ def decisions(trajectory: Trajectory, policy: str, *sides: Sequence[int], memory
         )
         rows.memory[following[following >= 0]] = kept[following >= 0, 1]
         rows.memory[seen] = kept[:, 0]
+    states = trajectory.states(places, is_final) if central else None
     log_prob, version = trajectory.log_prob.take(links.place), trajectory.version.take(links.place)
-    return Decisions(rows, seen, following, links.chained, action, log_prob, version, links.reward, real)
+    return Decisions(rows, seen, following, links.chained, action, log_prob, version, links.reward, real, states)
 
 
 def _in_order(links: _Links) -> tuple[Ints, Ints, Ints, Bools]:

@@ -44,6 +44,7 @@ class Trajectory:
     version: Ints  # [time, env, agent]: that policy's version when it acted
     memory: Floats  # [time, env, agent, 2, size]: a recurrent policy's, before and after it acted
     owed: Floats  # [env, agent]: what a waiting decision has earned so far
+    owed_state: Floats  # [env, agent, feature]: the state in which it was made, if states are recorded
     policies: Sequence[str] = ()
     #: The teams whose agents learn from the team's mean reward, and not from their own.
     pooled: Sequence[Team] = ()
@@ -60,6 +61,7 @@ class Trajectory:
             np.zeros(shape, np.int32),
             np.zeros((*shape, 2, memory), np.float32),
             np.zeros(shape[1:], np.float32),
+            np.zeros((*shape[1:], spec.central_size * with_state), np.float32),
         )
 
     @classmethod
@@ -70,12 +72,13 @@ class Trajectory:
             return first
         envs = sum(len(part.owed) for part in parts)
         joined = cls.allocate(
-            first.spec, len(first.policy) - 2, envs, first.frames.state.shape[-1] > 0, first.memory.shape[-1]
+            first.spec, len(first.policy) - 2, envs, first.owed_state.size > 0, first.memory.shape[-1]
         )
         named = [part.arrays() for part in parts]
         for name, array in joined.arrays().items():
             np.concatenate([arrays[name] for arrays in named], axis=1, out=array)
         joined.owed = np.concatenate([part.owed for part in parts])
+        joined.owed_state = np.concatenate([part.owed_state for part in parts])
         joined.policies, joined.pooled = first.policies, first.pooled
         return joined
 
@@ -89,6 +92,32 @@ class Trajectory:
     def steps(self) -> int:
         skipped = self.frames.skipped[FIRST + 1 :]
         return skipped.size - int(np.count_nonzero(skipped))
+
+    def states(self, places: Ints, final: Bools) -> Floats:
+        """`[place, feature]`: the global state, or else all that agents see there, joined.
+
+        A place is a flat index into `[time, env, agent]`. Where `final`, it is the state that an agent was cut off in.
+        """
+        time, env, slot = np.unravel_index(places, self.policy.shape)
+        frames, over = self.frames, final & self.frames.ended[time, env]
+        if self.spec.state_size:
+            states = frames.state[time, env]
+            states[over] = frames.final_state[time[over], env[over]]
+        else:
+            cut = frames.truncated[time, env] & final[:, None]
+            shown = frames.acting[time, env] & ~over[:, None]
+            parts = [
+                np.where(
+                    cut[:, group.slots, None], last[time, env], np.where(shown[:, group.slots, None], now[time, env], 0)
+                )
+                for group, now, last in zip(self.spec.groups, frames.observation, frames.final_observation, strict=True)
+            ]
+            states = np.concatenate(
+                [part.reshape(-1, part.shape[1] * part.shape[2]) for part in parts], 1, dtype=np.float32
+            )
+        waiting = time == WAITING
+        states[waiting] = self.owed_state[env[waiting], slot[waiting]]
+        return states
 
     def credit(self) -> Credit:
         frames = self.frames
@@ -112,6 +141,10 @@ class Trajectory:
         frames, credit = self.frames, self.credit()
         closed, over = credit.terminated | credit.truncated, frames.ended | frames.aborted
         made_at = _find_open(credit.deciding, closed, over, credit.reward, self.owed)
+        if self.owed_state.size:
+            env, slot = np.nonzero(made_at > 0)
+            places = np.ravel_multi_index((made_at[env, slot], env, slot), self.policy.shape)
+            self.owed_state[env, slot] = self.states(places, np.zeros(len(env), bool))
         for column in (frames.key, frames.acting, self.log_prob, self.policy, self.version):
             _move_up(column.reshape(*column.shape, 1), made_at)
         if self.memory.size:

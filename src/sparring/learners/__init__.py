@@ -2,4 +2,11 @@
 
 from sparring.options import Catalog
 
-LEARNERS = Catalog("learner", {"dqn": "sparring.learners.dqn:Dqn", "ppo": "sparring.learners.ppo:Ppo"})
+LEARNERS = Catalog(
+    "learner",
+    {
+        "dqn": "sparring.learners.dqn:Dqn",
+        "mappo": "sparring.learners.mappo:Mappo",
+        "ppo": "sparring.learners.ppo:Ppo",
+    },
+)

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sparring import options
-from sparring.envs.contract import Spaces
+from sparring.envs.contract import EnvSpec, Spaces
 from sparring.envs.teams import Team
 from sparring.errors import Error
 from sparring.experience.decisions import Decisions, decisions
@@ -56,11 +56,10 @@ class Experience:
     #: The teams that the policy may have played.
     sides: Sequence[Team]
 
-    def decisions(self, network: Network) -> Decisions:
+    def decisions(self, network: Network, central: bool = False) -> Decisions:
         sides = ([team.slots[seat] for seat in network.seats] for team in self.sides)
-        return decisions(
-            self.trajectory, self.policy, *sides, memory=None if network.is_plain else network.model.memory
-        )
+        memory = None if network.is_plain and not central else network.model.memory
+        return decisions(self.trajectory, self.policy, *sides, memory=memory, central=central)
 
 
 class Learner(ABC):
@@ -69,12 +68,12 @@ class Learner(ABC):
     #: Whether like agents use one network, unless the user says otherwise.
     shares: ClassVar[bool] = True
 
-    def __init__(self, options: Any, policy: NetworkPolicy, seed: int) -> None:
+    def __init__(self, options: Any, policy: NetworkPolicy, seed: int, spec: EnvSpec) -> None:
         #: May be replaced between batches.
         self.options = options
         #: What has been learned so far. Its arrays are live: a snapshot is a copy.
         self.policy = policy.copy()
-        self.seed = seed
+        self.seed, self.spec = seed, spec
         #: Environment steps since the last restart, which schedules count.
         self.steps = 0
 

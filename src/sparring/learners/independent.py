@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sparring.envs.contract import EnvSpec
 from sparring.experience.decisions import Decisions
 from sparring.learners.contract import Experience, Learner, mean_report
 from sparring.ops.dice import seed_of
@@ -27,8 +28,8 @@ class Trainer(Protocol):
 
 
 class Independent(Learner):
-    def __init__(self, options: Any, policy: NetworkPolicy, seed: int) -> None:
-        super().__init__(options, policy, seed)
+    def __init__(self, options: Any, policy: NetworkPolicy, seed: int, spec: EnvSpec) -> None:
+        super().__init__(options, policy, seed, spec)
         rng = np.random.default_rng(seed_of(seed, "trainers"))
         self.trainers = [self.make_trainer(network, rng) for network in self.policy.networks]
         self._batches = 0
@@ -40,7 +41,7 @@ class Independent(Learner):
         rng = np.random.default_rng(seed_of(self.seed, "batch", self._batches))
         reports = []
         for network, trainer in zip(self.policy.networks, self.trainers, strict=True):
-            if batch := experience.decisions(network):
+            if batch := experience.decisions(network, self.supports.state):
                 reports.append(trainer.learn(batch, self.options.at(self.steps), rng))
                 # Only now, so that the update saw the observations as the acting policy did.
                 if network.statistics is not None and batch.real.any():

@@ -20,6 +20,7 @@ from sparring import options
 from sparring.errors import Error
 from sparring.experience.decisions import Decisions
 from sparring.learners.contract import Supports
+from sparring.learners.critic import Critic
 from sparring.learners.independent import Independent
 from sparring.ops import fused_ppo, mlp
 from sparring.ops.adam import Adam
@@ -31,7 +32,7 @@ from sparring.ops.returns import advantages
 from sparring.ops.threads import side_by_side
 from sparring.options import option
 from sparring.policies.network import Network
-from sparring.policies.torch_view import TorchView
+from sparring.policies.torch_view import Rows, TorchView
 
 FIGURES = ("policy_loss", "entropy", "kl", "clipped", "gradient_norm")
 
@@ -53,24 +54,24 @@ class Ppo(Independent):
     supports = Supports(discrete=True, continuous=True, compound=True, head=True)
 
     def make_trainer(self, network: Network, rng: np.random.Generator) -> PpoTrainer:
-        return PpoTrainer(network, self.options.fused, rng)
+        return PpoTrainer(network, self.options.fused, rng, self.spec.central_size * self.supports.state)
 
 
 class PpoTrainer:
-    def __init__(self, network: Network, fused: bool, rng: np.random.Generator) -> None:
-        self.network, self.critic = network, network.critic()
-        self.critic_weights = self.critic.initial_weights(1.0, rng)
+    def __init__(self, network: Network, fused: bool, rng: np.random.Generator, state_size: int = 0) -> None:
+        self.network, self.critic = network, Critic(network, state_size, rng)
         self.losses = FusedLosses(self) if fused and network.is_plain else TorchLosses(self)
         self.restart()
 
     def restart(self) -> None:
         """The critic keeps its weights, which are a better guess than random ones."""
-        self.optimizers = Adam(self.network.weights), Adam(self.critic_weights)
+        self.optimizers = Adam(self.network.weights), Adam(self.critic.weights)
 
     def learn(self, batch: Decisions, options: Ppo.Options, rng: np.random.Generator) -> Mapping[str, float]:
         scaling = self.network.scaling()
         values, updates = side_by_side(
-            lambda: self.losses.values(batch, scaling), lambda: self._minibatches(batch, options, rng)
+            lambda: self.losses.values(batch, self.critic.rows(batch), scaling),
+            lambda: self._minibatches(batch, options, rng),
         )
         advantage = advantages(
             batch.reward, values, batch.seen, batch.following, batch.chained, options.gamma, options.gae_lambda
@@ -127,11 +128,12 @@ class PpoTrainer:
         return [pair(order[first:end]) for order in orders for first, end in cuts]
 
     def state(self) -> dict[str, Any]:
-        return {"actor": self.optimizers[0].state(), "critic": self.optimizers[1].state()}
+        return {"actor": self.optimizers[0].state(), "critic": self.optimizers[1].state(), **self.critic.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.optimizers[0].restore(state["actor"])
         self.optimizers[1].restore(state["critic"])
+        self.critic.restore(state)
 
 
 def window_starts(batch: Decisions, network: Network) -> Ints:
@@ -146,15 +148,15 @@ class TorchLosses:
         self.edges = trainer.network.spaces.actions.head.edges
         self.network = trainer.network
         self.actor = TorchView(trainer.network.model, trainer.network.weights)
-        self.critic = TorchView(trainer.critic, trainer.critic_weights)
+        self.critic = TorchView(trainer.critic.model, trainer.critic.weights)
 
-    def values(self, batch: Decisions, scaling: Floats) -> Floats:
+    def values(self, batch: Decisions, critic_rows: Rows, scaling: Floats) -> Floats:
         """[row]. This comes first: the gradients are then of this batch."""
-        self.rows, self.starts = batch.rows, window_starts(batch, self.network)
+        self.rows, self.critic_rows, self.starts = batch.rows, critic_rows, window_starts(batch, self.network)
         # In parts, since a batch of images is large as floats.
         parts = np.array_split(np.arange(len(batch.rows.masks)), 1 + batch.rows.observations.size // 2**24)
         with torch.no_grad():
-            return torch.cat([self.critic.outputs(self.rows, at, at, scaling) for at in parts])[:, 0].numpy()
+            return torch.cat([self.critic.outputs(critic_rows, at, at, scaling) for at in parts])[:, 0].numpy()
 
     def actor_gradient(
         self, samples: Samples, batch: Minibatch, scaling: Floats, options: Ppo.Options
@@ -184,7 +186,7 @@ class TorchLosses:
 
     def critic_gradient(self, samples: Samples, batch: Minibatch, scaling: Floats) -> tuple[Floats, float]:
         rows = samples.seen[batch.samples]
-        values = self.critic.outputs(self.rows, rows, rows, scaling)[:, 0]
+        values = self.critic.outputs(self.critic_rows, rows, rows, scaling)[:, 0]
         loss = 0.5 * (values - torch.from_numpy(samples.target[batch.samples])).square().mean()
         return self.critic.gradient(loss), loss.item()
 
@@ -194,13 +196,17 @@ class FusedLosses:
 
     def __init__(self, trainer: PpoTrainer) -> None:
         self.edges = trainer.network.spaces.actions.head.edges
-        assert trainer.network.model.mlp and trainer.critic.mlp  # noqa: PT018
+        assert trainer.network.model.mlp and trainer.critic.model.mlp  # noqa: PT018
         self.actor = trainer.network.model.mlp, trainer.network.weights
-        self.critic = trainer.critic.mlp, trainer.critic_weights
+        self.critic = trainer.critic.model.mlp, trainer.critic.weights
 
-    def values(self, batch: Decisions, scaling: Floats) -> Floats:
-        observations = batch.rows.observations
-        return mlp.evaluate(*self.critic, scaling, observations, np.arange(len(observations))).reshape(-1)
+    def values(self, batch: Decisions, critic_rows: Rows, scaling: Floats) -> Floats:
+        inputs, _, _, more = critic_rows
+        if more.size:
+            inputs = np.concatenate([inputs, more], axis=1, dtype=np.float32)
+            scaling = np.concatenate([scaling, np.tile(np.array([[0], [1]], np.float32), more.shape[1])], axis=1)
+        self.critic_inputs = scaling, inputs
+        return mlp.evaluate(*self.critic, scaling, inputs, np.arange(len(inputs))).reshape(-1)
 
     def actor_gradient(
         self, samples: Samples, batch: Minibatch, scaling: Floats, options: Ppo.Options
@@ -208,4 +214,4 @@ class FusedLosses:
         return fused_ppo.actor_gradient(*self.actor, scaling, self.edges, samples, batch, options.clip, options.entropy)
 
     def critic_gradient(self, samples: Samples, batch: Minibatch, scaling: Floats) -> tuple[Floats, float]:
-        return fused_ppo.critic_gradient(*self.critic, scaling, samples.observations, samples.target, batch)
+        return fused_ppo.critic_gradient(*self.critic, *self.critic_inputs, samples.target, batch)

@@ -87,7 +87,7 @@ def forward(mlp: Mlp, weights: Floats, work: Floats, count: int) -> int:
         result = work[above : above + count * outputs]
         _product(result, weights[bias:], work[below:], weights[at:], (count, inputs, outputs), (0, inputs, 1))
         if layer < len(mlp.sizes) - 2:
-            _activate(result, mlp.activation)
+            activate(result, mlp.activation)
         at, below = bias + outputs, above
     return below
 
@@ -168,7 +168,7 @@ def _product(out: Floats, start: Floats, a: Floats, b: Floats, shape: Any, strid
 
 
 @inner_kernel
-def _activate(values: Floats, activation: int) -> None:
+def activate(values: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(values)):
             values[index] = max(values[index], np.float32(0))

@@ -91,7 +91,7 @@ class Role(NamedTuple):
     outputs: int
     #: How many agents share the network.
     seats: int = 1
-    #: For a critic, the size of the actor's memory, which it reads. None for an actor.
+    #: For a critic, how many numbers it reads beside the observation. None for an actor.
     reads: int | None = None
 
 
@@ -113,7 +113,10 @@ class Model:
         #: The form that the compiled kernels take, if the model is a plain MLP.
         self.mlp: mlp.Mlp | None = None
         if choice is None or self._is_plain():
-            sizes = np.array([spaces.observations.size if choice else 0, *self.options.hidden, role.outputs], np.int64)
+            sizes = np.array(
+                [spaces.observations.size + (role.reads or 0) if choice else 0, *self.options.hidden, role.outputs],
+                np.int64,
+            )
             self.mlp = mlp.Mlp(sizes, mlp.ACTIVATIONS[self.options.activation], self.clip)
 
     @property
@@ -142,7 +145,7 @@ class Model:
     def module(self, gain: float = 1.0, seed: int = 0) -> Any:
         """The model in torch. It stays in evaluation mode, so that it learns from what it did when it acted."""
         with clock.starting_up(), torch.random.fork_rng(devices=[]), self.blamed("building"):
-            from sparring.policies.nets import cores, net
+            from sparring.policies.nets import cores, net, tanh
 
             torch.default_generator.manual_seed(seed)
             if self.mlp:
@@ -152,7 +155,7 @@ class Model:
                 cores.CORES[self.core](encoder.width, self.options) if self.core and self.role.reads is None else None
             )
             head = self._head(encoder.width) if self.has_head else None
-            return net.Net(encoder, core, head, self.role.outputs, gain, self._ids).eval()
+            return tanh.with_quick_tanh(net.Net(encoder, core, head, self.role.outputs, gain, self._ids).eval())
 
     @contextlib.contextmanager
     def blamed(self, doing: str, error_type: type[Error] = ConfigError) -> Iterator[None]:
@@ -169,7 +172,7 @@ class Model:
 
     def _is_plain(self) -> bool:
         own, codec = self.options, self.spaces.observations
-        remembers = self.role.reads or (self.core and self.role.reads is None)
+        remembers = self.core and self.role.reads is None
         branches = (
             self.sets
             or (own.per_key and codec.has_keys)

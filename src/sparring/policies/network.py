@@ -60,10 +60,12 @@ class Network:
         """Whether both it and its critic are MLPs that the compiled kernels can run."""
         return bool(self.model.mlp and (not self.model.options.critic or self.critic().mlp))
 
-    def critic(self) -> Model:
-        """The model for a critic of this network."""
+    def critic(self, state_size: int = 0) -> Model:
+        """The model for a critic of this network. It reads the network's memory, and then any state."""
         assert self.model_choice
-        return build(critic_choice(self.model_choice), self.spaces, Role(1, len(self.seats), self.model.memory))
+        return build(
+            critic_choice(self.model_choice), self.spaces, Role(1, len(self.seats), self.model.memory + state_size)
+        )
 
     def scaling(self) -> Floats:
         """`[2, features]`: what to subtract from an observation, and then multiply it by."""

@@ -23,7 +23,7 @@ class Rows(NamedTuple):
     def take(self, at: Ints) -> Rows:
         """Positions wrap around, as in a ring."""
         at = at % len(self.seat)
-        return Rows._make(column[at] for column in self)
+        return Rows._make(column.take(at, axis=0) for column in self)
 
 
 class TorchView:

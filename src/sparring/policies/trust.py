@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sparring.errors import ConfigError
 from sparring.references import Reference, Source, is_unnamed
+
+#: Sparring's own code, which needs no trust.
+_SUITE_BOT = re.compile(r"sparring\.envs\.suites\.\w+:Baseline")
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Trust:
         alike = [own for own in self.again.get(kind, ()) if own.last_name == named.last_name]
         for own in (*(own for own in self.given if own.name == name), *alike):
             return own
+        if _SUITE_BOT.fullmatch(name):
+            return named
         way = f"Give it again, as {kind}=..." if kind != "bot" else "Name the other teams, as in RUN#TEAM."
         if is_unnamed(name):
             raise ConfigError(f"this strategy needs the {kind} {name}, which has no importable name. {way}")

@@ -72,5 +72,5 @@ class Admission:
         return dataclasses.replace(fresh, networks=tuple(networks))
 
     def _find(self, name: Any, team: str) -> tuple[Mixture, dict[str, Policy]]:
-        strategy = find_strategy(name, self._trust, lambda: self._experiment.game.teams)
+        strategy = find_strategy(name, self._trust, lambda: self._experiment.game)
         return policies_for(strategy, self._teams[team], label_of(name))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from sparring.envs.contract import Source
 from sparring.envs.observations import is_grid
 from sparring.envs.teams import Team
@@ -12,6 +10,7 @@ from sparring.policies.policy import NetworkPolicy
 from sparring.policies.trust import Trust
 from sparring.run import layers
 from sparring.run.config import Config, RolloutSettings
+from sparring.run.game import Game
 from sparring.run.naming import find_strategy, label_of, policies_for
 
 #: The default `envs`, `length` and `batches`, by what a step runs in.
@@ -24,17 +23,17 @@ TORCH_SHARDS = 4
 SMALLEST_GRID = 5
 
 
-def with_models(config: Config, teams: Sequence[Team], trust: Trust) -> Config:
+def with_models(config: Config, game: Game, trust: Trust) -> Config:
     """Name the run's model if the user did not. A team that goes on from a strategy then takes that one's."""
     filled: layers.Layer = {}
-    learning = [team for team in teams if config.learner_of(team.name)]
+    learning = [team for team in game.teams if config.learner_of(team.name)]
     if "name" not in config.layer.get("model", {}):
         sees = any(sorted(shape)[-2] >= SMALLEST_GRID for team in learning for shape in _grids(team))
         filled["model"] = {"name": "cnn" if sees else "mlp"}
     for team in learning if "model" not in config.layer else ():
         given = config.teams.get(team.name)
         if given and given.policy is not None and not given.model:
-            strategy = find_strategy(given.policy, trust, lambda: teams)
+            strategy = find_strategy(given.policy, trust, lambda: game)
             mixture, policies = policies_for(strategy, team, label_of(given.policy))
             first = policies[max(mixture, key=mixture.__getitem__)]
             if isinstance(first, NetworkPolicy) and (model := first.networks[0].model_choice):

@@ -57,7 +57,7 @@ class Experiment:
     @classmethod
     def of(cls, config: Config, trust: Trust) -> Experiment:
         game = Game.open(config.env, config.division, {name: team.agents for name, team in config.teams.items()})
-        config = defaults.with_models(config, game.teams, trust)
+        config = defaults.with_models(config, game, trust)
         # All that can be checked is checked before the tree is walked, which may take seconds.
         cls.fit(config, game, game.source, None, provisional=True)
         return cls.fit(config, game, *game.flatten())

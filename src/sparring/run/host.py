@@ -129,7 +129,7 @@ class Host:
         if name not in self._learners:
             with clock.starting_up():
                 self._learners[name] = order.learner.cls(
-                    order.learner.options, order.policy, seed_of(self._seed, "learner", name)
+                    order.learner.options, order.policy, seed_of(self._seed, "learner", name), self._arena.source.spec
                 )
             if order.saved:
                 self._learners[name].restore(order.saved)

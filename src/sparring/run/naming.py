@@ -16,25 +16,27 @@ from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
 from sparring.references import Reference, is_reference
+from sparring.run.game import Game
 from sparring.run.record import Run
 
+_WORDS = ("random", "builtin")
 _SUFFIXES = re.compile(r"(?:@(?P<which>[^#]+))?(?:#(?P<team>.+))?")
 
 
-def find_strategy(name: Any, trust: Trust, teams: Callable[[], Sequence[Team]]) -> Strategy:
-    """`teams` is called only for `random` and bots, which take their spaces from the game."""
+def find_strategy(name: Any, trust: Trust, game: Callable[[], Game]) -> Strategy:
+    """`game` is called only for `random` and bots, which take their spaces from it."""
     if saved := find_saved(name, trust):
         return saved
     name = os.fspath(name) if isinstance(name, os.PathLike) else name
     if isinstance(name, str) and name.lower() == "random":
-        return _everywhere("random", teams(), lambda team: NetworkPolicy.uniform(team.seats))
+        return _everywhere("random", game().teams, lambda team: NetworkPolicy.uniform(team.seats))
+    if isinstance(name, str) and name.lower() == "builtin":
+        name = game().source.builtin()
     if is_reference(name) and callable((bot := Reference.of(name)).load()):
-        return _everywhere("bot", teams(), lambda team: BotPolicy(team.seats, bot))
+        return _everywhere("bot", game().teams, lambda team: BotPolicy(team.seats, bot))
     if is_reference(name) or not isinstance(name, str):
         raise ConfigError(f"{name!r:.80} is not a strategy: it should be a name, or a bot(observation, legal).")
-    if name.lower() == "builtin":
-        raise ConfigError("this environment has no built-in bot. Name another strategy, such as random.")
-    hint = suggestion(name, ["random"], listed=0)
+    hint = suggestion(name, _WORDS, listed=0)
     raise ConfigError(f"{missing_file('the run or strategy', Path(re.split('[@#]', name)[0]))} {hint}".rstrip())
 
 
@@ -66,7 +68,7 @@ def find_saved(name: Any, trust: Trust) -> Strategy | None:
     """The strategy, unless it is one that takes its spaces from a game."""
     if isinstance(name, Strategy | Run):
         return name if isinstance(name, Strategy) else name.strategy()
-    if not isinstance(name, os.PathLike) and (not isinstance(name, str) or name.lower() == "random"):
+    if not isinstance(name, os.PathLike) and (not isinstance(name, str) or name.lower() in _WORDS):
         return None
     name = os.fspath(name)
     # A folder's own name may hold @ or #, so the longest path that exists wins.

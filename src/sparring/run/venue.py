@@ -34,7 +34,7 @@ class Venue:
     def strategies(self) -> list[Strategy]:
         """Only `random` and bots need the game to be opened."""
         found = zip(self._names, self._saved, strict=True)
-        return [saved or find_strategy(name, self._trust, lambda: self.game().teams) for name, saved in found]
+        return [saved or find_strategy(name, self._trust, self.game) for name, saved in found]
 
     def env_name(self) -> Any:
         """As it was given or recorded. Nothing is imported."""

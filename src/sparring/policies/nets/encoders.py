@@ -43,6 +43,12 @@ def structured(codec: ObservationCodec, rows: Tensor) -> Any:
     return assemble(codec.space, lambda: next(parts))
 
 
+def _joined(parts: list[Tensor]) -> Tensor:
+    """Side by side, without a copy if only one of them has any width."""
+    wide = [part for part in parts if part.shape[1]]
+    return wide[0] if len(wide) == 1 else torch.cat(parts, 1)
+
+
 class Convolutions(nn.Module):
     """The layers of Mnih et al. (2015) for a picture, and 3×3 ones for a small grid."""
 
@@ -131,12 +137,12 @@ class Encoder(nn.Module):
         self.trunk, self.width = dense(joined + extra, widths, options)
 
     def forward(self, rows: Tensor, extra: Tensor) -> Tensor:
-        plain = [torch.cat([rows[:, span] for span in spans], 1) for spans in self.key_spans]
-        own = rows[:, :0] if self.whole else torch.cat([rows[:, :0], *plain], 1)
+        plain = [_joined([rows[:, span] for span in spans]) for spans in self.key_spans]
+        own = rows[:, :0] if self.whole or not self.sets else _joined([rows[:, :0], *plain])
         parts = [layers(values) for layers, values in zip(self.keys, plain, strict=True)]
         parts += [layers(rows[:, span]) for layers, span in zip(self.grids, self.grid_spans, strict=True)]
         parts += [layers(rows[:, span], own) for layers, span in zip(self.sets, self.set_spans, strict=True)]
-        return self.trunk(torch.cat([*parts, extra], 1))
+        return self.trunk(_joined([*parts, extra]))
 
 
 class UserEncoder(nn.Module):
@@ -152,4 +158,4 @@ class UserEncoder(nn.Module):
         self.width = features[0].numel() + extra
 
     def forward(self, rows: Tensor, extra: Tensor) -> Tensor:
-        return torch.cat([self.module(structured(self.codec, rows)).flatten(1), extra], 1)
+        return _joined([self.module(structured(self.codec, rows)).flatten(1), extra])

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from sparring.ops.mlp import RELU, Mlp
 from sparring.policies.nets.encoders import orthogonal
+from sparring.policies.nets.tanh import tanh
 
 
 class Net(nn.Module):
@@ -42,14 +43,14 @@ class FlatMlp(nn.Module):
 
     def __init__(self, mlp: Mlp) -> None:
         super().__init__()
-        self.activation, self.layers = torch.relu if mlp.activation == RELU else torch.tanh, len(mlp.sizes) - 1
+        self.activation, self.layers = torch.relu if mlp.activation == RELU else tanh, len(mlp.sizes) - 1
         for layer, (inputs, outputs) in enumerate(pairwise(mlp.sizes.tolist())):
             self.register_parameter(f"matrix{layer}", nn.Parameter(torch.empty(inputs, outputs)))
             self.register_parameter(f"bias{layer}", nn.Parameter(torch.empty(outputs)))
         self.inputs = int(mlp.sizes[0])
 
     def forward(self, inputs: Tensor, seat: Tensor, memory: Tensor, steps: int = 1) -> tuple[Tensor, Tensor]:
-        values = inputs[:, : self.inputs]
+        values = torch.cat([inputs, memory], 1) if self.inputs > inputs.shape[1] else inputs[:, : self.inputs]
         for layer in range(self.layers):
             matrix, bias = getattr(self, f"matrix{layer}"), getattr(self, f"bias{layer}")
             values = torch.addmm(bias, self.activation(values) if layer else values, matrix)

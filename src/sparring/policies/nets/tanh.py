@@ -1,0 +1,48 @@
+"""The kernels' tanh in place of torch's, which on a CPU can cost more than the layer before it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sparring.ops import mlp
+
+#: With fewer numbers than this, leaving torch costs more than it saves.
+_WORTHWHILE = 4096
+
+
+class _Compiled(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: Tensor) -> Tensor:
+        result = values.clone(memory_format=torch.contiguous_format)
+        mlp.activate(result.numpy().reshape(-1), mlp.TANH)
+        context.save_for_backward(result)
+        return result
+
+    @staticmethod
+    def backward(context: Any, *slopes: Tensor) -> Tensor:
+        return torch.ops.aten.tanh_backward(*slopes, *context.saved_tensors)
+
+
+def tanh(values: Tensor) -> Tensor:
+    # An exporter traces with tensors of other types, and is given torch's own.
+    plain = type(values) is Tensor and values.is_cpu and values.dtype == torch.float32
+    return (
+        _Compiled.apply(values)
+        if plain and not torch.compiler.is_compiling() and values.numel() >= _WORTHWHILE
+        else values.tanh()
+    )
+
+
+class _Tanh(nn.Tanh):
+    def forward(self, input: Tensor) -> Tensor:
+        return tanh(input)
+
+
+def with_quick_tanh(module: nn.Module) -> nn.Module:
+    for part in module.modules():
+        if type(part) is nn.Tanh:
+            part.__class__ = _Tanh
+    return module
