@@ -4,7 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from benchmarks.peers import offline
+
 _HERE = Path(__file__).parent
+#: Ray's start-up asks cloud metadata addresses what machine it is on, even with usage reports off.
+_OFFLINE = {"rllib_ppo"}
 
 
 def command(name):
@@ -15,4 +19,5 @@ def command(name):
         subprocess.run([sys.executable, "-m", "venv", "--clear", environment], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
         stamp.write_text(requirements.read_text())
-    return [python, _HERE / f"{name}.py"]
+    runner = [python, _HERE / f"{name}.py"]
+    return offline.wrapped(runner) if name in _OFFLINE else runner
