@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-full lint
+.PHONY: demo test test-full bench lint
 
 ## Watch a Leduc poker strategy become hard to exploit. ARGS adds settings, as in ARGS="seed=1".
 demo: $(VENV)/.installed
@@ -15,6 +15,10 @@ test: lint
 ## The same, with the full cross-products.
 test-full: lint
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+## Race other frameworks, and write the tables in docs/performance.md. It takes about an hour.
+bench: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.race $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

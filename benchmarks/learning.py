@@ -1,4 +1,4 @@
-"""How well the recipes and the defaults learn: python -m benchmarks.learning [leduc kuhn defaults cartpole hill]"""
+"""How well the recipes and the defaults learn: python -m benchmarks.learning [any of the FIGURES]"""
 
 import statistics
 import sys
@@ -72,7 +72,7 @@ def balance(strategy, seed):
 def hill():
     env, shares = f"{Path(__file__).parents[1]}/examples/hill.py:Hill", []
     for seed in SEEDS:
-        with training(f"env={env}", "method=psro", "learner=ppo", f"seed={seed}") as process:
+        with training(f"env={env}", "method=psro", "learner=ppo", "stop.iterations=10", f"seed={seed}") as process:
             run = summary_of(process)["path"]
             games = [
                 sparring.evaluate(run, teams={theirs: f"{run}@{theirs}:0"}, env=env, episodes=500)["lineups"][0][
@@ -84,12 +84,22 @@ def hill():
     show("psro on the hill, two against two: share of 1,000 games won against its first member", shares, ".3f")
 
 
+def spread():
+    returns = []
+    for seed in SEEDS:
+        with training("spread-ppo", f"seed={seed}") as process:
+            judged = sparring.evaluate(summary_of(process)["path"], env="pettingzoo/mpe/simple_spread", episodes=1000)
+        returns.append(judged["lineups"][0]["returns"]["agent"]["mean"])
+    show("spread-ppo, return of each agent over 1,000 episodes in mpe2", returns, ".2f")
+
+
 FIGURES = {
     "leduc": lambda: poker("leduc-psro", "leduc_poker", (12_000_000, 40_000_000)),
     "kuhn": lambda: poker("kuhn-psro", "kuhn_poker", (2_000_000,)),
     "defaults": defaults,
     "cartpole": cartpole,
     "hill": hill,
+    "spread": spread,
 }
 
 if __name__ == "__main__":

@@ -7,6 +7,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
+
+import psutil
 
 SEEDS = (0, 1, 2)
 
@@ -25,6 +28,7 @@ def training(*words, cores=None):
     with tempfile.TemporaryDirectory() as out:
         command = [sys.executable, "-m", "sparring", "train", *words, f"out={out}", "--json", "--quiet"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=cores and pinned(cores)) as process:
+            process.out = out
             yield process
 
 
@@ -33,6 +37,17 @@ def summary_of(process):
     if process.returncode:
         sys.exit(f"{' '.join(process.args)} exited with status {process.returncode}")
     return json.loads(output)
+
+
+def measured(*words, cores):
+    """A run's summary, and the most memory that all its processes held at once, in MB."""
+    with training(*words, cores=cores) as process:
+        driver, peak = psutil.Process(process.pid), 0
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, sum(each.memory_info().rss for each in [driver, *driver.children(recursive=True)]))
+            time.sleep(0.5)
+        return summary_of(process), peak / 1e6
 
 
 def show(label, values, form=".4f"):

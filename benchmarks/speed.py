@@ -3,15 +3,11 @@
 Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
 """
 
-import contextlib
 import subprocess
 import sys
-import time
-
-import psutil
 
 from benchmarks import peers
-from benchmarks.runs import SEEDS, pinned, show, summary_of, training
+from benchmarks.runs import SEEDS, measured, pinned, show
 
 PEER_EPISODES = 20_000
 #: Through pyspiel a whole run takes many times longer, so it is timed to the first published mark.
@@ -25,14 +21,8 @@ def peer_rate(seed):
 
 def own_rate(seed, cores, *words):
     """Training episodes a second, and the most memory that all its processes held at once, in MB."""
-    with training("leduc-psro", f"seed={seed}", *words, cores=cores) as process:
-        driver, peak = psutil.Process(process.pid), 0
-        while process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                peak = max(peak, sum(each.memory_info().rss for each in [driver, *driver.children(recursive=True)]))
-            time.sleep(0.25)
-        summary = summary_of(process)
-    return summary["episodes"] / summary["seconds"], peak / 1e6
+    summary, memory = measured("leduc-psro", f"seed={seed}", *words, cores=cores)
+    return summary["episodes"] / summary["seconds"], memory
 
 
 def compare(label, ours, theirs):

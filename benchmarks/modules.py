@@ -1,0 +1,7 @@
+"""The race's network as a user would supply it, which keeps it off the compiled path."""
+
+from torch import nn
+
+
+def two_layers(observation_space):
+    return nn.Sequential(nn.Linear(observation_space.shape[0], 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh())
