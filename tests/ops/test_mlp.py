@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from sparring.ops import mlp
 from sparring.ops.adam import EPSILON, Adam
-from sparring.ops.elementary import exp, log, tanh
+from sparring.ops.elementary import exp, log, tanh_in_place
 from sparring.ops.jit import kernel
 
 SIZES = st.lists(st.integers(1, 150), min_size=2, max_size=4)
@@ -70,7 +70,8 @@ def test_a_gradient_that_is_not_finite_moves_nothing():
 def _elementary(values):
     results = np.empty((3, len(values)), np.float32)
     for index, value in enumerate(values):
-        results[0, index], results[1, index], results[2, index] = tanh(value), exp(value), log(abs(value))
+        results[0, index], results[1, index], results[2, index] = value, exp(value), log(abs(value))
+    tanh_in_place(results[0])
     return results
 
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sparring.ops.jit import inlined
-from sparring.ops.simd import clamp, fma, reinterpret
+from sparring.ops.arrays import Floats
+from sparring.ops.jit import inlined, inner_kernel
+from sparring.ops.simd import clamp, fma, odd_rational, reinterpret
 
 _F = np.float32
 # tanh(x) = x P(x²) / Q(x²) on [-8.5, 8.5], a minimax fit.
@@ -22,13 +23,9 @@ _ROUNDER = _F(1.5 * 2**23)
 _ROOT_HALF = int(_F(0.5**0.5).view(np.int32))
 
 
-@inlined
-def tanh(value: Any) -> Any:
-    x = clamp(value, _F(-8.5), _F(8.5))
-    square = x * x
-    p = fma(fma(fma(fma(_P[0], square, _P[1]), square, _P[2]), square, _P[3]), square, _P[4])
-    q = fma(fma(fma(fma(_Q[0], square, _Q[1]), square, _Q[2]), square, _Q[3]), square, _Q[4])
-    return x * p / q
+@inner_kernel
+def tanh_in_place(values: Floats) -> None:
+    odd_rational(values, _F(8.5), _P, _Q)
 
 
 @inlined

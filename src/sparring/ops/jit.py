@@ -100,7 +100,7 @@ def _cache() -> tuple[Path | None, contextlib.AbstractContextManager[Any]]:
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
         source = path.read_bytes()
-        if b"ops.jit import" in source or b"NamedTuple" in source:
+        if any(mark in source for mark in (b"ops.jit import", b"NamedTuple", b"llvmlite import")):
             digest.update(source)
 
     roots: list[Callable[[], str | None]] = [

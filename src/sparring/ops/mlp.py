@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sparring.ops.arrays import Array, Floats, Ints
-from sparring.ops.elementary import tanh
+from sparring.ops.elementary import tanh_in_place
 from sparring.ops.jit import inner_kernel, kernel
 from sparring.ops.simd import clamp, multiply_add
 
@@ -87,7 +87,7 @@ def forward(mlp: Mlp, weights: Floats, work: Floats, count: int) -> int:
         result = work[above : above + count * outputs]
         _product(result, weights[bias:], work[below:], weights[at:], (count, inputs, outputs), (0, inputs, 1))
         if layer < len(mlp.sizes) - 2:
-            activate(result, mlp.activation)
+            _activate(result, mlp.activation)
         at, below = bias + outputs, above
     return below
 
@@ -168,13 +168,12 @@ def _product(out: Floats, start: Floats, a: Floats, b: Floats, shape: Any, strid
 
 
 @inner_kernel
-def activate(values: Floats, activation: int) -> None:
+def _activate(values: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(values)):
             values[index] = max(values[index], np.float32(0))
-        return
-    for index in range(len(values)):
-        values[index] = tanh(values[index])
+    else:
+        tanh_in_place(values)
 
 
 @inner_kernel

@@ -7,14 +7,16 @@ a policy gives the same bits whether it acts alone or in a batch, in one worker 
 
 from __future__ import annotations
 
+import functools
 import platform
-from collections.abc import Iterator
 from typing import Any
 
 from sparring.ops.jit import intrinsic
+from sparring.ops.vectors import Vectors
 
 _HEIGHTS = (6, 4, 1)
 _ROW_WIDTH = 64
+_RATIONAL_WIDTH = 32
 
 
 @intrinsic
@@ -32,9 +34,7 @@ def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
     """`min(max(value, low), high)` in two instructions. NaN stays NaN."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        value, low, high = values
-        raised = builder.select(builder.fcmp_ordered(">", low, value), low, value)
-        return builder.select(builder.fcmp_ordered("<", high, raised), high, raised)
+        return _clamp(builder, *values)
 
     return value(value, value, value), generate
 
@@ -75,6 +75,34 @@ def multiply_add(_: Any, out: Any, start: Any, a: Any, b: Any, shape: Any, strid
 
 
 @intrinsic
+def odd_rational(_: Any, values: Any, bound: Any, top: Any, bottom: Any) -> Any:
+    """Replace each x of a float32 array, clamped to ±`bound`, by x P(x²) / Q(x²). Coefficients fall in degree.
+
+    Several vectors go through each step together. In a plain loop, each waits for its own long chain of results.
+    """
+    from numba import types
+    from numba.core import cgutils
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        array, vectors = context.make_array(signature.args[0])(context, builder, given[0]), Vectors(builder)
+        for width, first, end in vectors.stretches(array.nitems, (_RATIONAL_WIDTH, 1)):
+            limit = vectors.splat(given[1], width)
+            tables = [
+                [vectors.splat(own, width) for own in cgutils.unpack_tuple(builder, table)] for table in given[2:]
+            ]
+            with vectors.loop(first, end, width) as (index, _):
+                x = _clamp(
+                    builder, vectors.load(at := builder.gep(array.data, [index]), width), builder.fneg(limit), limit
+                )
+                square = builder.fmul(x, x)
+                p, q = (functools.reduce(lambda total, term: vectors.fma(total, square, term), own) for own in tables)
+                vectors.store(builder.fdiv(builder.fmul(x, p), q), at)
+        return context.get_dummy_value()
+
+    return types.void(values, bound, top, bottom), generate
+
+
+@intrinsic
 def copy_row(_: Any, target: Any, source: Any) -> Any:
     """`target[:] = source`, for contiguous arrays of one type and length, without Numba's checks for overlap."""
     from numba import types
@@ -95,14 +123,16 @@ def copy_row(_: Any, target: Any, source: Any) -> Any:
     )
 
 
-class _Product:
+def _clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
+    raised = builder.select(builder.fcmp_ordered(">", low, value), low, value)
+    return builder.select(builder.fcmp_ordered("<", high, raised), high, raised)
+
+
+class _Product(Vectors):
     """Emits the loops of `multiply_add`: tiles of the result stay in registers while `k` runs."""
 
     def __init__(self, builder: Any, pointers: list[Any], numbers: list[Any], features: str) -> None:
-        from llvmlite import ir
-        from numba.core import cgutils
-
-        self.ir, self.cgutils, self.builder = ir, cgutils, builder
+        super().__init__(builder)
         self.out, self.start, self.a, self.b = pointers
         self.m, self.k, self.n, self.start_stride, self.a_row, self.a_column = numbers
         # Six rows of these widths fill three quarters of the vector registers.
@@ -111,77 +141,26 @@ class _Product:
             self.wide, self.narrow = 16, 4
 
     def emit(self) -> None:
-        builder = self.builder
         # A single row has too few sums in a usual tile to hide the latency of each, so its tiles are longer.
-        for height, first, end in self._stretches(self.m, _HEIGHTS):
-            wide = self.wide if height > 1 else _ROW_WIDTH
-            for width, left, right in self._stretches(self.n, (wide, 1)):
-                with self._loop(left, right, max(width, self.narrow)) as (column, _):
-                    mask = None if width > 1 else self._mask(builder.sub(self.n, column))
-                    with self._loop(first, end, height) as (row, _):
-                        self._tile(row, height, column, max(width, self.narrow), mask)
+        for height, first, end in self.stretches(self.m, _HEIGHTS):
+            for step, left, right in self.stretches(self.n, (self.wide if height > 1 else _ROW_WIDTH, 1)):
+                with self.loop(left, right, width := max(step, self.narrow)) as (column, _):
+                    count = None if step > 1 else self.builder.sub(self.n, column)
+                    with self.loop(first, end, height) as (row, _):
+                        self._tile(row, height, column, width, count)
 
-    def _stretches(self, length: Any, steps: tuple[int, ...]) -> Iterator[tuple[int, Any, Any]]:
-        """For each step, the stretch that it covers of what the steps before it left."""
-        first = self._int(0)
-        for step in steps:
-            end = self.builder.sub(length, self.builder.srem(self.builder.sub(length, first), self._int(step)))
-            yield step, first, end
-            first = end
-
-    def _mask(self, count: Any) -> Any:
-        lanes = self.ir.Constant(self.ir.VectorType(count.type, self.narrow), list(range(self.narrow)))
-        return self.builder.icmp_signed("<", lanes, self._splat(count, self.narrow))
-
-    def _tile(self, first_row: Any, height: int, column: Any, width: int, mask: Any) -> None:
+    def _tile(self, first_row: Any, height: int, column: Any, width: int, count: Any) -> None:
         builder = self.builder
-        rows = [builder.add(first_row, self._int(offset)) for offset in range(height)]
-        sums = [
-            self.cgutils.alloca_once_value(
-                builder, self._load(self._at(self.start, row, self.start_stride, column), width, mask)
-            )
-            for row in rows
-        ]
-        with self._loop(0, self.k, 1) as (inner, _):
-            right = self._load(self._at(self.b, inner, self.n, column), width, mask)
+        rows = [builder.add(first_row, self.number(offset)) for offset in range(height)]
+        starts = [self.load(self._at(self.start, row, self.start_stride, column), width, count) for row in rows]
+        sums = [self.cgutils.alloca_once_value(builder, start) for start in starts]
+        with self.loop(self.number(0), self.k, 1) as (inner, _):
+            right = self.load(self._at(self.b, inner, self.n, column), width, count)
             for row, total in zip(rows, sums, strict=True):
                 left = builder.load(self._at(self.a, row, self.a_row, builder.mul(inner, self.a_column)))
-                terms = [self._splat(left, width), right, builder.load(total)]
-                builder.store(self._call(f"llvm.fma.v{width}f32", right.type, terms), total)
+                builder.store(self.fma(self.splat(left, width), right, builder.load(total)), total)
         for row, total in zip(rows, sums, strict=True):
-            self._store(builder.load(total), self._at(self.out, row, self.n, column), mask)
-
-    def _load(self, pointer: Any, width: int, mask: Any) -> Any:
-        vector = self.ir.VectorType(self.ir.FloatType(), width)
-        pointer = self.builder.bitcast(pointer, vector.as_pointer())
-        if mask is None:
-            return self.builder.load(pointer, align=4)
-        arguments = [pointer, self.ir.IntType(32)(4), mask, vector(None)]
-        return self._call(f"llvm.masked.load.v{width}f32.p0", vector, arguments)
-
-    def _store(self, value: Any, pointer: Any, mask: Any) -> None:
-        pointer = self.builder.bitcast(pointer, value.type.as_pointer())
-        if mask is None:
-            self.builder.store(value, pointer, align=4)
-        else:
-            arguments = [value, pointer, self.ir.IntType(32)(4), mask]
-            self._call(f"llvm.masked.store.v{value.type.count}f32.p0", self.ir.VoidType(), arguments)
-
-    def _call(self, name: str, result: Any, arguments: list[Any]) -> Any:
-        kind = self.ir.FunctionType(result, [argument.type for argument in arguments])
-        return self.builder.call(self.cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
-
-    def _splat(self, value: Any, width: int) -> Any:
-        lane = self.ir.IntType(32)
-        first = self.builder.insert_element(self.ir.VectorType(value.type, width)(None), value, lane(0))
-        return self.builder.shuffle_vector(first, first, self.ir.VectorType(lane, width)(None))
+            self.store(builder.load(total), self._at(self.out, row, self.n, column), count)
 
     def _at(self, base: Any, row: Any, stride: Any, column: Any) -> Any:
         return self.builder.gep(base, [self.builder.add(self.builder.mul(row, stride), column)])
-
-    def _loop(self, start: Any, stop: Any, step: int) -> Any:
-        start = self._int(start) if isinstance(start, int) else start
-        return self.cgutils.for_range_slice(self.builder, start, stop, self._int(step))
-
-    def _int(self, value: int) -> Any:
-        return self.ir.IntType(64)(value)

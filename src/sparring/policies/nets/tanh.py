@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sparring.ops import mlp
+from sparring.ops.elementary import tanh_in_place
 
 #: With fewer numbers than this, leaving torch costs more than it saves.
 _WORTHWHILE = 4096
@@ -17,7 +17,7 @@ class _Compiled(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, values: Tensor) -> Tensor:
         result = values.clone(memory_format=torch.contiguous_format)
-        mlp.activate(result.numpy().reshape(-1), mlp.TANH)
+        tanh_in_place(result.numpy().reshape(-1))
         context.save_for_backward(result)
         return result
 

@@ -1,0 +1,61 @@
+"""Emitting LLVM's instructions on vectors of float32."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+
+class Vectors:
+    def __init__(self, builder: Any) -> None:
+        from llvmlite import ir
+        from numba.core import cgutils
+
+        self.ir, self.cgutils, self.builder = ir, cgutils, builder
+
+    def stretches(self, length: Any, steps: tuple[int, ...]) -> Iterator[tuple[int, Any, Any]]:
+        """For each step, the stretch that it covers of what the steps before it left."""
+        first = self.number(0)
+        for step in steps:
+            end = self.builder.sub(length, self.builder.srem(self.builder.sub(length, first), self.number(step)))
+            yield step, first, end
+            first = end
+
+    def loop(self, start: Any, stop: Any, step: int) -> Any:
+        return self.cgutils.for_range_slice(self.builder, start, stop, self.number(step))
+
+    def load(self, pointer: Any, width: int, count: Any = None) -> Any:
+        """With a `count`, only that many lanes are read, or written."""
+        vector = self.ir.VectorType(self.ir.FloatType(), width)
+        pointer = self.builder.bitcast(pointer, vector.as_pointer())
+        if count is None:
+            return self.builder.load(pointer, align=4)
+        arguments = [pointer, self.ir.IntType(32)(4), self._mask(count, width), vector(None)]
+        return self._call(f"llvm.masked.load.v{width}f32.p0", vector, arguments)
+
+    def store(self, value: Any, pointer: Any, count: Any = None) -> None:
+        pointer, width = self.builder.bitcast(pointer, value.type.as_pointer()), value.type.count
+        if count is None:
+            self.builder.store(value, pointer, align=4)
+        else:
+            arguments = [value, pointer, self.ir.IntType(32)(4), self._mask(count, width)]
+            self._call(f"llvm.masked.store.v{width}f32.p0", self.ir.VoidType(), arguments)
+
+    def fma(self, a: Any, b: Any, c: Any) -> Any:
+        return self._call(f"llvm.fma.v{a.type.count}f32", a.type, [a, b, c])
+
+    def splat(self, value: Any, width: int) -> Any:
+        lane = self.ir.IntType(32)
+        first = self.builder.insert_element(self.ir.VectorType(value.type, width)(None), value, lane(0))
+        return self.builder.shuffle_vector(first, first, self.ir.VectorType(lane, width)(None))
+
+    def _mask(self, count: Any, width: int) -> Any:
+        lanes = self.ir.Constant(self.ir.VectorType(count.type, width), list(range(width)))
+        return self.builder.icmp_signed("<", lanes, self.splat(count, width))
+
+    def _call(self, name: str, result: Any, arguments: list[Any]) -> Any:
+        kind = self.ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.builder.call(self.cgutils.get_or_insert_function(self.builder.module, kind, name), arguments)
+
+    def number(self, value: int) -> Any:
+        return self.ir.IntType(64)(value)
