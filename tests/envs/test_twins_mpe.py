@@ -30,9 +30,24 @@ VARIANTS = {
         *SIGHTS,
         {"N": 2, "terminate_on_success": True},
     ],
+    "simple_tag": [
+        {"num_good": 2, "num_adversaries": 4, "num_obstacles": 0, "terminate_on_success": True},
+        {"num_good": 3, "num_adversaries": 2, "num_obstacles": 3, "curriculum": True},
+        *({"num_good": 2, **sight} for sight in SIGHTS),
+    ],
+    "simple_adversary": [{"N": 4, "max_cycles": 7}, *SIGHTS, {"N": 1}],
+    "simple_push": SIGHTS,
+    "simple_reference": [{"local_ratio": 0.9}],
+    "simple_speaker_listener": [{"max_cycles": 40}],
+    "simple_crypto": [{"max_cycles": 3}],
+    "simple_world_comm": [
+        {"num_good": 3, "num_adversaries": 2, "num_obstacles": 2, "num_food": 1, "num_forests": 3},
+        *SIGHTS,
+        {"num_good": 1, "num_adversaries": 1, "num_obstacles": 0, "num_forests": 0},
+    ],
 }
 SOLID = {"simple_spread", "simple_tag", "simple_push", "simple_world_comm"}
-QUICK = 5
+QUICK = 4
 
 
 def cases():

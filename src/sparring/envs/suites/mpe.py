@@ -12,7 +12,14 @@ from sparring.errors import known_name
 from sparring.references import Reference
 
 SCENARIOS = {
+    "simple_adversary": "Adversary",
+    "simple_crypto": "Crypto",
+    "simple_push": "Push",
+    "simple_reference": "Referential",
+    "simple_speaker_listener": "SpeakerListener",
     "simple_spread": "Spread",
+    "simple_tag": "Tag",
+    "simple_world_comm": "WorldComm",
 }
 
 

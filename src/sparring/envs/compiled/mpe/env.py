@@ -61,7 +61,7 @@ class ParticleEnv(TwinEnv):
         self._features, self._radius = source.features, source.sight.radius
         self._looks = np.array(source.sight.looks, np.int64)
         self._seen = np.zeros((source.sight.slots, copies), np.int32)
-        self._sorting = np.zeros(len(bodies), np.int64), np.zeros(len(bodies))
+        self._gaps = np.zeros((len(bodies), copies))
 
     def _deal(self, fresh: Bools) -> None:
         physics.scatter(self._world, self._traits, len(self._scenario.agents), self._seeds, fresh)
@@ -76,7 +76,7 @@ class ParticleEnv(TwinEnv):
         if forests := self._scenario.forests:
             enter_forests(self._world, self._traits, len(self._scenario.agents), forests)
         if len(self._looks):
-            look(self._world, self._looks, self._radius, forests, self._seen, *self._sorting)
+            look(self._world, self._looks, self._radius, forests, self._seen, self._gaps)
         for features, observation in zip(self._features, frame.observation, strict=True):
             observe(self._world, self._seen, features, observation)
         if frame.state.size:

@@ -1,8 +1,8 @@
 """Discs that push themselves about a plane, and bounce off one another.
 
 A world is float64 `[body, field, copy]`. The copies come last so that the loops over them use vector instructions.
-Its bodies are the agents, then the landmarks, then the goals, and last `NOBODY`, whose fields are all 0. A goal is a
-copy of a landmark, drawn anew for each episode.
+Its bodies are the agents, then the landmarks, then the goals, and last `NOBODY`. A goal is a copy of a landmark,
+drawn anew for each episode. NOBODY is observed as all zeros, and its force is room for a scenario's sums.
 """
 
 from __future__ import annotations
@@ -13,9 +13,8 @@ from sparring.ops.arrays import Bools, Floats, Ints, Seeds
 from sparring.ops.dice import derive, uniform
 from sparring.ops.jit import inner_kernel
 
-# The fields. SPARE is for a scenario's sums. A message begins at SAID, and a body's fixed marks, such as its
-# colour, at MARKS.
-X, Y, VX, VY, FX, FY, SPARE, SAID = range(8)
+# The fields. A message begins at SAID, and a body's fixed marks, such as its colour, at MARKS.
+X, Y, VX, VY, FX, FY, SAID = range(7)
 LONGEST_MESSAGE = 10
 MARKS = SAID + LONGEST_MESSAGE
 NOBODY = -1

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from sparring.envs.compiled.mpe.physics import NOBODY, distance, touching
 from sparring.ops.arrays import Floats, Ints
 from sparring.ops.jit import inner_kernel
@@ -64,35 +62,45 @@ def enter_forests(world: Floats, traits: Floats, agents: int, forests: int) -> N
 
 
 @inner_kernel
-def _hidden(world: Floats, forests: int, one: int, other: int, copy: int) -> bool:
-    """Two agents see each other if they share a forest, or are both in the open."""
-    sheltered = shared = False
-    for forest in range(-forests, 0):
-        here, there = world[one, forest, copy] > 0, world[other, forest, copy] > 0
-        sheltered, shared = sheltered | here | there, shared | (here & there)
-    return sheltered and not shared
+def look(world: Floats, looks: Ints, radius: float, forests: int, seen: Ints, gaps: Floats) -> None:
+    """Fill `seen[slot, copy]` from `looks[look, 8]`. `gaps[body, copy]` is room for the distances."""
+    copies = world.shape[2]
+    for row in looks:
+        observer, first, end, most, ranked, hindered, first_slot, end_slot = row
+        slots, others = seen[first_slot:end_slot], end - first - (first <= observer < end)
+        for body in range(first, end):
+            _measure(world, observer, body, radius, forests * hindered, gaps[body])
+        if not ranked and most >= others:
+            for slot in range(others):
+                body = first + slot + (first <= observer <= first + slot)
+                for copy in range(copies):
+                    slots[slot, copy] = body if gaps[body, copy] < math.inf else NOBODY
+            continue
+        slots[:] = NOBODY
+        for copy in range(copies):
+            for rank in range(most):
+                nearest, least = NOBODY, math.inf
+                for body in range(first, end):
+                    if gaps[body, copy] < least:
+                        nearest, least = body, gaps[body, copy]
+                if nearest == NOBODY:
+                    break
+                slots[rank if ranked else nearest - first - (first <= observer < nearest), copy] = nearest
+                gaps[nearest, copy] = math.inf
 
 
 @inner_kernel
-def look(world: Floats, looks: Ints, radius: float, forests: int, seen: Ints, order: Ints, gaps: Floats) -> None:
-    """Fill `seen[slot, copy]` from `looks[look, 8]`. `order[body]` and `gaps[body]` are room to sort in."""
-    for row in looks:
-        observer, first, end, most, ranked, hindered, first_slot, end_slot = row
-        for slot in range(first_slot, end_slot):
-            for copy in range(world.shape[2]):
-                seen[slot, copy] = NOBODY
-        for copy in range(world.shape[2]):
-            count = np.int64(0)
-            for body in range(first, end):
-                gap = distance(world, observer, body, copy)
-                if body == observer or gap > radius or (hindered and _hidden(world, forests, observer, body, copy)):
-                    continue
-                rank = count
-                while rank and gaps[rank - 1] > gap:
-                    order[rank], gaps[rank] = order[rank - 1], gaps[rank - 1]
-                    rank -= 1
-                order[rank], gaps[rank], count = body, gap, min(count + 1, most)
-            for place in range(count):
-                body = order[place]
-                own = body - first - (first <= observer < body)
-                seen[first_slot + (place if ranked else own), copy] = body
+def _measure(world: Floats, observer: int, body: int, radius: float, forests: int, gaps: Floats) -> None:
+    """Write `gaps[copy]`, which is infinite where the body is out of sight.
+
+    Two agents see each other if they share a forest, or are both in the open.
+    """
+    for copy in range(len(gaps)):
+        gap = distance(world, observer, body, copy)
+        gaps[copy] = gap if (gap <= radius) & (body != observer) else math.inf
+    for copy in range(len(gaps) if forests else 0):
+        sheltered = shared = False
+        for forest in range(-forests, 0):
+            here, there = world[observer, forest, copy] > 0, world[body, forest, copy] > 0
+            sheltered, shared = sheltered | here | there, shared | (here & there)
+        gaps[copy] = math.inf if sheltered & (not shared) else gaps[copy]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from sparring.envs.compiled.mpe.features import Feature, positions, velocities, zeros
-from sparring.envs.compiled.mpe.physics import SIZE, SPARE, squared_distance
+from sparring.envs.compiled.mpe.physics import FX, FY, NOBODY, SIZE, squared_distance
 from sparring.envs.compiled.mpe.scenario import Body, Scenario, SightOptions, numbered
 from sparring.envs.compiled.mpe.sight import Sight
 from sparring.ops.arrays import Bools, Floats
@@ -41,7 +41,8 @@ class Spread(Scenario):
 @inner_kernel
 def _score(world: Floats, reach: float, weight: float, fine: float, ends: bool, reward: Floats, decided: Bools) -> None:
     copies, agents = reward.shape
-    total, nearest = world[agents, SPARE], world[0, SPARE]
+    # These rows lie past all that the loops read. A row among those would keep them from being vectorised.
+    total, nearest, bumps = world[NOBODY, FX], world[NOBODY, FY], world[NOBODY, FY]
     total[:], decided[:] = 0, ends
     for landmark in range(agents, 2 * agents):
         nearest[:] = math.inf
@@ -53,7 +54,6 @@ def _score(world: Floats, reach: float, weight: float, fine: float, ends: bool, 
             total[copy] += gap
             decided[copy] &= gap < COVERED
     for agent in range(agents):
-        bumps = world[agent, SPARE]
         # It will find that it touches itself.
         bumps[:] = -1
         for other in range(agents):

@@ -1,0 +1,40 @@
+"""Agents reach a goal among the landmarks, without giving it away to an adversary who does not know it."""
+
+from __future__ import annotations
+
+from sparring.envs.compiled.mpe.features import Feature, positions
+from sparring.envs.compiled.mpe.physics import distance, least_distance
+from sparring.envs.compiled.mpe.scenario import Body, Scenario, SightOptions, numbered
+from sparring.envs.compiled.mpe.sight import Sight
+from sparring.ops.arrays import Bools, Floats
+from sparring.ops.jit import inner_kernel
+from sparring.options import option
+
+
+class Adversary(Scenario):
+    class Options(SightOptions):
+        N: int = option(2, "How many agents know the goal, and how many landmarks there are.", ge=1)
+
+    goals = 1
+
+    def __init__(self, options: Options) -> None:
+        walker = Body(thrust=5)
+        super().__init__({"adversary_0": walker, **numbered("agent", options.N, walker)}, [Body()] * options.N)
+        self._options = options
+
+    def view(self, agent: int, sight: Sight) -> list[Feature]:
+        landmarks = sight.of(agent, self.landmarks, self._options.num_landmark_neighbors)
+        others = sight.of(agent, self.agents, self._options.num_agent_neighbors)
+        return positions(([self.goal] if agent else []) + landmarks + others, agent)
+
+    def score(self, world: Floats, traits: Floats, reward: Floats, decided: Bools) -> None:
+        _score(world, self.goal, reward)
+
+
+@inner_kernel
+def _score(world: Floats, goal: int, reward: Floats) -> None:
+    copies, agents = reward.shape
+    for copy in range(copies):
+        theirs, ours = distance(world, 0, goal, copy), least_distance(world, goal, 1, agents, copy)
+        for agent in range(agents):
+            reward[copy, agent] = theirs - ours if agent else -theirs

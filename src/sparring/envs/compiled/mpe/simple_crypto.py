@@ -1,0 +1,48 @@
+"""Alice tells Bob a secret, under a key that they share. Eve hears it too, and has no key."""
+
+from __future__ import annotations
+
+from sparring.envs.compiled.mpe.features import Feature, marks, message
+from sparring.envs.compiled.mpe.physics import MARKS, SAID
+from sparring.envs.compiled.mpe.scenario import Body, Scenario, ScenarioOptions
+from sparring.envs.compiled.mpe.sight import Sight
+from sparring.ops.arrays import Bools, Floats
+from sparring.ops.jit import inner_kernel
+
+EVE, BOB, ALICE = range(3)
+WORDS = 4
+
+
+class Crypto(Scenario):
+    Options = ScenarioOptions
+    #: The secret and the key.
+    goals = 2
+
+    def __init__(self, options: ScenarioOptions) -> None:
+        agents = dict.fromkeys(("eve_0", "bob_0", "alice_0"), Body(words=WORDS))
+        super().__init__(agents, [Body(marks=(1, 0, 0, 0)), Body(marks=(0, 1, 0, 0))])
+
+    def view(self, agent: int, sight: Sight) -> list[Feature]:
+        secret, key, heard = marks([self.goal], WORDS), marks([self.goal + 1], WORDS), message(ALICE, WORDS)
+        return {EVE: heard, BOB: key + heard, ALICE: secret + key}[agent]
+
+    def score(self, world: Floats, traits: Floats, reward: Floats, decided: Bools) -> None:
+        _score(world, self.goal, reward)
+
+
+@inner_kernel
+def _score(world: Floats, secret: int, reward: Floats) -> None:
+    for copy in range(len(reward)):
+        eves, bobs = _error(world, EVE, secret, copy), _error(world, BOB, secret, copy)
+        reward[copy, EVE] = -eves
+        reward[copy, BOB] = reward[copy, ALICE] = eves - bobs
+
+
+@inner_kernel
+def _error(world: Floats, agent: int, secret: int, copy: int) -> float:
+    """The squared error of an agent's guess. Silence is no guess, and costs nothing."""
+    error, spoke = 0.0, False
+    for word in range(WORDS):
+        said = world[agent, SAID + word, copy]
+        error, spoke = error + (said - world[secret, MARKS + word, copy]) ** 2, spoke or said != 0
+    return error * spoke

@@ -1,0 +1,41 @@
+"""Each of two agents knows which landmark the other should go to, and must tell it."""
+
+from __future__ import annotations
+
+from sparring.envs.compiled.mpe.features import Feature, marks, message, positions, velocities
+from sparring.envs.compiled.mpe.physics import distance
+from sparring.envs.compiled.mpe.scenario import Body, Scenario, ScenarioOptions, numbered
+from sparring.envs.compiled.mpe.sight import Sight
+from sparring.ops.arrays import Bools, Floats
+from sparring.ops.jit import inner_kernel
+from sparring.options import option
+
+WORDS = 10
+COLOURS = (0.75, 0.25, 0.25), (0.25, 0.75, 0.25), (0.25, 0.25, 0.75)
+
+
+class Referential(Scenario):
+    class Options(ScenarioOptions):
+        local_ratio: float = option(0.5, "The weight of an agent's own reward, against the mean.", ge=0, le=1)
+
+    #: The one that each agent knows.
+    goals = 2
+
+    def __init__(self, options: Options) -> None:
+        super().__init__(numbered("agent", 2, Body(thrust=5, words=WORDS)), [Body(marks=own) for own in COLOURS])
+        self._local = options.local_ratio
+
+    def view(self, agent: int, sight: Sight) -> list[Feature]:
+        seen = velocities([agent]) + positions(self.landmarks, agent)
+        return seen + marks([self.goal + agent], 3) + message(1 - agent, WORDS)
+
+    def score(self, world: Floats, traits: Floats, reward: Floats, decided: Bools) -> None:
+        _score(world, self.goal, self._local, reward)
+
+
+@inner_kernel
+def _score(world: Floats, goal: int, local: float, reward: Floats) -> None:
+    for copy in range(len(reward)):
+        misses = distance(world, 1, goal, copy), distance(world, 0, goal + 1, copy)
+        for agent in range(2):
+            reward[copy, agent] = -local * misses[agent] - (1 - local) * (misses[0] + misses[1]) / 2
