@@ -17,6 +17,7 @@ SUITES = {
     "mpe": "sparring.envs.suites.mpe",
     "openspiel": "sparring.envs.suites.openspiel",
     "pettingzoo": "sparring.envs.suites.pettingzoo",
+    "slimevolley": "sparring.envs.suites.slimevolley",
 }
 
 

@@ -35,6 +35,9 @@ class TwinEnv(Env):
     def _show(self, frame: Frame) -> None:
         """Write every copy's observations and state."""
 
+    def _judge(self, ended: Bools, frame: Frame) -> None:
+        """Write the outcome where `ended[copy]`, if the game declares one."""
+
     def reset(self, seeds: Seeds, frame: Frame) -> None:
         self._seeds[:], self._time[:] = seeds, 0
         self._deal(np.ones(len(seeds), bool))
@@ -51,6 +54,7 @@ class TwinEnv(Env):
             finals = *frame.final_observation, frame.final_state
             for final, last in zip(finals, (*frame.observation, frame.state), strict=True):
                 final[ended] = last[ended]
+            self._judge(frame.ended, frame)
             self._deal(frame.ended)
             self._show(frame)
 

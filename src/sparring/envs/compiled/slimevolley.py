@@ -1,0 +1,172 @@
+"""Slime Volleyball (Ha, 2020), by the rules of slimevolleygym 0.1.0, with both sides open to play.
+
+A world is float64 `[copy, piece, field]`. The net stands at x = 0.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparring.envs.compiled.twin import TwinEnv
+from sparring.envs.contract import Frame
+from sparring.ops.arrays import Bools, Floats, Seeds
+from sparring.ops.dice import derive, uniform
+from sparring.ops.jit import inner_kernel
+
+# The pieces. CAP is the round top of the net. On the step that wins a point, the players are shown the step before,
+# so the first three pieces are kept again from SHOWN on.
+LEFT, RIGHT, BALL, CAP, SHOWN = range(5)
+# The fields. COUNT is a player's lives, and the steps for which the ball is yet to be held.
+X, Y, VX, VY, COUNT = range(5)
+FORWARD, BACKWARD, JUMP = range(3)
+
+TICK, GRAVITY = 1 / 30, -9.8 * 2 * 1.5
+WALL, FLOOR, SERVING_HEIGHT = 24.0, 1.5, 12.0
+NET_HEIGHT, NET_RADIUS, SLIME_RADIUS, BALL_RADIUS = 3.5, 0.5, 1.5, 0.5
+RUN_SPEED, JUMP_SPEED, TOP_BALL_SPEED = 17.5, 13.5, 22.5
+#: A ball that overlaps something is moved out by steps of NUDGE, and is put CLEARANCE away from a flat surface.
+NUDGE = 0.1
+CLEARANCE = NUDGE * TICK
+LIVES, HELD_STEPS, MATCH_STEPS = 5, 30, 3000
+#: Observations are lengths and speeds in this unit.
+UNIT = 10.0
+
+
+class SlimeEnv(TwinEnv):
+    def __init__(self, copies: int, time_limit: int | None) -> None:
+        super().__init__(np.zeros((copies, SHOWN + 3, 5)), copies, min(MATCH_STEPS, time_limit or MATCH_STEPS))
+
+    def _deal(self, fresh: Bools) -> None:
+        _start(self._world, self._seeds, fresh)
+
+    def _play(self, actions: Sequence[Floats], frame: Frame) -> None:
+        _rally(self._world, self._seeds, actions[0], frame.reward, self._decided)
+
+    def _show(self, frame: Frame) -> None:
+        _observe(self._world, frame.observation[0])
+
+    def _judge(self, ended: Bools, frame: Frame) -> None:
+        lives = self._world[ended, :BALL, COUNT]
+        frame.outcome[ended] = np.sign(lives - lives[:, ::-1])
+
+
+@inner_kernel
+def _start(world: Floats, seeds: Seeds, fresh: Bools) -> None:
+    for copy in range(len(world)):
+        if fresh[copy]:
+            game = world[copy]
+            game[:] = 0
+            for player in range(2):
+                game[player, X], game[player, Y], game[player, COUNT] = (player - 0.5) * WALL, FLOOR, LIVES
+            game[CAP, Y] = NET_HEIGHT
+            seeds[copy] = _serve(game[BALL], seeds[copy])
+            _publish(game)
+
+
+@inner_kernel
+def _serve(ball: Floats, seed: np.uint64) -> np.uint64:
+    """Hold a new ball over the net. Returns the next seed."""
+    ball[X], ball[Y], ball[COUNT] = 0, SERVING_HEIGHT, HELD_STEPS
+    ball[VX], ball[VY] = 40 * uniform(seed, 1) - 20, 10 + 15 * uniform(seed, 2)
+    return derive(seed, 0)
+
+
+@inner_kernel
+def _publish(game: Floats) -> None:
+    for piece in range(CAP):
+        for field in range(COUNT):
+            game[SHOWN + piece, field] = game[piece, field]
+
+
+@inner_kernel
+def _rally(world: Floats, seeds: Seeds, actions: Floats, reward: Floats, decided: Bools) -> None:
+    for copy in range(len(world)):
+        game, ball = world[copy], world[copy, BALL]
+        for player in range(2):
+            _run(game[player], 2 * player - 1, actions[copy, player])
+        came_from = ball[X]
+        _fly(ball)
+        for piece in (LEFT, RIGHT, CAP):
+            _bounce(ball, game[piece], BALL_RADIUS + (NET_RADIUS if piece == CAP else SLIME_RADIUS))
+        decided[copy] = False
+        if ball[Y] > FLOOR + BALL_RADIUS:
+            _rebound(ball, came_from)
+            _publish(game)
+            continue
+        loser = RIGHT if ball[X] > 0 else LEFT
+        reward[copy, loser], reward[copy, 1 - loser] = -1, 1
+        game[loser, COUNT] -= 1
+        decided[copy] = game[loser, COUNT] == 0
+        seeds[copy] = _serve(ball, seeds[copy])
+
+
+@inner_kernel
+def _run(slime: Floats, side: int, keys: Floats) -> None:
+    """Move a player. `side` is the sign of its x."""
+    slime[VX] = side * RUN_SPEED * (keys[BACKWARD] - keys[FORWARD])
+    slime[VY] = JUMP_SPEED * keys[JUMP] if slime[Y] <= FLOOR + CLEARANCE else slime[VY] + GRAVITY * TICK
+    slime[X] += slime[VX] * TICK
+    slime[Y] += slime[VY] * TICK
+    if slime[Y] <= FLOOR:
+        slime[Y], slime[VY] = FLOOR, 0
+    nearest, farthest = NET_RADIUS + SLIME_RADIUS, WALL - SLIME_RADIUS
+    if not nearest < side * slime[X] < farthest:
+        slime[X], slime[VX] = side * min(max(side * slime[X], nearest), farthest), 0
+
+
+@inner_kernel
+def _fly(ball: Floats) -> None:
+    if ball[COUNT]:
+        ball[COUNT] -= 1
+        return
+    ball[VY] += GRAVITY * TICK
+    squared = ball[VX] * ball[VX] + ball[VY] * ball[VY]
+    for axis in range(2):
+        if squared > TOP_BALL_SPEED**2:
+            ball[VX + axis] = ball[VX + axis] / math.sqrt(squared) * TOP_BALL_SPEED
+        ball[X + axis] += ball[VX + axis] * TICK
+
+
+@inner_kernel
+def _bounce(ball: Floats, disc: Floats, reach: float) -> None:
+    """If the ball overlaps a disc, move it clear, and mirror its velocity as the disc sees it."""
+    squared = _squared_distance(ball, disc)
+    if squared >= reach * reach:
+        return
+    out_x, out_y = (ball[X] - disc[X]) / math.sqrt(squared), (ball[Y] - disc[Y]) / math.sqrt(squared)
+    while _squared_distance(ball, disc) < reach * reach:
+        ball[X] += out_x * NUDGE
+        ball[Y] += out_y * NUDGE
+    along_x, along_y = ball[VX] - disc[VX], ball[VY] - disc[VY]
+    kick = 2 * (along_x * out_x + along_y * out_y)
+    ball[VX], ball[VY] = along_x - out_x * kick + disc[VX], along_y - out_y * kick + disc[VY]
+
+
+@inner_kernel
+def _squared_distance(one: Floats, other: Floats) -> float:
+    return (one[X] - other[X]) ** 2 + (one[Y] - other[Y]) ** 2
+
+
+@inner_kernel
+def _rebound(ball: Floats, came_from: float) -> None:
+    """Turn the ball back from the walls and the sides of the net. It is never fast enough to reach the ceiling."""
+    if abs(ball[X]) >= WALL - BALL_RADIUS:
+        ball[X], ball[VX] = math.copysign(WALL - BALL_RADIUS - CLEARANCE, ball[X]), -ball[VX]
+    side, face = math.copysign(1, came_from), NET_RADIUS + BALL_RADIUS
+    if ball[Y] <= NET_HEIGHT and side * ball[X] <= face < side * came_from:
+        ball[X], ball[VX] = side * (face + CLEARANCE), -ball[VX]
+
+
+@inner_kernel
+def _observe(world: Floats, observation: Floats) -> None:
+    """Each player sees itself, the ball and the other, with x mirrored so that both players' own are positive."""
+    for copy in range(len(world)):
+        for player in range(2):
+            side = 2 * player - 1
+            for place, (piece, mirror) in enumerate(((player, side), (BALL, side), (1 - player, -side))):
+                for field in range(COUNT):
+                    value = world[copy, SHOWN + piece, field] / UNIT
+                    observation[copy, player, 4 * place + field] = value * mirror if field in (X, VX) else value

@@ -1,0 +1,73 @@
+"""`slimevolley/match`: a compiled twin of slimevolleygym's game. Only its bot needs that package."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs import teams
+from sparring.envs.compiled.slimevolley import SlimeEnv
+from sparring.envs.contract import Env, EnvSpec, Source, Spaces
+from sparring.errors import ConfigError, known_name
+from sparring.ops.arrays import Array
+from sparring.options import Options
+from sparring.references import Reference
+
+_AGENTS = ("left", "right")
+
+
+def names() -> list[str]:
+    return ["match"]
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("Slime Volleyball game", name, names())
+    Options.parse(dict(options), "env")
+    return name, SlimeSource()
+
+
+class SlimeSource(Source):
+    engine, api = "compiled", "Slime Volleyball, compiled"
+
+    def __init__(self) -> None:
+        largest = float(np.finfo(np.float32).max)
+        player = Spaces(spaces.Box(-largest, largest, (12,)), spaces.MultiBinary(3))
+        self.spec = EnvSpec(dict.fromkeys(_AGENTS, player), teams=teams.each(_AGENTS), constant_sum=True)
+
+    def make(self, copies: range, time_limit: int | None) -> Env:
+        return SlimeEnv(len(copies), time_limit)
+
+    def builtin(self) -> Reference:
+        """The suite's own bot."""
+        _original()
+        return Reference("sparring.envs.suites.slimevolley:Baseline")
+
+
+class Baseline:
+    """slimevolleygym's small recurrent player. It remembers, so each episode needs a new one."""
+
+    def __init__(self) -> None:
+        self._policy = _original().BaselinePolicy()
+
+    def __call__(self, observation: Array, legal: Any) -> Array:
+        return np.array(self._policy.predict(observation), np.int8)
+
+
+@functools.cache
+def _original() -> Any:
+    try:
+        # On import, the old Gym prints a notice, and slimevolleygym changes how NumPy prints.
+        with contextlib.redirect_stderr(io.StringIO()), np.printoptions():
+            import slimevolleygym
+    except ImportError as error:
+        raise ConfigError(
+            f"the strategy 'builtin' of 'slimevolley/match' needs slimevolleygym and OpenCV: {error}. "
+            'In a clone of Sparring: pip install ".[slimevolley]"'
+        ) from None
+    return slimevolleygym
