@@ -1,4 +1,4 @@
-"""The race's network as a user would supply it, which keeps it off the compiled path."""
+"""The race's network as a user would supply it, so that it acts and learns in torch."""
 
 from torch import nn
 

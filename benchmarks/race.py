@@ -37,6 +37,7 @@ def peer(name, seed, seconds=SECONDS):
     """Steps a second, and the seconds from its command to its first update."""
     command, began = [*peers.command(name), str(seconds), str(seed)], time.time()
     result = json.loads(output(command)[-1])
+    print(name, result, file=sys.stderr, flush=True)
     return result["steps_per_second"], result["first_update_at"] - began
 
 
@@ -114,16 +115,13 @@ def psro():
     lines = output([*peers.command("openspiel_psro"), str(PSRO_SECONDS), "0"])
     theirs = [json.loads(line) for line in lines if line.startswith(b"{")]
     best = min(theirs, key=lambda point: point["nash_conv"])
-    with training("leduc-psro", f"stop.score={best['nash_conv']}", cores=1) as process:
-        ours = summary_of(process)
-    row = (
-        f"{theirs[-1]['seconds']:,.0f}",
-        f"{best['nash_conv']:.3f}",
-        f"{best['seconds']:,.0f}",
-        f"{ours['seconds']:.2f}",
-    )
-    heads = "OpenSpiel's run, seconds", "its lowest NashConv", "its seconds to that", "Sparring's", "ratio"
-    publish("psro", heads, [(*row, f"{best['seconds'] / ours['seconds']:,.0f}")])
+    rows = []
+    for label, compiled in (("the flattened tree", "true"), ("through pyspiel", "false")):
+        with training("leduc-psro", f"env.compile={compiled}", f"stop.score={best['nash_conv']}", cores=1) as process:
+            seconds = summary_of(process)["seconds"]
+        rows.append((f"Sparring, {label}", f"{seconds:.2f}", f"{best['seconds'] / seconds:,.0f}"))
+    rows.append((f"OpenSpiel, which ran for {theirs[-1]['seconds']:,.0f} s", f"{best['seconds']:,.0f}", "1"))
+    publish("psro", ("runner", f"seconds to NashConv {best['nash_conv']:.3f}", "times as fast"), rows)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ class Options(pydantic.BaseModel):
     def _allow_schedule(cls, value: Any, validate: Callable[[Any], Any], info: pydantic.ValidationInfo) -> Any:
         if not (isinstance(value, Mapping | Schedule) and cls._is(info.field_name or "", "rate")):
             return validate(value)
-        schedule = Schedule.parse(dict(value), f"learner.{info.field_name}")
+        schedule = Schedule.parse(dict(value), f"{(info.context or {}).get('key')}.{info.field_name}")
         validate(max(schedule.start, schedule.end))
         return schedule
 
@@ -67,7 +67,7 @@ class Options(pydantic.BaseModel):
     def parse(cls, given: Any, key: str) -> Self:
         """Validate what the user gave under `key`."""
         try:
-            return cls.model_validate(given)
+            return cls.model_validate(given, context={"key": key})
         except pydantic.ValidationError as error:
             problems = {_path(cls, key, detail): detail for detail in reversed(error.errors())}
             lines = [_explain(cls, path, detail) for path, detail in reversed(problems.items())]

@@ -10,6 +10,7 @@ import pytest
 from harness import EXAMPLES, arena_of, seated, train, values_of
 
 import sparring
+from sparring.references import Reference
 
 
 @pytest.mark.parametrize(
@@ -44,10 +45,11 @@ def test_numbers_in_info_become_metrics():
     class Scoring(probes.Endless):
         def step(self, action):
             *rest, _ = super().step(action)
-            return *rest, {"goals": self.time, "won": True, "note": "text"}
+            return *rest, {"goals": self.time, "won": True, "note": "text", "entropy": 42}
 
     run = train(env={"name": Scoring, "limit": 4}, score={"metric": "goals"}, stop={"iterations": 1})
     assert (values_of(run, "goals"), values_of(run, "won"), run.summary["score"]) == ([4], [1], 4)
+    assert values_of(run, "entropy")[0] < 1 < values_of(run, "info_entropy")[0]
 
 
 class Port(probes.Counting):
@@ -215,3 +217,12 @@ def test_one_agent_with_a_mask_beside_its_spaces_is_recognised():
     assert [(report["api"], report["ok"]) for report in map(sparring.check, (Undeclared, Paired))] == [
         ("Gymnasium", True)
     ] * 2
+
+
+def test_a_batched_info_of_the_wrong_shape_is_named():
+    class Miscounting(Reference.of(f"{EXAMPLES}/batched.py:Meet").load()):
+        def step(self, actions, frame):
+            super().step(actions, frame)
+            frame.info["goals"] = np.zeros((len(frame.ended), 3))
+
+    assert "frame.info['goals'] should be an array" in sparring.check(Miscounting)["errors"][0]

@@ -1,5 +1,9 @@
 """The compiled update, held to autograd."""
 
+import os
+import threading
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -78,3 +82,15 @@ def test_a_second_core_gives_the_same_weights(model):
     }
     one, two = (train(settings, runtime={"name": "process", "workers": workers}) for workers in (1, 2))
     assert weights_of(one.strategy()) == weights_of(two.strategy())
+
+
+def test_a_spare_core_trains_the_critic_in_another_thread():
+    class Telling(torch.nn.Linear):
+        def forward(self, observation):
+            Path(f"thread-{os.getpid()}-{threading.current_thread().name}").touch()
+            return super().forward(observation)
+
+    settings = {"env": "mpe/simple_spread", "model": lambda _: Telling(18, 4), "rollout.envs": 4, "stop.iterations": 1}
+    for workers in (1, 2):
+        train(settings, runtime={"name": "process", "workers": workers})
+        assert len(list(Path().glob("thread-*-ThreadPool*"))) == workers - 1

@@ -38,3 +38,13 @@ def test_a_schedule_counts_its_learners_steps_over_resumes_and_warns_past_its_en
 def test_a_bad_schedule_is_refused(given, message):
     with pytest.raises(sparring.ConfigError, match=message):
         Ppo.Options.parse(given, "learner")
+
+
+def test_a_teams_own_schedule_is_named_by_its_key(capsys):
+    train(
+        SETTINGS,
+        teams={"player_1": {"learner": {"entropy": {"start": 1, "steps": 1}}}},
+        stop={"steps": 200},
+        quiet=False,
+    )
+    assert capsys.readouterr().err.count("the schedule of teams.player_1.learner.entropy has ended") == 1

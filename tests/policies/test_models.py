@@ -278,3 +278,15 @@ def test_the_quick_tanh_has_torchs_values_and_gradients():
     assert type(ours.grad_fn) is not type(theirs.grad_fn)
     torch.testing.assert_close(ours, theirs, atol=5e-7, rtol=0)
     torch.testing.assert_close(*(torch.autograd.grad(own.square().sum(), values) for own in (ours, theirs)))
+
+
+def test_a_module_may_use_vmap_and_return_integers():
+    class Unusual(nn.Module):
+        def __init__(self, space):
+            super().__init__()
+            self.tanh = nn.Tanh()
+
+        def forward(self, observation):
+            return (torch.vmap(self.tanh)(observation.expand(-1, 5000))[:, :2] > 0).long()
+
+    assert train(env=probes.Noise, model=Unusual, **SMALL).summary["iterations"] == 2

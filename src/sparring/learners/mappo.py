@@ -12,6 +12,6 @@ from sparring.learners.ppo import Ppo
 
 
 class Mappo(Ppo):
-    """PPO whose critic also sees the global state, or else every agent's observation."""
+    """PPO whose critic also sees the global state, or else the observations of all who act."""
 
     supports = dataclasses.replace(Ppo.supports, state=True)

@@ -39,7 +39,7 @@ class Dispatcher:
         self._in_play: dict[str, Sequence[str]] = {}  # for each lane
         self._batches: dict[str, float] = {}  # for each lane, over all resumes
         #: From a checkpoint, and not yet sent to a host.
-        self._saved: dict[str, dict[str, Any]] = {"learners": {}, "steps": {}, "lanes": {}}
+        self._saved: dict[str, dict[str, Any]] = {"learners": {}, "lanes": {}}
 
     def run(
         self, trainings: Sequence[Training], sets: Sequence[MatchSet], seconds: float
@@ -80,10 +80,6 @@ class Dispatcher:
         self._batches = dict(state["batches"])
         # Where a lane's episodes could not be saved, they are lost.
         self._in_play = {lane: names for lane, names in state["in_play"] if self._saved["lanes"].get(lane)}
-
-    def restored_steps(self) -> Mapping[str, int]:
-        """Where each learner's schedules stood in the checkpoint."""
-        return {name: steps for name, steps in self._saved["steps"].items() if name not in self._roster.restarting}
 
     def _open(self, job: Training, lanes_at_once: int) -> LaneSetup | None:
         if (lane := job.lane) in self._host_of:

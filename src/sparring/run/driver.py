@@ -40,6 +40,8 @@ class Driver:
     def __init__(self, experiment: Experiment, runtime: Runtime, trust: Trust) -> None:
         self.experiment, self._trust = experiment, trust
         self.counters = Counters()
+        #: The key and the last value of each schedule that training has gone on past.
+        self.ended_schedules: dict[str, float] = {}
         self.snapshots, self.ledger = Snapshots(trust), Ledger(len(experiment.game.teams))
         self._admission = Admission(experiment, self.snapshots, trust)
         self._roster = Roster(self.snapshots, self._admission.first_policy, self._admission.fresh_policy)
@@ -173,17 +175,6 @@ class Driver:
             ):
                 raise ConfigError(f"the environment has changed since the run began: {reason}.")
 
-    def ended_schedules(self) -> list[str]:
-        """The keys of those that a resumed learner has come to the end of."""
-        steps = self._dispatcher.restored_steps()
-        keys = (
-            key
-            for name in steps
-            for key, own in self._learner_of(name).options
-            if isinstance(own, Schedule) and own.steps <= steps[name]
-        )
-        return [f"learner.{key}" for key in dict.fromkeys(keys)]
-
     def _plan(self) -> Sequence[Job]:
         return self.method.plan(stopping.left(self.experiment.stop, self.counters, "iterations"))
 
@@ -198,9 +189,18 @@ class Driver:
         self.counters.episodes += int(result.done.episodes)
         self._roster.policies.update(result.policies)
         self._roster.restarting.difference_update(job.learners)
+        for learner, steps in result.steps.items():
+            self._note_ended_schedules(learner, steps - self.experiment.sides.batch_steps)
         if result.tally:
             self._enter(Played(result.tally.names, result.tally.rows, 0))
         return self.standing.take_in(result, self._roster.teams)
+
+    def _note_ended_schedules(self, learner: str, steps: int) -> None:
+        team = self._roster.teams[learner]
+        own_keys = getattr(self.experiment.config.teams.get(team), "learner", None) or ()
+        for name, value in self._learner_of(learner).options:
+            if isinstance(value, Schedule) and value.steps <= steps:
+                self.ended_schedules[f"{f'teams.{team}.' * (name in own_keys)}learner.{name}"] = value.end
 
     def _commit_evaluation(self, parts: Sequence[Played]) -> None:
         for part in parts:

@@ -73,6 +73,7 @@ class Host:
             {name: learner.policy.copy() for name, learner in learners.items()},
             {name: mean_report(own) for name, own in reports.items()},
             tally(Episodes.join(finished), list(policies), self._arena) if done.episodes else None,
+            {name: learner.steps for name, learner in learners.items()},
             crew.in_play(),
             clock.left_out() - left_out,
         )
@@ -97,7 +98,6 @@ class Host:
     def save(self) -> dict[str, Any]:
         return {
             "learners": {name: learner.state() for name, learner in self._learners.items()},
-            "steps": {name: learner.steps for name, learner in self._learners.items()},
             "lanes": {name: crew.save() for name, crew in self._crews.items()},
         }
 

@@ -77,7 +77,8 @@ class LiveRun(Run):
         super().__init__(session.folder.path, session.trust)
         self._session, self._driver, self._metrics = session, driver, metrics
         self._saved_at = time.monotonic()
-        self._unsaved = self._began = self._warned = False
+        self._unsaved = self._began = False
+        self._warned: set[str] = set()
         self._open, self._entered = True, contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -201,14 +202,22 @@ class LiveRun(Run):
         wanted, known = str(self._driver.experiment.score.metric), standing.metric_names()
         if (
             status.episodes >= RECENT_EPISODES
-            and known
-            and not self._warned
             and status.score is None
+            and known
             and wanted not in ("nash_conv", *known)
         ):
-            self._warned = True
-            hint = suggestion(wanted, known)
-            self._session.display.say(f"Warning: no episode has reported '{wanted}', which is score.metric. {hint}")
+            self._warn(
+                "score", f"no episode has reported '{wanted}', which is score.metric. {suggestion(wanted, known)}"
+            )
+        for key, end in self._driver.ended_schedules.items():
+            self._warn(
+                key, f"the schedule of {key} has ended, so it stays at {end:g}. To stretch it, raise {key}.steps."
+            )
+
+    def _warn(self, subject: str, text: str) -> None:
+        if subject not in self._warned:
+            self._warned.add(subject)
+            self._session.display.say(f"Warning: {text}")
 
     def _stop_if_asked(self) -> None:
         if self._session.signals.hurry():

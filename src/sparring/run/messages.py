@@ -44,6 +44,8 @@ class TrainingResult(NamedTuple):
     figures: Mapping[str, Mapping[str, float]]  # for each learner
     #: None if no episode ended.
     tally: Tally | None
+    #: Where each learner's schedules stand.
+    steps: Mapping[str, int]
     #: The policies in the lane's open episodes.
     in_play: Sequence[str]
     startup_seconds: float

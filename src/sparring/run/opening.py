@@ -86,10 +86,6 @@ def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False) -> Live
     ]
     if not driver.reached():
         _introduce(experiment, display, f"Resuming {folder.path} at step {driver.counters.steps:,}")
-        notes += [
-            f"Warning: the schedule of {key} has ended. Raise {key}.steps, or give {key} a number."
-            for key in driver.ended_schedules()
-        ]
     for note in notes:
         display.say(note)
     return LiveRun(Session(folder, runtime, signals, display, trust), driver, metrics)

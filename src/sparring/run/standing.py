@@ -48,7 +48,10 @@ class Standing:
         totals["episode_length", "", ""] = tally.length
         self._recent.add({("agent", agent): total for agent, total in tally.agents.items()})
         self._recent.add({("metric", name, team): total for (name, team, _), total in totals.items()})
-        return [Metric(name, t.sum / t.episodes, team, member) for (name, team, member), t in totals.items()] + metrics
+        # A number in `info` gives way to a learner's figure of the same name.
+        renamed = {metric.metric: f"info_{metric.metric}" for metric in metrics}
+        means = [Metric(renamed.get(name, name), own.sum / own.episodes, *who) for (name, *who), own in totals.items()]
+        return means + metrics
 
     def judge(self, strategy: Strategy, changed: bool) -> list[Metric]:
         """Bring the NashConv and the best strategy up to date. `changed` says that it holds new weights."""

@@ -8,6 +8,7 @@ from typing import Any
 from sparring.envs.adapters.copies import Owner
 from sparring.envs.adapters.scribe import Scribe
 from sparring.envs.contract import EnvSpec, Frame
+from sparring.errors import EnvError
 from sparring.ops.arrays import Floats, Seeds
 
 
@@ -29,6 +30,11 @@ class Batched(Owner):
         self.scribe.steps += 1
         self.scribe.call(0, self._env.step, actions, frame)
         self.scribe.check(frame)
+        for name, values in frame.info.items():
+            if getattr(values, "shape", None) not in (frame.ended.shape, frame.reward.shape):
+                raise EnvError(
+                    f"frame.info['{name}'] should be an array [copy] or [copy, agent], but is {values!r:.80}."
+                )
         self.scribe.steps[frame.ended | frame.aborted] = 0
 
     def save(self) -> dict[str, Any] | None:

@@ -13,6 +13,7 @@ from sparring.envs.observations import ObservationCodec, is_grid
 from sparring.envs.spaces import assemble
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
+MIX_WIDTH = 64
 
 
 def orthogonal(layer: Any, gain: float = math.sqrt(2)) -> Any:
@@ -155,7 +156,11 @@ class UserEncoder(nn.Module):
         if not isinstance(features, Tensor) or features.ndim < 2 or len(features) != 2:
             found = f"shape {tuple(features.shape)}" if isinstance(features, Tensor) else f"a {type(features).__name__}"
             raise TypeError(f"for a batch of 2, forward returned {found}, and not a tensor [batch, features]")
-        self.width = features[0].numel() + extra
+        self.width = features[0].numel()
+        # What Sparring adds, such as an agent's id or the state, needs a layer in which to meet the features.
+        self.mix = nn.Sequential(orthogonal(nn.Linear(self.width + extra, MIX_WIDTH)), nn.Tanh()) if extra else None
+        self.width = MIX_WIDTH if extra else self.width
 
     def forward(self, rows: Tensor, extra: Tensor) -> Tensor:
-        return _joined([self.module(structured(self.codec, rows)).flatten(1), extra])
+        features = self.module(structured(self.codec, rows)).flatten(1).float()
+        return self.mix(torch.cat([features, extra], 1)) if self.mix else features

@@ -29,6 +29,7 @@ class _Compiled(torch.autograd.Function):
 def tanh(values: Tensor) -> Tensor:
     # An exporter traces with tensors of other types, and is given torch's own.
     plain = type(values) is Tensor and values.is_cpu and values.dtype == torch.float32
+    plain = plain and not torch._C._are_functorch_transforms_active()
     return (
         _Compiled.apply(values)
         if plain and not torch.compiler.is_compiling() and values.numel() >= _WORTHWHILE
