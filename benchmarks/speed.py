@@ -10,8 +10,8 @@ from benchmarks import peers
 from benchmarks.runs import SEEDS, measured, pinned, show
 
 PEER_EPISODES = 20_000
-#: Through pyspiel a whole run takes many times longer, so it is timed to the first published mark.
-PYSPIEL_EPISODES = 12_000_000
+#: Through pyspiel a whole run takes many times longer, so only its beginning is timed.
+PYSPIEL_EPISODES = 6_000_000
 
 
 def peer_rate(seed):
