@@ -10,6 +10,7 @@ import numpy as np
 from mpe2 import simple_spread_v4
 
 from benchmarks.runs import pinned, show, summary_of, training
+from sparring.envs.suites.pettingzoo import trimmed
 from sparring.experience.rollout import Rollout
 from sparring.learners.ppo import Ppo
 from sparring.policies.lineups import Lineups
@@ -38,7 +39,7 @@ def bare_seconds(env, steps):
 def overhead():
     """The rollout loop with its default batch and network, against the bare loop, a batch of each at a time."""
     experiment = Experiment.of(Config.of(layers.from_mapping({"env": ENV})), Trust())
-    arena, env = experiment.arena(), simple_spread_v4.parallel_env()
+    arena, env = experiment.arena(), trimmed(simple_spread_v4.parallel_env())
     (team,), steps = arena.teams, arena.envs * arena.length
     policy = Ppo.initial_policy(team.seats, experiment.training[team.name].model, True, 0)
     env.reset(seed=0)

@@ -33,9 +33,9 @@ def output(command):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, preexec_fn=pinned(1)).stdout.splitlines()
 
 
-def peer(name, seed, seconds=SECONDS):
+def peer(name, seed, *words, seconds=SECONDS):
     """Steps a second, and the seconds from its command to its first update."""
-    command, began = [*peers.command(name), str(seconds), str(seed)], time.time()
+    command, began = [*peers.command(name), str(seconds), str(seed), *words], time.time()
     result = json.loads(output(command)[-1])
     print(name, result, file=sys.stderr, flush=True)
     return result["steps_per_second"], result["first_update_at"] - began
@@ -65,6 +65,7 @@ def one_round(seed):
     found["two cores"] = rate(seed, cores=2)
     found["benchmarl"], found["module"] = peer("benchmarl_ppo", seed)[0], rate(seed, MODULE)
     found["rllib"], found["mpe2"] = peer("rllib_ppo", seed)[0], rate(seed, "env=pettingzoo/mpe/simple_spread")
+    found["rllib trimmed"] = peer("rllib_ppo", seed, "trimmed")[0]
     print(found, file=sys.stderr, flush=True)
     return found
 
@@ -86,6 +87,7 @@ def against_peers():
         row("BenchMARL, with Sparring's network as a torch module, steps/s", "module", "benchmarl"),
         row("RLlib, steps/s", "ours", "rllib"),
         row("RLlib, with Sparring stepping mpe2 too, steps/s", "mpe2", "rllib"),
+        row("The same, with RLlib given mpe2 as Sparring trims it, steps/s", "mpe2", "rllib trimmed"),
         row("The processor's limit, steps/s", "ours", "processor"),
         row("Sparring on two cores against one, steps/s", "two cores", "ours"),
         row("JaxMARL, seconds to the first update with warm caches", "our start", "jaxmarl start", ".1f"),

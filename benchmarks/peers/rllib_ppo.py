@@ -1,4 +1,4 @@
-"""The race in RLlib: rllib_ppo.py SECONDS SEED, inside the namespace that `peers.command` makes.
+"""The race in RLlib: rllib_ppo.py SECONDS SEED [trimmed], inside the namespace that `peers.command` makes.
 
 RLlib's PPO on mpe2, in one process: a local env runner steps all the copies and a local learner updates. It has one
 torch thread, no checks of distributions' arguments, no KL term, and no loggers, evaluation or checkpoints.
@@ -8,6 +8,7 @@ Ray's start-up asks cloud metadata addresses what machine it is on, so Ray is im
 """
 
 import contextlib
+import functools
 import os
 import sys
 import tempfile
@@ -21,14 +22,19 @@ from mpe2 import simple_spread_v4
 ROWS = race.ENVS * race.AGENTS * (race.STEPS + 1)
 
 
-def algorithm(seed):
+def algorithm(seed, trimmed):
     from ray.rllib.algorithms.ppo import PPOConfig
     from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
     from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
     from ray.tune.registry import register_env
 
     def spread(_):
-        return ParallelPettingZooEnv(simple_spread_v4.parallel_env(N=race.AGENTS, max_cycles=race.STEPS))
+        env = simple_spread_v4.parallel_env(N=race.AGENTS, max_cycles=race.STEPS)
+        if trimmed:
+            # As Sparring steps it: with no checking wrappers, and no observation that is only dropped.
+            env.aec_env = env.unwrapped
+            env.aec_env.last = functools.partial(env.aec_env.last, observe=False)
+        return ParallelPettingZooEnv(env)
 
     register_env("spread", spread)
     model = DefaultModelConfig(fcnet_hiddens=list(race.HIDDEN), fcnet_activation="tanh", vf_share_layers=False)
@@ -70,11 +76,11 @@ def local_ray():
             yield
 
 
-def main(seconds, seed):
+def main(seconds, seed, trimmed):
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)
     with local_ray():
-        ppo, clock = algorithm(seed), race.Clock(seconds)
+        ppo, clock = algorithm(seed, trimmed), race.Clock(seconds)
         # RLlib's episode return is the sum over the agents.
         while not clock.finished(ppo.train()["env_runners"]["episode_return_mean"] / race.AGENTS):
             pass
@@ -82,4 +88,4 @@ def main(seconds, seed):
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]), int(sys.argv[2]))
+    main(float(sys.argv[1]), int(sys.argv[2]), "trimmed" in sys.argv)

@@ -1,24 +1,27 @@
 """PettingZoo's own environments, by name."""
 
+import copy
+import functools
+
 import numpy as np
 import pettingzoo
 import pytest
 from harness import train, values_of
 
 import sparring
+from sparring.envs.suites.pettingzoo import trimmed
 
 FAMILIES = tuple(f"pettingzoo/{family}/" for family in ("classic", "butterfly", "sisl", "mpe"))
 NAMES = [entry["name"] for entry in sparring.list("envs")["envs"] if entry["name"].startswith(FAMILIES)]
 QUICK = ("connect_four", "leduc_holdem", "cooperative_pong", "pursuit", "simple_world_comm")
+EVERY = [pytest.param(name, marks=[] if any(own in name for own in QUICK) else pytest.mark.full) for name in NAMES]
 
 
 def test_each_family_is_there():
     assert all(any(name.startswith(family) for name in NAMES) for family in FAMILIES)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if any(own in name for own in QUICK) else pytest.mark.full) for name in NAMES]
-)
+@pytest.mark.parametrize("name", EVERY)
 def test_it_trains_and_plays_after_loading(name):
     run = train(env=name, rollout={"envs": 2, "length": 8}, learner={"epochs": 1}, stop={"iterations": 3})
     assert len(values_of(run, "value_loss")) >= 3
@@ -34,3 +37,20 @@ def test_it_trains_and_plays_after_loading(name):
             assert np.asarray(observation["action_mask"])[action]
         env.step(action)
     env.close()
+
+
+@pytest.mark.parametrize(
+    "name", [own for own in EVERY if own.values[0].partition("/")[2] in pettingzoo.parallel_registry]
+)
+def test_a_trimmed_environment_plays_as_the_original_does(name):
+    def play(env):
+        seen = [env.reset(seed=0)[0]]
+        for number, agent in enumerate(env.possible_agents):
+            env.action_space(agent).seed(number)
+        while env.agents and len(seen) < 30:
+            seen.append(copy.deepcopy(env.step({agent: env.action_space(agent).sample() for agent in env.agents})[:4]))
+        env.close()
+        return seen
+
+    make = functools.partial(pettingzoo.make, "parallel", name.partition("/")[2])
+    np.testing.assert_equal(play(trimmed(make())), play(make()))

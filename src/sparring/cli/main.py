@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import gc
 import io
 import os
 import re
@@ -210,6 +211,8 @@ def list_(
 
 
 def main() -> None:
+    # Imports make many lasting objects, which the collector would scan again and again.
+    gc.set_threshold(50_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

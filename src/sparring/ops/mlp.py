@@ -85,7 +85,7 @@ def forward(mlp: Mlp, weights: Floats, work: Floats, count: int) -> int:
         inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
         above, bias = below + TILE * inputs, at + inputs * outputs
         result = work[above : above + count * outputs]
-        _product(result, weights[bias:], work[below:], weights[at:], (count, inputs, outputs), (0, inputs, 1))
+        _product(result, weights[bias:], work[below:], weights[at:], (count, inputs, outputs), (0, inputs))
         if layer < len(mlp.sizes) - 2:
             _activate(result, mlp.activation)
         at, below = bias + outputs, above
@@ -119,13 +119,13 @@ def backward(mlp: Mlp, flipped: Floats, work: Floats, slopes: Floats, count: int
         at, below = at - (inputs + 1) * outputs, above - TILE * inputs
         matrix, bias, slope = gradient[at:], gradient[at + inputs * outputs :], slopes[above:]
         if outputs < min(inputs, _NARROW):
-            _product(matrix, matrix, slope, work[below:], (outputs, count, inputs), (inputs, 1, outputs))
+            _add_outer(matrix, slope, work[below:], (outputs, count, inputs), outputs)
         else:
-            _product(matrix, matrix, work[below:], slope, (inputs, count, outputs), (outputs, 1, inputs))
-        _product(bias, bias, ones, slope, (1, count, outputs), (0, 0, 0))
+            _add_outer(matrix, work[below:], slope, (inputs, count, outputs), inputs)
+        _add_outer(bias, ones, slope, (1, count, outputs), 0)
         if layer > 0:
             lower = slopes[below : below + count * inputs]
-            _product(lower, zeros, slope, flipped[at:], (count, outputs, inputs), (0, outputs, 1))
+            _product(lower, zeros, slope, flipped[at:], (count, outputs, inputs), (0, outputs))
             _differentiate(lower, work[below:], mlp.activation)
         above = below
 
@@ -164,7 +164,13 @@ def evaluate(mlp: Mlp, weights: Floats, scaling: Floats, observations: Array, ro
 
 @inner_kernel
 def _product(out: Floats, start: Floats, a: Floats, b: Floats, shape: Any, strides: Any) -> None:
-    multiply_add(out, start, a, b, shape, strides)
+    multiply_add(out, start, a, b, shape, strides, False)
+
+
+@inner_kernel
+def _add_outer(out: Floats, a: Floats, b: Floats, shape: Any, stride: int) -> None:
+    """Add the outer product of each row of `a` with that of `b`."""
+    multiply_add(out, out, a, b, shape, (shape[2], stride), True)
 
 
 @inner_kernel

@@ -53,25 +53,28 @@ def reinterpret(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def multiply_add(_: Any, out: Any, start: Any, a: Any, b: Any, shape: Any, strides: Any) -> Any:
+def multiply_add(_: Any, out: Any, start: Any, a: Any, b: Any, shape: Any, strides: Any, transposed: Any) -> Any:
     """`out[m, n] = start + a[m, k] @ b[k, n]`, on flat float32 arrays, with `shape = (m, k, n)`.
 
-    `strides` holds the row stride of `start` (0 for a bias, n for `out` itself), then the row and column
-    strides of `a`, which may therefore be a transpose.
+    `strides` holds the row stride of `start` (0 for a bias, n for `out` itself), then that of `a`. With the
+    constant `transposed`, `a` is stored as `[k, m]`.
     """
     from numba import types
+
+    if not isinstance(transposed, types.BooleanLiteral):
+        return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointers = [
             context.make_array(kind)(context, builder, value).data
             for kind, value in zip(signature.args[:4], values[:4], strict=True)
         ]
-        numbers = [builder.extract_value(group, index) for group in values[4:] for index in range(3)]
-        _Product(builder, pointers, numbers, context.codegen().magic_tuple()[2]).emit()
+        numbers = [builder.extract_value(group, index) for group in values[4:6] for index in range(group.type.count)]
+        _Product(builder, pointers, numbers, transposed.literal_value, context.codegen().magic_tuple()[2]).emit()
         return context.get_dummy_value()
 
-    triple = types.UniTuple(types.int64, 3)
-    return types.void(out, start, a, b, triple, triple), generate
+    triple, pair = types.UniTuple(types.int64, 3), types.UniTuple(types.int64, 2)
+    return types.void(out, start, a, b, triple, pair, transposed), generate
 
 
 @intrinsic
@@ -131,10 +134,11 @@ def _clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
 class _Product(Vectors):
     """Emits the loops of `multiply_add`: tiles of the result stay in registers while `k` runs."""
 
-    def __init__(self, builder: Any, pointers: list[Any], numbers: list[Any], features: str) -> None:
+    def __init__(self, builder: Any, pointers: list[Any], numbers: list[Any], transposed: bool, features: str) -> None:
         super().__init__(builder)
         self.out, self.start, self.a, self.b = pointers
-        self.m, self.k, self.n, self.start_stride, self.a_row, self.a_column = numbers
+        self.m, self.k, self.n, self.start_stride, self.a_stride = numbers
+        self.transposed = transposed
         # Six rows of these widths fill three quarters of the vector registers.
         self.wide, self.narrow = (64, 16) if "+avx512f" in features else (16, 8)
         if platform.machine().lower() in ("arm64", "aarch64"):
@@ -154,10 +158,13 @@ class _Product(Vectors):
         rows = [builder.add(first_row, self.number(offset)) for offset in range(height)]
         starts = [self.load(self._at(self.start, row, self.start_stride, column), width, count) for row in rows]
         sums = [self.cgutils.alloca_once_value(builder, start) for start in starts]
+        lefts = [self._at(self.a, row, self.a_stride, self.number(0)) for row in rows]
+        lefts = [builder.gep(self.a, [row]) for row in rows] if self.transposed else list(map(self.opaque, lefts))
         with self.loop(self.number(0), self.k, 1) as (inner, _):
             right = self.load(self._at(self.b, inner, self.n, column), width, count)
-            for row, total in zip(rows, sums, strict=True):
-                left = builder.load(self._at(self.a, row, self.a_row, builder.mul(inner, self.a_column)))
+            along = builder.mul(inner, self.a_stride) if self.transposed else inner
+            for pointer, total in zip(lefts, sums, strict=True):
+                left = builder.load(builder.gep(pointer, [along]))
                 builder.store(self.fma(self.splat(left, width), right, builder.load(total)), total)
         for row, total in zip(rows, sums, strict=True):
             self.store(builder.load(total), self._at(self.out, row, self.n, column), count)

@@ -49,6 +49,10 @@ class Vectors:
         first = self.builder.insert_element(self.ir.VectorType(value.type, width)(None), value, lane(0))
         return self.builder.shuffle_vector(first, first, self.ir.VectorType(lane, width)(None))
 
+    def opaque(self, pointer: Any) -> Any:
+        """The same pointer, in a register of its own. LLVM would otherwise derive each from the last, in a chain."""
+        return self.builder.asm(self.ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0", [pointer], False)
+
     def _mask(self, count: Any, width: int) -> Any:
         lanes = self.ir.Constant(self.ir.VectorType(count.type, width), list(range(width)))
         return self.builder.icmp_signed("<", lanes, self.splat(count, width))

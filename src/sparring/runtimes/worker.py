@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import faulthandler
+import gc
 import os
 import pickle
 import queue
@@ -24,6 +25,8 @@ class _HungUp(BaseException):
 
 def serve(descriptor: int) -> None:
     faulthandler.enable()
+    # Importing Numba and torch makes many lasting objects, which the collector would scan again and again.
+    gc.set_threshold(50_000)
     os.set_inheritable(descriptor, False)
     pipe, hurried = Connection(descriptor), threading.Event()
     inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()

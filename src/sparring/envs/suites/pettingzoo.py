@@ -38,9 +38,25 @@ def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
 
 def _make(api: str, entry: Any, **options: Any) -> Any:
     try:
-        return pettingzoo.make(api, entry, **options)
+        return trimmed(pettingzoo.make(api, entry, **options))
     except pettingzoo.env_registry.exceptions.FailedToImport as error:
         raise ConfigError(f"env 'pettingzoo/{entry.id}' needs a package: {error.__cause__}. {_INSTALL}") from None
+
+
+def trimmed(env: Any) -> Any:
+    """A parallel environment that PettingZoo made from a turn-based one, without the work that changes nothing.
+
+    Its wrappers check the order of calls and the bounds of actions, which the adapter keeps to. And it computes
+    each observation twice, the first time only to drop it. In mpe2 these are over a third of a step.
+    """
+    from pettingzoo.utils import conversions, wrappers
+
+    guards = wrappers.OrderEnforcingWrapper, wrappers.AssertOutOfBoundsWrapper, wrappers.ClipOutOfBoundsWrapper
+    if type(env) is conversions.aec_to_parallel_wrapper:
+        while type(env.aec_env) in guards:
+            env.aec_env = env.aec_env.env
+        env.aec_env.last = functools.partial(env.aec_env.last, observe=False)
+    return env
 
 
 def _teams(name: str, agents: list[str]) -> teams.Division | None:
