@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sparring.policies.players import Player, TeamPlayer
     from sparring.policies.strategy import Strategy
     from sparring.population.payoffs import Payoffs
-    from sparring.run.api import check, evaluate, exploit, export, list, load, open, resume, start, train
+    from sparring.run.api import check, evaluate, exploit, export, list, load, open, record, resume, start, sweep, train
     from sparring.run.live import LiveRun, Progress
     from sparring.run.record import Run
 
@@ -41,8 +41,10 @@ __all__ = [
     "list",
     "load",
     "open",
+    "record",
     "resume",
     "start",
+    "sweep",
     "train",
 ]
 

@@ -16,7 +16,16 @@ import safetensors.numpy
 from sparring.errors import ConfigError, Error, missing_file
 
 #: The version that each kind of file is written in. A reader accepts this one and every earlier one.
-VERSIONS = {"run": 1, "checkpoint": 1, "population": 1, "snapshots": 1, "strategy": 1, "onnx": 1}
+VERSIONS = {
+    "run": 1,
+    "checkpoint": 1,
+    "population": 1,
+    "snapshots": 1,
+    "strategy": 1,
+    "onnx": 1,
+    "sweep": 1,
+    "demonstrations": 1,
+}
 
 _ARRAY = "$array"
 
@@ -37,6 +46,14 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     except OSError as error:
         partial.unlink(missing_ok=True)
         raise Error(f"cannot write '{path}': {error.strerror}.") from error
+
+
+def make_room(path: Path) -> None:
+    """Make the folder for a file that the user named."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConfigError(f"cannot write '{path}': {error.strerror}.") from None
 
 
 def check_version(header: Any, kind: str, path: Path) -> None:

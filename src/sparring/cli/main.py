@@ -1,18 +1,18 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
 import io
-import os
-import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import sparring
 from sparring.cli import text
 from sparring.cli.streams import BAD_INPUT, FAILED, diverted, emit, reporting
+from sparring.cli.words import is_setting, read_experiment, read_play, read_settings
+from sparring.errors import user_path
 
 if TYPE_CHECKING:
     from sparring.run.live import LiveRun
@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", show_default=False)]
+Experiment = Annotated[list[str] | None, typer.Argument(metavar="[RECIPE|FILE] [KEY=VALUE]...", show_default=False)]
+Teams = Annotated[
+    list[str] | None, typer.Option(metavar="TEAM=STRATEGY", help="Fix who plays a team.", show_default=False)
+]
+Greedy = Annotated[bool, typer.Option("--greedy", help="Every network takes its likeliest action.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Leave only errors on standard error.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Let a strategy import the code that it names.")]
@@ -41,14 +46,7 @@ def _sparring(
 
 
 @app.command()
-def train(
-    words: Annotated[
-        list[str] | None, typer.Argument(metavar="[RECIPE|FILE] [KEY=VALUE]...", show_default=False)
-    ] = None,
-    trust: Trust = False,
-    as_json: Json = False,
-    quiet: Quiet = False,
-) -> None:
+def train(words: Experiment = None, trust: Trust = False, as_json: Json = False, quiet: Quiet = False) -> None:
     """Run an experiment.
 
     \b
@@ -62,10 +60,7 @@ def train(
     def begin() -> "LiveRun":
         from sparring.run import layers, opening
 
-        given = words or []
-        named = bool(given) and not _is_setting(given[0])
-        base = layers.from_experiment(given[0] if named else None)
-        return opening.begin(layers.merge(base, layers.from_arguments(given[named:])), quiet, trust)
+        return opening.begin(layers.merge(*read_experiment(words)), quiet, trust)
 
     _train(begin, as_json, quiet)
 
@@ -84,15 +79,35 @@ def resume(
     _train(begin, as_json, quiet)
 
 
-def _is_setting(word: str) -> bool:
-    # A path may hold an equals sign, as the cells of a grid often do.
-    return bool(re.match(r"[\w.]+=", word)) and not os.path.exists(re.split("[@#]", word)[0])  # noqa: PTH110
+@app.command()
+def sweep(
+    words: Experiment = None,
+    over: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=A,B", help="A key, and its values.", show_default=False)
+    ] = None,
+    seeds: Annotated[int, typer.Option(help="Runs for each setting.")] = 1,
+    index: Annotated[int | None, typer.Option(help="Run only this cell, from 0.", show_default=False)] = None,
+    trust: Trust = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Train a grid of runs in one folder. Run again, it finishes what is missing. Exits 1 if a cell failed.
 
+    \b
+    sparring sweep kuhn-psro --over learner=ppo,dqn --seeds 3 out=runs/learners
+    sparring sweep experiment.yaml --over learner.lr=1e-3,3e-4 --over "model.hidden=[64,64],[32]"
+    """
+    with diverted(quiet):
+        with reporting(BAD_INPUT):
+            from sparring.run import sweep_grid
+            from sparring.run.sweeps import Extent, Sweep
 
-def _settings(words: list[str] | None, *keys: str) -> dict[str, Any]:
-    from sparring.run import layers, venue
-
-    return layers.only(layers.from_arguments(words or []), *keys or venue.Venue.KEYS)
+            extent = Extent.parse({"seeds": seeds, "index": index}, "")
+            grid = Sweep(*read_experiment(words), sweep_grid.from_arguments(over or []), extent, quiet, trust)
+        with reporting(FAILED):
+            result = grid.finish()
+    emit(result, as_json, text.sweep)
+    raise typer.Exit(FAILED if result["failed"] else 0)
 
 
 def _train(begin: Callable[[], "LiveRun"], as_json: bool, quiet: bool) -> None:
@@ -115,7 +130,7 @@ def exploit(
     sparring exploit random env=openspiel/kuhn_poker
     """
     with diverted(quiet), reporting(BAD_INPUT):
-        result = sparring.exploit(strategy, trust=trust, **_settings(overrides))
+        result = sparring.exploit(strategy, trust=trust, **read_settings(overrides))
     emit(result, as_json, text.exploit)
 
 
@@ -124,11 +139,9 @@ def evaluate(
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[STRATEGY]... [KEY=VALUE]...", show_default=False)
     ] = None,
-    team: Annotated[
-        list[str] | None, typer.Option(metavar="TEAM=STRATEGY", help="Fix who plays a team.", show_default=False)
-    ] = None,
+    team: Teams = None,
     episodes: Annotated[int, typer.Option(help="Episodes for each line-up.")] = 100,
-    greedy: Annotated[bool, typer.Option("--greedy", help="Every network takes its likeliest action.")] = False,
+    greedy: Greedy = False,
     trust: Trust = False,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -144,20 +157,46 @@ def evaluate(
     """
     with diverted(quiet):
         with reporting(BAD_INPUT):
-            from sparring.run.matches import Matches, Play
-            from sparring.run.venue import Venue
+            from sparring.run.matches import Matches
 
-            given = _settings([word for word in words or [] if _is_setting(word)], *Venue.KEYS, "seed")
-            for name, equals, strategy in (word.partition("=") for word in team or []):
-                if not (name and equals and strategy):
-                    raise sparring.ConfigError(f"--team is '{name}{equals}{strategy}', but should be TEAM=STRATEGY.")
-                teams = given.setdefault("teams", {})
-                teams[name] = (teams[name] if isinstance(teams.get(name), dict) else {}) | {"policy": strategy}
-            play = Play.parse({"episodes": episodes, "greedy": greedy, "seed": given.pop("seed", 0)}, "")
-            matches = Matches([word for word in words or [] if not _is_setting(word)], given, play, trust)
+            given, play = read_play([word for word in words or [] if is_setting(word)], team, episodes, greedy)
+            matches = Matches([word for word in words or [] if not is_setting(word)], given, play, trust)
         with reporting(FAILED):
             result = matches.play()
     emit(result, as_json, text.evaluation)
+
+
+@app.command()
+def record(
+    strategy: str,
+    file: Path,
+    overrides: Overrides = None,
+    team: Teams = None,
+    episodes: Annotated[int, typer.Option(help="Episodes to save.")] = 100,
+    greedy: Greedy = False,
+    trust: Trust = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Save a strategy's play as demonstrations, in a .npz file.
+
+    \b
+    sparring record runs/spread demos.npz --episodes 1000 --greedy
+    sparring record bots.py:expert demos.npz env=openspiel/kuhn_poker --team player_1=random
+
+    The play of a team that is fixed with --team is not saved.
+    """
+    with diverted(quiet):
+        with reporting(BAD_INPUT):
+            from sparring.run.recording import Recording
+
+            if is_setting(str(file)) and file.suffix != ".npz":
+                raise sparring.ConfigError(f"name the file before '{file}', as in: sparring record STRATEGY demos.npz")
+            given, play = read_play(overrides, team, episodes, greedy)
+            recording = Recording(strategy, user_path(file).absolute(), given, play, trust)
+        with reporting(FAILED):
+            result = recording.save()
+    emit(result, as_json, text.recording)
 
 
 @app.command()
@@ -168,8 +207,8 @@ def check(env: str, overrides: Overrides = None, as_json: Json = False, quiet: Q
     sparring check my_game.py:MyEnv env.size=8
     """
     with diverted(quiet), reporting(BAD_INPUT):
-        named = _settings([f"env={env.removeprefix('env=')}"])
-        result = sparring.check(named["env"], **_settings(overrides, "env", "teams"))
+        named = read_settings([f"env={env.removeprefix('env=')}"])
+        result = sparring.check(named["env"], **read_settings(overrides, "env", "teams"))
     emit(result, as_json, text.checkup)
     raise typer.Exit(0 if result["ok"] else BAD_INPUT)
 
@@ -191,7 +230,7 @@ def export(
     sparring export runs/tag@best#agent prey.onnx
     """
     with diverted(quiet), reporting(BAD_INPUT):
-        result = sparring.export(strategy, file, agent=agent, trust=trust, **_settings(overrides))
+        result = sparring.export(strategy, file, agent=agent, trust=trust, **read_settings(overrides))
     emit(result, as_json, text.export)
 
 

@@ -69,6 +69,25 @@ def export(result: Mapping[str, Any]) -> str:
     return _columns(rows)
 
 
+def recording(result: Mapping[str, Any]) -> str:
+    rows = [["file", result["path"]], ["episodes", f"{result['episodes']:,}"]]
+    rows += [[f"decisions of {agent}", f"{count:,}"] for agent, count in result["decisions"].items()]
+    return _columns(rows + [[f"return of team {team}", _estimate(own)] for team, own in result["returns"].items()])
+
+
+def sweep(result: Mapping[str, Any]) -> str:
+    from sparring.run.sweep_grid import spelling
+
+    rows = [[*result["rows"][0]["settings"], "seeds", "metric", "score"]]
+    for row in result["rows"]:
+        score = "none" if row["mean"] is None else _estimate(row)
+        seeds = f"{row['seeds']} of {len(row['runs'])}"
+        rows.append([*map(spelling, row["settings"].values()), seeds, row["metric"], score])
+    heading = f"{result['path']}: means over seeds, with {result['confidence']:.0%} confidence intervals"
+    failures = [f"\nCell {cell['index']} failed: {cell['path']}" for cell in result["failed"]]
+    return f"{heading}\n\n{_columns(rows)}{''.join(failures)}"
+
+
 def _estimate(estimate: Mapping[str, Any], form: str = ".4g") -> str:
     interval = "" if estimate["low"] is None else f" ({estimate['low']:{form}} to {estimate['high']:{form}})"
     return f"{estimate['mean']:{form}}{interval}"

@@ -122,11 +122,18 @@ class Rollout:
         return None if finished is None else (batch, finished)
 
     def evaluate(
-        self, policies: Mapping[str, Policy], lineups: Lineups, games: int, seed: int, late: Callable[[], bool]
+        self,
+        policies: Mapping[str, Policy],
+        lineups: Lineups,
+        games: int,
+        seed: int,
+        late: Callable[[], bool],
+        watch: Callable[[Trajectory], object] = id,
     ) -> Episodes | None:
         """Play each component of `lineups` `games` times. Returns None if hurried, or once it is `late`.
 
         An episode counts from when it starts, and is waited for: the first to finish are the short ones.
+        `watch` sees each batch as soon as it is played.
         """
         self._seed, self._started = seed, False
         self._actors = Actors(self._arena.source.spec, self._arena.teams, self._shards)
@@ -136,6 +143,7 @@ class Rollout:
         while missing:
             if late() or (finished := self._play(enough=missing)) is None:
                 return None
+            watch(self._batch)
             parts.append(finished)
             missing -= len(finished)
             if missing and (limit := self._arena.time_limit) and self._open.length.max() > limit:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from sparring.run.live import LiveRun, Progress
 from sparring.run.matches import Matches, Play
 from sparring.run.naming import label_of
 from sparring.run.record import Run
+from sparring.run.recording import Recording
+from sparring.run.sweeps import Extent, Sweep
 from sparring.run.venue import Venue
 
 Callback = Callable[[Progress], Any]
@@ -65,6 +67,26 @@ def resume(
     return opening.go_on(_path(path), layers.from_mapping(settings), quiet, trust).finish(callback)
 
 
+def sweep(
+    experiment: Any = None,
+    /,
+    *,
+    over: Mapping[str, Sequence[Any]] | None = None,
+    seeds: int = 1,
+    index: int | None = None,
+    quiet: bool = False,
+    trust: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train every combination of the values in `over`, with `seeds` seeds. Called again, it finishes what is missing.
+
+    Gives `rows`, each with a setting's mean score and its interval, and the cells that `failed`. `index` runs one cell.
+    """
+    base, given = layers.from_experiment(experiment), layers.from_mapping(settings)
+    extent = Extent.parse({"seeds": seeds, "index": index}, "")
+    return Sweep(base, given, {} if over is None else over, extent, quiet, trust).finish()
+
+
 def open(path: str | os.PathLike[str], /, *, trust: bool = False) -> Run:
     """Read a run's folder. `trust` lets its strategies import the code that they name."""
     return Run(_path(path), Trust(trust))
@@ -105,6 +127,22 @@ def export(
     """Write a strategy, with its whole mixture, to one file: ONNX if its name ends in .onnx, else safetensors."""
     path = _path(file, "the file")
     return exporting.export(load(strategy, trust=trust, **settings), path, agent)
+
+
+def record(
+    strategy: Any,
+    file: str | os.PathLike[str],
+    /,
+    episodes: int = 100,
+    greedy: bool = False,
+    seed: int = 0,
+    *,
+    trust: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Save a strategy's play as demonstrations. `teams={"red": strategy}` fixes a team, whose play is not saved."""
+    play = Play.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
+    return Recording(strategy, _path(file, "the file"), _given(settings), play, trust).save()
 
 
 def check(env: Any, /, **settings: Any) -> dict[str, Any]:

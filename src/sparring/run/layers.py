@@ -68,7 +68,7 @@ def from_arguments(arguments: Iterable[str]) -> Layer:
         key, equals, text = argument.partition("=")
         if not equals or not key:
             raise ConfigError(f"'{argument}' should be key=value, as in learner.lr=3e-4.")
-        entries += _entries({key: _read_value(key, text)}, ())
+        entries += _entries({key: read_value(key, text)}, ())
     return _nest((key, value) for key, value, _ in entries)
 
 
@@ -86,6 +86,11 @@ def merge(base: Layer, override: Layer, at: Key = ()) -> Layer:
         both = isinstance(value, dict) and isinstance(base.get(key), dict)
         merged[key] = merge(base[key], value, (*at, key)) if both else value
     return merged
+
+
+def together(*given: Layer) -> Layer:
+    """As if all stood on one command line: a repeated key takes its last value, and nothing else is dropped."""
+    return _nest((key, value) for layer in given for key, value, _ in _entries(layer, ()))
 
 
 def only(layer: Layer, *keys: str) -> Layer:
@@ -113,7 +118,7 @@ def differences(one: Any, other: Any, at: Key = ()) -> Iterator[tuple[Key, Any, 
         yield at, one, other
 
 
-def _read_value(key: str, text: str) -> Any:
+def read_value(key: str, text: str) -> Any:
     """A number, a flag, null, a list, a mapping or a quoted string is YAML. Anything else is the text itself."""
     if tuple(key.split(".")) in _TEXT and not text.startswith("{"):
         return text

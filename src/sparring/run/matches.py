@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sparring.envs.teams import Team
 from sparring.errors import ConfigError, unknown
 from sparring.experience.rollout import Arena, Rollout
+from sparring.experience.trajectory import Trajectory
 from sparring.ops.dice import seed_of
 from sparring.options import Options, option
 from sparring.policies.lineups import Lineups, Mixture
@@ -24,6 +25,8 @@ from sparring.run.venue import Venue
 from sparring.runtimes.cores import one_thread
 
 MOST_LINEUPS = 1000
+
+Watch = Callable[[Trajectory], object]
 
 
 class Play(Options):
@@ -52,36 +55,40 @@ class Matches:
         everyone = [*names, *pinned.values()]
         venue = Venue(everyone, given, trusting)
         entrants = list(enumerate(zip(map(label_of, everyone), venue.strategies(), strict=True)))
-        self._game, self._play = venue.game(), play
-        teams = {team.name: team for team in self._game.teams}
+        self.game, self._play = venue.game(), play
+        teams = {team.name: team for team in self.game.teams}
         for team in pinned.keys() - teams.keys():
             raise unknown("team", team, teams)
 
         held = {
             team: _side(*entrant, teams[team]) for team, entrant in zip(pinned, entrants[len(names) :], strict=True)
         }
-        free = [team for name, team in teams.items() if name not in held]
-        seatings = _seatings(entrants[: len(names)], free)
+        #: The teams that `names` play.
+        self.free = [team for name, team in teams.items() if name not in held]
+        seatings = _seatings(entrants[: len(names)], self.free)
         self._lineups = [[(held | seating)[team] for team in teams] for seating in seatings]
 
-    def play(self) -> dict[str, Any]:
-        game, play = self._game, self._play
+    def play(self, watch: Watch = id) -> dict[str, Any]:
+        """`watch` sees every batch."""
+        game, play = self.game, self._play
         shape = defaults.fit_rollout(RolloutSettings(), game.source, uses_torch=False)
         assert shape.envs and shape.length  # noqa: PT018
         envs = defaults.whole_grains(min(shape.envs, play.episodes), game.source)
         arena = Arena(game.source, game.teams, envs, shape.length, game.settings.time_limit).for_evaluation()
         with contextlib.closing(Rollout(arena, range(arena.envs), 0)) as rollout, one_thread():
-            lineups = [self._play_lineup(rollout, sides) for sides in self._lineups]
+            lineups = [self._play_lineup(rollout, sides, watch) for sides in self._lineups]
         return {"env": game.name, "greedy": play.greedy, "confidence": CONFIDENCE, "lineups": lineups}
 
-    def _play_lineup(self, rollout: Rollout, sides: Sequence[_Side]) -> dict[str, Any]:
-        game, play = self._game, self._play
+    def _play_lineup(self, rollout: Rollout, sides: Sequence[_Side], watch: Watch) -> dict[str, Any]:
+        game, play = self.game, self._play
         policies = {
             name: own.made_greedy() if play.greedy else own for side in sides for name, own in side.policies.items()
         }
         lineups = Lineups.independent(side.mixture for side in sides)
         # Every line-up gets the same chance events, which makes their differences less noisy.
-        episodes = rollout.evaluate(policies, lineups, play.episodes, seed_of(play.seed, "eval"), late=bool)
+        episodes = rollout.evaluate(
+            policies, lineups, play.episodes, seed_of(play.seed, "eval"), late=bool, watch=watch
+        )
         assert episodes
         labels = {team.name: side.label for team, side in zip(game.teams, sides, strict=True)}
         return {"teams": labels} | results(episodes, game.source.spec, game.teams)

@@ -33,7 +33,7 @@ class MetricsFile:
 
     def add(self, steps: int, episodes: int, iteration: int, seconds: float, metrics: Iterable[Metric]) -> None:
         position = steps, episodes, iteration, f"{seconds:.3f}"
-        self._append((*position, *map(_guard, (m.team, m.member, m.metric)), repr(float(m.value))) for m in metrics)
+        self._append((*position, *map(guard, (m.team, m.member, m.metric)), repr(float(m.value))) for m in metrics)
 
     def sync(self) -> None:
         with self._path.open("rb") as file:
@@ -63,5 +63,6 @@ def read_metrics(path: Path, size: int | None = None) -> dict[str, list[Any]]:
     return columns
 
 
-def _guard(text: str) -> str:
+def guard(text: str) -> str:
+    """Text for a CSV file, which a spreadsheet shows and does not run."""
     return f"'{text}" if text.startswith(_ACTIVE) else text

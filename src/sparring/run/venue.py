@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sparring.envs.teams import mismatch
 from sparring.errors import ConfigError
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
@@ -14,7 +13,7 @@ from sparring.run import layers
 from sparring.run.config import EnvSettings, parse_teams
 from sparring.run.game import Game
 from sparring.run.layers import Layer
-from sparring.run.naming import find_saved, find_strategy, label_of
+from sparring.run.naming import find_saved, find_strategy, label_of, policies_for
 
 
 class Venue:
@@ -59,12 +58,16 @@ class Venue:
 
     def require_fit(self, strategy: Strategy, label: str) -> None:
         """Refuse a strategy that has a team which can play no side of the game."""
-        for number, name in enumerate(strategy.teams):
-            seats = strategy.policies[next(iter(strategy.lineups.marginal(number)))].seats
-            sides = sorted(self.game().teams, key=lambda team: team.name != name)
-            reasons = [mismatch(seats, team.seats, f"its team '{name}'", f"team '{team.name}' here") for team in sides]
-            if all(reasons):
-                raise ConfigError(f"strategy '{label}' does not fit this game: {reasons[0]}.")
+        for name in strategy.teams:
+            refusals = []
+            for team in sorted(self.game().teams, key=lambda team: team.name != name):
+                try:
+                    policies_for(strategy.side(name), team, label)
+                    break
+                except ConfigError as refusal:
+                    refusals.append(refusal)
+            else:
+                raise refusals[0]
 
     def _home(self) -> Strategy | None:
         return next((strategy for strategy in self._saved if strategy and strategy.env), None)

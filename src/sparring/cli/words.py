@@ -1,0 +1,46 @@
+"""From a command's words to settings. Each function imports what it needs, so that `--help` answers at once."""
+
+import os
+import re
+from typing import TYPE_CHECKING, Any
+
+from sparring.errors import ConfigError
+
+if TYPE_CHECKING:
+    from sparring.run.matches import Play
+
+
+def is_setting(word: str) -> bool:
+    # A path may hold an equals sign, as the cells of a grid often do.
+    return bool(re.match(r"[\w.]+=", word)) and not os.path.exists(re.split("[@#]", word)[0])  # noqa: PTH110
+
+
+def read_settings(words: list[str] | None, *keys: str) -> dict[str, Any]:
+    from sparring.run import layers, venue
+
+    return layers.only(layers.from_arguments(words or []), *keys or venue.Venue.KEYS)
+
+
+def read_experiment(words: list[str] | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The recipe or file, if one comes first, and the settings to lay over it."""
+    from sparring.run import layers
+
+    given = words or []
+    named = bool(given) and not is_setting(given[0])
+    return layers.from_experiment(given[0] if named else None), layers.from_arguments(given[named:])
+
+
+def read_play(
+    words: list[str] | None, fixed: list[str] | None, episodes: int, greedy: bool
+) -> tuple[dict[str, Any], "Play"]:
+    """The game, with the teams that `--team` has `fixed`, and how to play it."""
+    from sparring.run.matches import Play
+    from sparring.run.venue import Venue
+
+    given = read_settings(words, *Venue.KEYS, "seed")
+    for name, equals, strategy in (word.partition("=") for word in fixed or []):
+        if not (name and equals and strategy):
+            raise ConfigError(f"--team is '{name}{equals}{strategy}', but should be TEAM=STRATEGY.")
+        teams = given.setdefault("teams", {})
+        teams[name] = (teams[name] if isinstance(teams.get(name), dict) else {}) | {"policy": strategy}
+    return given, Play.parse({"episodes": episodes, "greedy": greedy, "seed": given.pop("seed", 0)}, "")

@@ -1,0 +1,294 @@
+"""Demonstrations: agents' decisions in a NumPy .npz file, in the environment's own form.
+
+The format is in docs/demonstrations.md. Users write it too, so nothing in a file is taken on trust.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Dict, Discrete, MultiDiscrete
+
+from sparring import storage
+from sparring.envs import spaces as trees
+from sparring.envs.contract import Spaces
+from sparring.envs.observations import is_image
+from sparring.errors import ConfigError, missing_file, suggestion
+from sparring.experience.decisions import Decisions
+from sparring.ops.arrays import Array, Bools, Floats
+from sparring.policies.torch_view import Rows
+
+_KIND = "demonstrations"
+_FIELDS = ("observation", "action", "legal", "episode", "reward")
+_NAME = re.compile(r"(?P<prefix>.+?/)??(?P<field>(?:observation|action)(?:/.*)?|legal|episode|reward)", re.DOTALL)
+
+
+class Shown(NamedTuple):
+    """One agent's decisions, as the codecs encode them."""
+
+    observation: Array  # [decision, feature]
+    action: Floats  # [decision, size]
+    legal: Bools  # [decision, choice]
+    episode: Array  # [decision]
+    reward: Floats  # [decision]
+
+
+class _Misfit(ConfigError):
+    """Some rows are not of these spaces, though they may be right for another agent."""
+
+
+def save_demonstrations(path: Path, shown: Mapping[str, Shown], spaces: Mapping[str, Spaces]) -> None:
+    arrays: dict[str, Any] = {"format": _KIND, "version": storage.VERSIONS[_KIND]}
+    for agent, own in shown.items():
+        arrays |= {f"{agent}/{name}": array for name, array in _decoded(own, spaces[agent]).items()}
+    np.savez_compressed(content := io.BytesIO(), **arrays)
+    storage.write_atomically(path, content.getvalue())
+
+
+def is_recording(path: Path) -> bool:
+    """Whether `save_demonstrations` wrote the file, and so it could be made again."""
+    try:
+        return str(_read(path, only="format").get("format")) == _KIND
+    except ConfigError:
+        return False
+
+
+def load_demonstrations(path: Path, agents: Sequence[str], spaces: Spaces, memory: int = 0) -> Decisions:
+    """The decisions for one network, which plays the like `agents` by seat. Each has its own row, in order."""
+    seated = _seated(path, _sheets(path), agents, spaces)
+    observations, action, masks, reward = (
+        np.concatenate([getattr(own, name) for _, own in seated])
+        for name in ("observation", "action", "legal", "reward")
+    )
+    seat = np.concatenate([np.full(len(own.action), seat, np.int64) for seat, own in seated])
+    chained = np.concatenate([np.append(own.episode[1:] == own.episode[:-1], False) for _, own in seated])
+    seen = np.arange(count := len(seat))
+    return Decisions(
+        rows=Rows(observations, masks, seat, np.zeros((count, memory), np.float32)),
+        seen=seen,
+        following=np.where(chained, seen + 1, -1),
+        chained=chained,
+        action=action,
+        log_prob=np.zeros(count, np.float32),
+        version=np.zeros(count, np.int32),
+        reward=reward,
+        real=np.ones(count, bool),
+    )
+
+
+def _seated(path: Path, sheets: Mapping[str, _Sheet], agents: Sequence[str], spaces: Spaces) -> list[tuple[int, Shown]]:
+    """The rows for each seat: the agent's own, and those with no prefix. Failing both, other agents' that fit."""
+    misfits: list[_Misfit] = []
+
+    def fitting(prefixes: Sequence[str]) -> list[Shown]:
+        found = []
+        for prefix in prefixes:
+            try:
+                found.append(sheets[prefix].encoded(spaces))
+            except _Misfit as misfit:
+                misfits.append(misfit)
+        return found
+
+    seats = range(len(agents))
+    seated = [(seat, sheet.encoded(spaces)) for seat in seats if (sheet := sheets.get(f"{agents[seat]}/"))]
+    seated += [(seat, own) for own in fitting([""] * ("" in sheets)) for seat in seats]
+    if seated:
+        return seated
+    others = fitting([prefix for prefix in sheets if prefix])
+    if not others:
+        reason = f" Nor do its other rows fit: {misfits[0]}" if misfits else ""
+        raise ConfigError(f"'{path}' has no rows for {' or '.join(map(repr, agents[:4]))}.{reason}")
+    # A side of the same size keeps its roles.
+    return list(enumerate(others)) if len(others) == len(agents) else [(s, own) for own in others for s in seats]
+
+
+def _read(path: Path, only: str | None = None) -> dict[str, Array]:
+    if not path.exists():
+        raise missing_file("the demonstrations file", path)
+    arrays, name = {}, None
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            for name in archive.files:
+                if only in (None, name):
+                    arrays[name] = np.asarray(archive[name])
+    # Each layer, from the zip to the header of an array, has errors of its own for bytes that it cannot parse.
+    except Exception as error:
+        if "allow_pickle" in str(error):
+            raise ConfigError(
+                f"'{name}' in '{path}' holds pickled Python objects, which are never loaded. Save arrays of numbers, "
+                "with one for each part of a Dict or Tuple, as in 'observation/KEY'."
+            ) from None
+        where = f"at '{name}': " if name else ""
+        raise storage.Damaged(f"'{path}' is damaged, or is not a .npz file ({where}{error}).") from None
+    return arrays
+
+
+def _sheets(path: Path) -> dict[str, _Sheet]:
+    """The file's arrays, by their prefix. An agent that has no rows is left out."""
+    arrays = _read(path)
+    version = arrays.pop("version", np.array(1))
+    if version.size != 1 or version.dtype.kind not in "iu":
+        raise ConfigError(f"'version' in '{path}' is {version.tolist()!r:.60}, but should be one whole number.")
+    storage.check_version({"format": str(arrays.pop("format", _KIND)), "version": version.item()}, _KIND, path)
+    fields: dict[str, dict[str, Array]] = {}
+    for name, array in arrays.items():
+        if not (match := _NAME.fullmatch(name)):
+            raise ConfigError(f"unknown array '{name}' in '{path}'. {suggestion(name.rpartition('/')[2], _FIELDS)}")
+        fields.setdefault(match["prefix"] or "", {})[match["field"]] = array
+    return {prefix: sheet for prefix, own in fields.items() if (sheet := _Sheet(path, prefix, own)).count}
+
+
+class _Sheet:
+    """The arrays under one prefix."""
+
+    def __init__(self, path: Path, prefix: str, arrays: Mapping[str, Array]) -> None:
+        self._path, self._prefix, self._arrays = path, prefix, arrays
+        first = next(iter(arrays))
+        for name, array in arrays.items():
+            if not array.ndim:
+                raise self._fault(name, "is a single value, but should have a row for each decision")
+            if len(array) != len(arrays[first]):
+                raise self._fault(name, f"has {len(array):,} rows, but '{prefix}{first}' has {len(arrays[first]):,}")
+        self.count = len(arrays[first])
+
+    def encoded(self, spaces: Spaces) -> Shown:
+        """With each episode's decisions together."""
+        self._require_parts("observation", spaces.observation)
+        self._require_parts("action", spaces.action)
+        observation, action = self._observations(spaces), self._actions(spaces)
+        legal = self._legal(spaces, action)
+        reward = self._numbers("reward", ())[:, 0] if "reward" in self._arrays else np.zeros(self.count)
+        episode = self._episodes()
+        order = slice(None) if (episode[1:] >= episode[:-1]).all() else np.argsort(episode, kind="stable")
+        return Shown._make(own[order] for own in (observation, action, legal, episode, reward.astype(np.float32)))
+
+    def _require_parts(self, field: str, space: trees.Space) -> None:
+        wanted = [_name(field, path) for path, _ in trees.leaves(space)]
+        found = [name for name in self._arrays if name.partition("/")[0] == field]
+        for name in (name for name in wanted + found if (name in wanted) != (name in found)):
+            needs = ", ".join(f"'{self._prefix}{own}'" for own in wanted)
+            problem = "is missing" if name in wanted else "is not expected"
+            raise self._fault(name, f"{problem}: the {field} is a {trees.sketch(space)}, so it needs {needs}", _Misfit)
+
+    def _observations(self, spaces: Spaces) -> Array:
+        codec = spaces.observations
+        rows = np.zeros((self.count, codec.size), codec.dtype)
+        for path, leaf, span in codec.leaves:
+            name = _name("observation", path)
+            values = self._numbers(name, leaf.shape)
+            if isinstance(leaf, Discrete | MultiDiscrete):
+                counts = _counts(leaf)
+                chosen = self._chosen(name, values, np.ravel(leaf.start), counts, str(leaf))
+                np.put_along_axis(rows, span.start + np.cumsum(counts) - counts + chosen, 1, axis=1)
+                continue
+            if is_image(leaf) and values.dtype != np.uint8:
+                self._chosen(name, values, np.array(0), np.array(256), "an image's whole numbers from 0 to 255")
+            rows[:, span] = values
+        return rows
+
+    def _actions(self, spaces: Spaces) -> Floats:
+        codec = spaces.actions
+        rows, counts = np.zeros((self.count, codec.size), np.float32), np.diff(codec.head.edges)
+        for path, leaf, span, lowest in codec.leaves:
+            name = _name("action", path)
+            values = self._numbers(name, leaf.shape)
+            if lowest is not None:
+                rows[:, span] = self._chosen(name, values, lowest, counts[span], str(leaf))
+                continue
+            rows[:, span] = values
+            # Both sides are rounded alike, so that an action on a bound is inside it in any precision.
+            with np.errstate(over="ignore"):
+                low, high = (bound.ravel().astype(np.float32) for bound in (leaf.low, leaf.high))
+            self._refuse(name, values, (rows[:, span] < low) | (rows[:, span] > high), f"outside {leaf}", _Misfit)
+        return rows
+
+    def _legal(self, spaces: Spaces, action: Floats) -> Bools:
+        codec, space = spaces.actions, spaces.observation
+        if "legal" in self._arrays:
+            source, flags = "legal", self._numbers("legal", (codec.mask_size,))
+        elif isinstance(space, Dict) and "action_mask" in space.spaces:
+            source, flags = "observation/action_mask", self._observed_masks(spaces, space["action_mask"])
+        else:
+            return np.ones((self.count, codec.mask_size), bool)
+        self._refuse(source, flags, flags < 0, "but should hold 1 for what is legal and 0 for what is not")
+        legal, chosen = flags != 0, codec.head.edges[:-1] + action[:, : codec.parts].astype(np.int64)
+        illegal = ~np.take_along_axis(legal, chosen, axis=1)
+        for path, leaf, span, lowest in codec.leaves:
+            if lowest is not None:
+                name, why = _name("action", path), f"which is illegal under '{self._prefix}{source}'"
+                self._refuse(name, self._numbers(name, leaf.shape), illegal[:, span], why)
+        return legal
+
+    def _episodes(self) -> Array:
+        if (ids := self._arrays.get("episode")) is None:
+            return np.arange(self.count)
+        return ids if ids.dtype.kind in "US" and ids.ndim == 1 else self._numbers("episode", ())[:, 0]
+
+    def _observed_masks(self, spaces: Spaces, space: trees.Space) -> Array:
+        # The codec lays out one mask at a time, with ones for a part that has none. So it is given the columns'
+        # numbers, from 2, and says where each goes.
+        columns, numbers = [np.ones((self.count, 2), bool)], []
+        for path, leaf in trees.leaves(space):
+            first = sum(own.shape[1] for own in columns)
+            columns.append(self._numbers(_name("observation/action_mask", path), leaf.shape))
+            numbers.append(first + np.arange(columns[-1].shape[1]))
+        places: Array = np.zeros(spaces.actions.mask_size, np.int64)
+        spaces.actions.encode_mask(trees.assemble(space, iter(numbers).__next__), places)
+        return np.hstack(columns)[:, places]
+
+    def _numbers(self, name: str, shape: tuple[int, ...]) -> Array:
+        """`[decision, size]`, all finite. Axes of length 1 do not matter."""
+        array = self._arrays[name]
+        if array.dtype.kind not in "biuf":
+            raise self._fault(name, f"has dtype {array.dtype}, but should hold real numbers")
+        if [size for size in array.shape[1:] if size != 1] != [size for size in shape if size != 1]:
+            raise self._fault(name, f"has shape {array.shape}, but should have {(self.count, *shape)}", _Misfit)
+        values = array.reshape(self.count, array.size // self.count)
+        if array.dtype.kind == "f":
+            finite = np.abs(values) <= np.finfo(np.float32).max
+            self._refuse(name, values, ~finite, "but should hold no NaN and nothing infinite in float32")
+        return values
+
+    def _chosen(self, name: str, values: Array, lowest: Array, counts: Array, space: str) -> Array:
+        """Each value's index among its part's choices."""
+        index = values.astype(np.float64) - lowest
+        self._refuse(name, values, (index < 0) | (index >= counts) | (index % 1 != 0), f"outside {space}", _Misfit)
+        return index.astype(np.int64)
+
+    def _refuse(self, name: str, values: Array, wrong: Bools, why: str, kind: type[ConfigError] = ConfigError) -> None:
+        if wrong.any():
+            row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+            raise self._fault(name, f"holds {values[row, column]} in row {row}, {why}", kind)
+
+    def _fault(self, name: str, problem: str, kind: type[ConfigError] = ConfigError) -> ConfigError:
+        return kind(f"'{self._prefix}{name}' in '{self._path}' {problem}.")
+
+
+def _decoded(shown: Shown, spaces: Spaces) -> dict[str, Array]:
+    """The codecs' `decode`, for all rows at once."""
+    arrays, count = {}, len(shown.action)
+    for path, leaf, span in spaces.observations.leaves:
+        values = shown.observation[:, span]
+        if isinstance(leaf, Discrete | MultiDiscrete):
+            counts = _counts(leaf)
+            values = np.nonzero(values)[1].reshape(count, -1) - (np.cumsum(counts) - counts) + np.ravel(leaf.start)
+        arrays[_name("observation", path)] = values.astype(leaf.dtype).reshape(count, *leaf.shape)
+    for path, leaf, span, lowest in spaces.actions.leaves:
+        values = shown.action[:, span] if lowest is None else shown.action[:, span].astype(np.int64) + lowest
+        values = values.astype(leaf.dtype).reshape(count, *leaf.shape)
+        arrays[_name("action", path)] = values.clip(leaf.low, leaf.high) if lowest is None else values
+    legal = {"legal": shown.legal} if spaces.actions.mask_size else {}
+    return arrays | legal | {"episode": shown.episode, "reward": shown.reward}
+
+
+def _name(field: str, path: trees.Path) -> str:
+    return "/".join([field, *map(str, path)])
+
+
+def _counts(leaf: Any) -> Array:
+    return np.ravel(leaf.n if isinstance(leaf, Discrete) else leaf.nvec).astype(np.int64)

@@ -1,0 +1,140 @@
+"""A grid of runs in one folder. The runs' own folders are the only record of what is done."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sparring.errors import ConfigError, Error, blame, user_path
+from sparring.options import Options, option, to_plain
+from sparring.policies.trust import Trust
+from sparring.population.results import CONFIDENCE, mean_of
+from sparring.references import references_in, refuse_while_importing
+from sparring.run import layers, opening, sweep_grid
+from sparring.run.config import Config, Settings
+from sparring.run.display import Display
+from sparring.run.driver import Driver
+from sparring.run.experiment import Experiment
+from sparring.run.folder import Folder
+from sparring.run.layers import Layer
+from sparring.run.sweep_folder import SweepFolder
+from sparring.run.sweep_grid import Point
+
+#: These say where and how the cells run, and so may change from one call to the next.
+_FREE = ("out", "resume", "runtime", "device", "checkpoint")
+
+
+class Extent(Options):
+    seeds: int = option(1, "Runs for each setting, with seeds that count up from `seed`.", ge=1)
+    index: int | None = option(None, "The one cell to run, from 0.", ge=0)
+
+
+class _Cell(NamedTuple):
+    point: int
+    seed: int
+    folder: Folder
+
+    def summary(self) -> dict[str, Any]:
+        """Empty unless the run has finished. A resume writes a damaged one again."""
+        with contextlib.suppress(ConfigError):
+            summary = Folder.read_json(self.folder.summary)
+            if self.folder.holds_run() and isinstance(summary, dict) and summary.get("stopped_by"):
+                return summary
+        return {}
+
+
+class Sweep:
+    """All is checked when this is made, and nothing is trained before `finish`."""
+
+    def __init__(self, base: Layer, given: Layer, over: Any, extent: Extent, quiet: bool, trusting: bool) -> None:
+        """`base` is the recipe or file, and `given` the settings laid over it."""
+        refuse_while_importing()
+        self._quiet, self._trusting, self._display = quiet, trusting, Display(quiet, live=False)
+        self._points = sweep_grid.points(over, extent.seeds)
+        # As on one command line: the recipe's options go with its component, and the user's stay.
+        self._layers = [layers.merge(base, layers.together(given, point.layer())) for point in self._points]
+        shared = layers.merge(base, given)
+        own = Settings.parse({key: shared[key] for key in ("seed", "out", "resume") if key in shared}, "")
+        plain = to_plain({key: value for key, value in shared.items() if key not in _FREE} | {"seed": own.seed})
+        keys = list(self._points[0].values)
+        path = user_path(own.out or f"runs/{_default_name(plain, keys)}").absolute()
+        self._folder = SweepFolder(path, plain, keys)
+
+        # Seed by seed, so that more seeds leave every index as it was, and half a sweep compares all settings.
+        names = [point.folder_name() for point in self._points]
+        self._cells = [
+            _Cell(number, seed, Folder(path / name / f"seed={seed}"))
+            for seed in range(own.seed, own.seed + extent.seeds)
+            for number, name in enumerate(names)
+        ]
+        if extent.index is not None and extent.index >= len(self._cells):
+            raise ConfigError(f"'index' is {extent.index}, but this sweep's cells are 0 to {len(self._cells) - 1}.")
+        self._chosen = range(len(self._cells)) if extent.index is None else [extent.index]
+        self._folder.require_usable()
+        self._metrics = [self._check(*own) for own in zip(self._points, self._layers, strict=True)]
+        self._folder.claim()
+
+    def finish(self) -> dict[str, Any]:
+        failed = []
+        try:
+            for index in self._chosen:
+                if error := self._run(index):
+                    failed.append({"index": index, "path": str(self._cells[index].folder.path), "error": error})
+        except (KeyboardInterrupt, SystemExit):
+            self._display.say("To go on with the sweep, run it again.", always=True)
+            raise
+        finally:
+            # Read under the lock too, so that the last table to be written has every cell that finished.
+            with self._folder.locked():
+                rows = [self._row(number) for number in range(len(self._points))]
+                self._folder.write_table(rows)
+        return {"path": str(self._folder.path), "confidence": CONFIDENCE, "rows": rows, "failed": failed}
+
+    def _check(self, point: Point, layer: Layer) -> str:
+        """Go as far as a new run does before it writes anything. Returns what its score measures."""
+        try:
+            config, trust = Config.of(layer), Trust(self._trusting, tuple(references_in(layer)))
+            runtime = config.runtime.cls(config.runtime.options, bool, self._display.log, True)
+            with contextlib.closing(runtime):
+                driver = Driver(Experiment.of(config, trust), runtime, trust)
+                driver.start()
+        except Error as error:
+            raise type(error)(f"with {point}: {error}" if point.values else str(error)) from error.__cause__
+        return str(driver.experiment.score.metric)
+
+    def _run(self, index: int) -> str | None:
+        """Returns why the cell failed, if it did."""
+        cell = self._cells[index]
+        label = f"Cell {index} ({f'{self._points[cell.point]} seed={cell.seed}'.lstrip()})"
+        if cell.summary():
+            self._display.say(f"{label} has finished.")
+            return None
+        self._display.say(f"{label}, of {len(self._cells)} in all")
+        own = {"seed": cell.seed, "out": str(cell.folder.path), "resume": "auto"}
+        try:
+            opening.begin(self._layers[cell.point] | own, self._quiet, self._trusting).finish()
+        except Exception as error:
+            reason = str(error) if isinstance(error, Error) else blame(error)
+            self._display.say(f"{label} failed: {reason}", always=True)
+            return reason
+        return None
+
+    def _row(self, number: int) -> dict[str, Any]:
+        runs = []
+        for index in range(number, len(self._cells), len(self._points)):
+            summary, (_, seed, folder) = self._cells[index].summary(), self._cells[index]
+            place = {"index": index, "seed": seed, "path": str(folder.path)}
+            runs.append(place | {"finished": bool(summary), "score": summary.get("score")})
+        scores = [score for run in runs if isinstance(score := run["score"], int | float) and math.isfinite(score)]
+        estimate = mean_of(np.array(scores)) if scores else dict.fromkeys(("mean", "low", "high"))
+        heading = {"settings": self._points[number].plain(), "metric": self._metrics[number], "seeds": len(scores)}
+        return {**heading, **estimate, "runs": runs}
+
+
+def _default_name(settings: dict[str, Any], keys: list[str]) -> str:
+    """It depends on neither the values nor the number of seeds, so that both can be added."""
+    game = str(settings.get("env", {}).get("name", "")).rpartition("/")[2]
+    return f"{sweep_grid.slug(f'{game}-sweep')}-{sweep_grid.digest([settings, sorted(keys)])}"
