@@ -14,9 +14,9 @@ import sparring
 from sparring.envs.catalog import open_env
 from sparring.envs.contract import Source
 from sparring.envs.teams import divide
-from sparring.experience.rollout import Arena, Rollout
+from sparring.experience.rollout import Arena, Rollout, Terms
 from sparring.learners import LEARNERS
-from sparring.learners.contract import Experience
+from sparring.learners.contract import Experience, Stage
 from sparring.policies.lineups import Lineups
 from sparring.policies.models import MODELS
 from sparring.policies.policy import NetworkPolicy
@@ -72,9 +72,9 @@ def flattened(game):
     return open_env(f"openspiel/{game}", {}).source.flatten()
 
 
-def arena_of(env, envs=4, length=8, time_limit=None, with_state=False, **options):
+def arena_of(env, envs=4, length=8, time_limit=None, with_state=False, teams=None, **options):
     source = env if isinstance(env, Source) else open_env(env, options).source
-    return Arena(source, divide(source.spec, {}), envs, length, time_limit, with_state, shards=1)
+    return Arena(source, divide(source.spec, teams or {}), envs, length, time_limit, with_state, shards=1)
 
 
 def new_policy(team, learner="ppo", seed=0, share=True, spread=0.0, **model):
@@ -86,26 +86,32 @@ def new_policy(team, learner="ppo", seed=0, share=True, spread=0.0, **model):
     return policy
 
 
-def seated(arena, policies=None, seed=0, copies=None, pooled=False):
+def seated(arena, policies=None, seed=0, copies=None, **terms):
     """A rollout in which each team is played by the policy of its name; by default, uniformly."""
     policies = policies or {team.name: NetworkPolicy.uniform(team.seats) for team in arena.teams}
     rollout = Rollout(arena, copies or range(arena.envs), seed)
-    rollout.seat(policies, Lineups.of([[team.name for team in arena.teams]]), pooled)
+    rollout.seat(policies, Lineups.of([[team.name for team in arena.teams]]), Terms(**terms))
     return rollout
 
 
 def trained(arena, name, batches, model=None, **options):
     """A learner for the arena's first team, after that many batches against uniform play."""
     team, chosen = arena.teams[0], LEARNERS.choose({"name": name, **options}, "learner")
-    learner = chosen.cls(chosen.options, new_policy(team, name, **model or {}), 0, arena.source.spec)
-    arena = dataclasses.replace(
-        arena, with_state=learner.supports.state, memory=learner.policy.networks[0].model.memory
+    policy = new_policy(team, name, share=chosen.cls.shares, **{**chosen.cls.default_model, **(model or {})})
+    learner = chosen.cls(chosen.options, policy, 0, Stage.of(arena.source.spec, team, arena.teams))
+    learner.arena = dataclasses.replace(
+        arena, with_state=learner.supports.state, memory=policy.networks[0].model.memory
     )
-    others = {other.name: NetworkPolicy.uniform(other.seats) for other in arena.teams[1:]}
-    rollout = seated(arena, {team.name: learner.behaviour(), **others})
-    for _ in range(batches):
-        trajectory, _ = rollout.collect({team.name: learner.behaviour()})
+    for experience in played(learner, batches):
         with one_thread():
-            learner.learn(Experience(trajectory, team.name, [team]))
-    learner.arena = arena
+            learner.learn(experience)
     return learner
+
+
+def played(learner, batches, **shape):
+    """Batches of a `trained` learner's own play, from the start of a game."""
+    arena = dataclasses.replace(learner.arena, **shape)
+    team, others = arena.teams[0], {other.name: NetworkPolicy.uniform(other.seats) for other in arena.teams[1:]}
+    rollout = seated(arena, {team.name: learner.behaviour(), **others}, together=[team] * learner.supports.joint)
+    for _ in range(batches):
+        yield Experience(rollout.collect({team.name: learner.behaviour()})[0], team.name)

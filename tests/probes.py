@@ -208,6 +208,41 @@ class Roles(Parallel):
         return {agent: float(action == int(agent[-1])) for agent, action in actions.items()}
 
 
+class TwoStep(Parallel):
+    """The cooperative game of the QMIX paper. The first agent picks between a safe 7 and a table whose best is 8."""
+
+    possible_agents, length = ("agent_0", "agent_1"), 2
+
+    def observation_space(self, agent):
+        return spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self.room = 0
+        return dict.fromkeys(super().reset()[0], 0), {}
+
+    def step(self, actions):
+        observations, *rest = super().step(actions)
+        self.room = self.room or 1 + actions["agent_0"]
+        return dict.fromkeys(observations, self.room), *rest
+
+    def pay(self, actions):
+        return dict.fromkeys(actions, [0, 7, [[0, 1], [1, 8]][actions["agent_0"]][actions["agent_1"]]][self.room])
+
+
+class Chain(Single):
+    """Only the far end of a corridor pays. A wrong step leads back to its start, and which is wrong varies."""
+
+    observation_space, forward = spaces.Discrete(21), np.random.default_rng(0).integers(2, size=21)
+
+    def observe(self):
+        self.place = self.place if self.time else 0
+        return self.place
+
+    def play(self, action):
+        self.place = self.place + 1 if action == self.forward[self.place] else 0
+        return float(self.place == 20), self.place == 20, self.time == 30 and self.place < 20
+
+
 class Rich(Roles):
     """Five steps of random observations of every kind. Action 0 is never legal."""
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import pydantic
 from pydantic_core import ErrorDetails
@@ -23,18 +24,36 @@ _LONGEST_RECORDED = 10_000
 def option(default: Any, help: str, *, fixed: bool = False, rate: bool = False, **bounds: Any) -> Any:
     """Declare an option.
 
-    A `fixed` one shapes saved state, so it cannot change once a run has begun. A `rate` may be given a `Schedule`.
+    A `fixed` one shapes saved state, so it cannot change once a run has begun. A `rate` may be given a `Schedule`,
+    or a `Plateau`.
     """
-    help += " May be {start, end, steps}." * rate
+    help += " May be a schedule." * rate
     return pydantic.Field(default, description=help, json_schema_extra={"fixed": fixed, "rate": rate}, **bounds)
 
 
 class Options(pydantic.BaseModel):
-    """The base of every set of options. Instances are immutable, and refuse unknown keys."""
+    """The base of every set of options. Instances are immutable, and refuse unknown keys.
+
+    A subclass gives inherited options other defaults as keywords: `class Options(Ppo.Options, epochs=1)`.
+    """
 
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, protected_namespaces=()
     )
+
+    _defaults: ClassVar[Mapping[str, Any]] = {}
+
+    def __init_subclass__(cls, **defaults: Any) -> None:
+        """Pydantic has yet to collect the fields."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **defaults: Any) -> None:
+        cls._defaults = defaults
+        # Among several bases, pydantic takes a field from the first that has it, though a later one changed it.
+        inherited = [vars(base).get("_defaults", {}) for base in reversed(cls.__mro__)]
+        for name, value in {name: value for own in inherited for name, value in own.items()}.items():
+            cls.model_fields[name] = declared = copy.copy(cls.model_fields[name])
+            declared.default = value
 
     @pydantic.field_validator("*", mode="before")
     @classmethod
@@ -52,9 +71,10 @@ class Options(pydantic.BaseModel):
     @pydantic.field_validator("*", mode="wrap")
     @classmethod
     def _allow_schedule(cls, value: Any, validate: Callable[[Any], Any], info: pydantic.ValidationInfo) -> Any:
-        if not (isinstance(value, Mapping | Schedule) and cls._is(info.field_name or "", "rate")):
+        if not (isinstance(value, Mapping | Schedule | Plateau) and cls._is(info.field_name or "", "rate")):
             return validate(value)
-        schedule = Schedule.parse(dict(value), f"{(info.context or {}).get('key')}.{info.field_name}")
+        kind = Plateau if "patience" in dict(value) else Schedule
+        schedule = kind.parse(dict(value), f"{(info.context or {}).get('key')}.{info.field_name}")
         validate(max(schedule.start, schedule.end))
         return schedule
 
@@ -86,8 +106,8 @@ class Options(pydantic.BaseModel):
     def describe(cls) -> dict[str, dict[str, Any]]:
         """Each option's default and help."""
         return {
-            name: {"default": None if field.is_required() else to_plain(field.default), "help": field.description}
-            for name, field in cls.model_fields.items()
+            name: {"default": None if own.is_required() else to_plain(own.default), "help": own.description}
+            for name, own in cls.model_fields.items()
         }
 
     def plain(self) -> dict[str, Any]:
@@ -104,6 +124,18 @@ class Schedule(Options):
 
     def value(self, steps: int) -> float:
         return self.start + (self.end - self.start) * min(1, steps / self.steps)
+
+
+class Plateau(Options):
+    """A rate that is lowered whenever the score stops rising. Only a run knows the score, so it sets the value."""
+
+    start: float = option(..., "Its first value.", ge=0)
+    end: float = option(0.0, "It is never lowered below this.", ge=0)
+    factor: float = option(0.5, "What it is multiplied by each time.", gt=0, lt=1)
+    patience: int = option(..., "Steps of its learner without a better score, before it is lowered.", ge=1)
+
+    def value(self, times_lowered: int) -> float:
+        return max(min(self.start, self.end), self.start * self.factor**times_lowered)
 
 
 def to_plain(value: Any, code: bool = True) -> Any:
@@ -140,8 +172,8 @@ def _descend(model: type[Options], location: tuple[int | str, ...]) -> tuple[typ
     keys: list[str] = []
     for part in map(str, location):
         keys.append(part)
-        field = model.model_fields.get(part)
-        leaves = _leaves(field.annotation) if field else ()
+        declared = model.model_fields.get(part)
+        leaves = _leaves(declared.annotation) if declared else ()
         nested = [leaf for leaf in leaves if isinstance(leaf, type) and issubclass(leaf, Options)]
         if not nested:
             break
@@ -218,13 +250,15 @@ class Catalog:
     entries: Mapping[str, str]
     #: The class that stands around the user's own, if that is not itself a component.
     wrapper: str | None = None
+    #: Other names for some entries.
+    aliases: Mapping[str, str] = field(default_factory=dict)
 
     def choose(self, given: Mapping[str, Any], key: str) -> Component:
         """The component that `{name: ..., **options}` asks for."""
         options = dict(given)
         name = options.pop("name")
         if isinstance(name, str) and not is_reference(name):
-            name = known_name(self.kind, name, self.entries)
+            name = known_name(self.kind, self.aliases.get(name.lower(), name), self.entries)
             source = Reference(self.entries[name])
         elif isinstance(name, str | Reference) or callable(name):
             name = source = Reference.of(name)

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from sparring.envs.contract import Env
 from sparring.experience.decisions import decisions
-from sparring.experience.joint import joint_steps
 from sparring.experience.rollout import Rollout
 from sparring.experience.trajectory import FIRST, WAITING, Trajectory
 from sparring.policies.lineups import Lineups
@@ -105,27 +104,6 @@ def test_a_teams_value_goes_on_after_one_member_dies(length, time_limit, last):
 def test_agents_that_join_late_or_never():
     _, episodes = seated(arena_of(probes.Joining, envs=1, length=10)).collect({})
     np.testing.assert_array_equal(episodes.returns, [[5, 2, np.nan]] * 2)
-
-
-def test_joint_steps_follow_the_team_to_the_end_of_the_game():
-    arena = arena_of(probes.Dying, envs=1, length=8, time_limit=4)
-    steps = joint_steps(seated(arena).collect({})[0], "agent", arena.teams[0])
-    assert steps.valid.all()
-    assert steps.reward[:4, 0].tolist() == [1, 1, 0.5, 0.5]
-    assert steps.alive[:4, 0, 0].tolist() == [True, True, False, False]
-    assert steps.before.state[:5, 0].tolist() == [[1, 1], [1, 1], [0, 1], [0, 1], [1, 1]]
-    assert steps.after.state[3, 0].tolist() == [0, 1]
-    assert steps.ended[:, 0].tolist() == [False, False, False, True] * 2
-    assert not steps.terminated.any()
-
-
-def test_the_global_state_is_recorded_when_asked_for():
-    arena = arena_of("pettingzoo/mpe/simple_adversary", envs=1, length=4, with_state=True, max_cycles=3)
-    trajectory, _ = seated(arena).collect({})
-    adversary, agents = (joint_steps(trajectory, team.name, team) for team in arena.teams)
-    for side in ("before", "after"):
-        observed = np.concatenate([*getattr(adversary, side).observations, *getattr(agents, side).observations], -1)
-        np.testing.assert_array_equal(getattr(agents, side).state, observed)
 
 
 def test_copies_differ_and_a_seed_repeats():

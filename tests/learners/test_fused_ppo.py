@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 from sparring.envs.contract import Spaces
 from sparring.envs.teams import Team
 from sparring.experience.decisions import Decisions
-from sparring.learners.ppo import FusedLosses, Ppo, PpoTrainer, TorchLosses
-from sparring.ops.distributions import log_prob_and_entropy
-from sparring.ops.fused_ppo import Samples, group_by_row
+from sparring.learners.parts.critic import Critic
+from sparring.learners.parts.function import critic_function
+from sparring.learners.ppo import ClippedActor, Ppo
+from sparring.ops.fused_ppo import group_by_row
 
 
 @given(
@@ -35,8 +36,7 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
     seat = Spaces(spaces.Box(-1, 1, (7,)), actions)
     model = {"hidden": hidden, "activation": activation, "normalize": normalize}
     network = new_policy(Team("t", ("t",), (0,), (seat,)), seed=seed, spread=0.1, **model).networks[0]
-    trainer, codec = PpoTrainer(network, True, rng, state_size), seat.actions
-    fused, autograd = FusedLosses(trainer), TorchLosses(trainer)
+    codec = seat.actions
 
     observations = rng.normal(size=(rows, 7)).astype(np.float32)
     scaling = rng.normal(size=(2, 7)).astype(np.float32) * (3 if normalize else 0.5)
@@ -45,20 +45,29 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
     for part, (first, end) in enumerate(zip(codec.head.edges, codec.head.edges[1:], strict=False)):
         action[:, part] = rng.integers(end - first, size=count)
         masks[seen, first + action[:, part].astype(int)] = True
-    batch = Decisions(network.rows(observations, masks), seen, *[None] * 7)
-    shown = batch, batch.rows._replace(memory=rng.normal(size=(rows, state_size)).astype(np.float32)), scaling
-    np.testing.assert_allclose(fused.values(*shown), autograd.values(*shown), atol=1e-4)
-    with torch.no_grad():
-        outputs = autograd.actor.outputs(batch.rows, seen, seen, scaling)
-        given_ = torch.from_numpy(masks[seen]), torch.from_numpy(action)
-        log_prob, _ = log_prob_and_entropy(codec.head.edges, outputs, autograd.actor.tail, *given_)
+    batch = Decisions(
+        network.rows(observations, masks), seen, None, None, action, np.zeros(count, np.float32), *[None] * 3
+    )
+    shown = batch.rows._replace(memory=rng.normal(size=(rows, state_size)).astype(np.float32))
+    advantage, target = rng.normal(size=(2, count)).astype(np.float32)
+    minibatch = group_by_row(seen, rows, rng.permutation(count)[:250])
     # Ratios on both sides of the clip, and none so near its edge that rounding decides.
-    old = log_prob.numpy() + rng.choice([-0.5, -0.1, 0, 0.1, 0.5], count).astype(np.float32)
-    samples = Samples(observations, masks, seen, action, old, *rng.normal(size=(2, count)).astype(np.float32))
+    shifts = rng.choice([-0.5, -0.1, 0, 0.1, 0.5], count).astype(np.float32)
 
-    arguments = samples, group_by_row(seen, rows, rng.permutation(count)[:250]), scaling
-    for method, extra in (("actor_gradient", [Ppo.Options(entropy=0.1)]), ("critic_gradient", [])):
-        (found, ours), (expected, theirs) = (getattr(path, method)(*arguments, *extra) for path in (fused, autograd))
+    def results(fused):
+        actor = ClippedActor(network, fused)
+        critic = Critic(critic_function(network, state_size, 1, np.random.default_rng(0), fused), normalize=False)
+        actor.function.scaling = critic.function.scaling = lambda: scaling
+        choices = actor.choices(batch)
+        choices.action = action
+        batch.log_prob[:] = choices.log_probs(np.arange(count)) + shifts
+        return [
+            (np.zeros(1), critic.values(shown)),
+            actor.gradient(choices, advantage, minibatch, Ppo.Options(entropy=0.1)),
+            critic.gradient(seen, target, minibatch),
+        ]
+
+    for (found, ours), (expected, theirs) in zip(results(True), results(False), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6 + (2e-3 if normalize else 2e-4) * abs(expected).max())
         np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-3)
 
@@ -72,9 +81,12 @@ def test_both_paths_train_alike(env):
         np.testing.assert_allclose(policy.networks[0].weights, autograd[name].networks[0].weights, atol=1e-4)
 
 
-@pytest.mark.parametrize("model", ["mlp", "gru"])
-def test_a_second_core_gives_the_same_weights(model):
+@pytest.mark.parametrize(
+    ("learner", "model"), [("ppo", "mlp"), pytest.param("hatrpo", "mlp", marks=pytest.mark.full), ("vdppo", "gru")]
+)
+def test_a_second_core_gives_the_same_weights(learner, model):
     settings = {
+        "learner": learner,
         "env": "mpe/simple_spread",
         "model": model,
         "rollout": {"envs": 16, "length": 25},

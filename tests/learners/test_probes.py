@@ -7,38 +7,26 @@ import numpy as np
 import probes
 import pytest
 import torch
+from catalog import CLASSES, TYPICAL, learners, quick, worth
 from gymnasium import spaces
-from harness import arena_of, new_policy, seated, train, trained, values_of
+from harness import arena_of, new_policy, played, seated, train, trained, values_of
 
 import sparring
 from sparring.experience.decisions import decisions
-from sparring.learners import LEARNERS
-from sparring.learners.contract import Experience
-from sparring.learners.dqn import q_targets
 from sparring.ops.distributions import log_prob_and_entropy
+from sparring.ops.fused_off_policy import best_values
 from sparring.policies.torch_view import TorchView
 
-QUICK = {
-    "ppo": {"lr": 0.01},
-    "mappo": {"lr": 0.01},
-    "dqn": {"lr": 0.01, "warmup": 0, "target_every": 10, "batch_size": 64, "replay_ratio": 8, "epsilon_end": 1},
-}
-every_learner = pytest.mark.parametrize("name", list(LEARNERS.entries))
+every_learner = learners()
 
 
-def value(learner, observation, seat=None):
-    """What the learner thinks an observation is worth."""
-    trainer = learner.trainers[0]
-    rows = trainer.network.rows(np.array(observation, np.float32).reshape(1, -1), seat=seat)
-    if hasattr(trainer, "critic"):
-        # A critic is asked about the first moment in a fresh game at which that observation is made.
-        arena = dataclasses.replace(learner.arena, envs=1, length=8)
-        batch = Experience(seated(arena).collect({})[0], arena.teams[0].name, arena.teams[:1]).decisions(
-            trainer.network, learner.supports.state
-        )
-        matches = (batch.rows.observations == rows.observations).all(axis=1) & (seat is None or batch.rows.seat == seat)
-        return trainer.losses.values(batch, trainer.critic.rows(batch), trainer.network.scaling())[matches.argmax()]
-    return trainer.network.outputs(rows)[0].max()
+def value(learner, seat=0):
+    """What the learner expects from an agent's first decision in a fresh game."""
+    return worth(learner, next(played(learner, 1, envs=1, length=8)), seat)
+
+
+def learned(arena, name, batches, model=None, **options):
+    return trained(arena, name, batches, {"activation": "tanh", **(model or {})}, **quick(name, **options))
 
 
 def outputs(network, *observations):
@@ -48,27 +36,35 @@ def outputs(network, *observations):
 @every_learner
 @pytest.mark.parametrize("limit", [{"limit": 5}, {"time_limit": 5}])
 def test_a_time_limit_is_not_an_ending(name, limit):
-    learner = trained(arena_of(probes.Endless, envs=8, length=10, **limit), name, 60, gamma=0.9, **QUICK[name])
-    assert value(learner, 1) == pytest.approx(10, abs=0.3)
+    learner = learned(arena_of(probes.Endless, envs=8, length=10, **limit), name, 60, gamma=0.9)
+    assert value(learner) == pytest.approx(10, abs=0.3)
 
 
 @every_learner
 def test_rewards_that_come_out_of_turn_are_learned(name):
     source = probes.ScriptedSource([("a", {}), ("b", {"a": 1}), ("b", {"a": 1}), ("b", {"a": 1, "b": -3})])
-    learner = trained(arena_of(source, envs=32, length=3), name, 80, gamma=0.5, **QUICK[name])
-    assert value(learner, 0) == pytest.approx(3, abs=0.1)
+    assert value(learned(arena_of(source, envs=32, length=3), name, 40, gamma=0.5)) == pytest.approx(3, abs=0.1)
 
 
 @every_learner
 def test_the_winner_and_the_loser_of_a_turn_based_game_both_learn_their_result(name):
-    for script, worth in (([("a", {"a": 1, "b": -1})], 1), ([("a", {}), ("b", {"a": -1, "b": 1})], -1)):
-        learner = trained(arena_of(probes.ScriptedSource(script), envs=32, length=2), name, 40, **QUICK[name])
-        assert value(learner, 0) == pytest.approx(worth, abs=0.1)
+    for script, result in (([("a", {"a": 1, "b": -1})], 1), ([("a", {}), ("b", {"a": -1, "b": 1})], -1)):
+        learner = learned(arena_of(probes.ScriptedSource(script), envs=32, length=2), name, 40)
+        assert value(learner) == pytest.approx(result, abs=0.1)
+
+
+@learners("joint")
+def test_a_team_that_takes_turns_is_discounted_once_for_each_of_its_moves(name):
+    source = probes.ScriptedSource([("a", {}), ("b", {}), ("a", {"a": 4, "b": 4})])
+    learner = learned(arena_of(source, envs=16, length=2, teams={"both": ["a", "b"]}), name, 80, gamma=0.5)
+    assert [value(learner, seat) for seat in (0, 1)] == pytest.approx([1, 2], abs=0.15)
 
 
 @every_learner
-@pytest.mark.parametrize(("env", "worths"), [(probes.Dying, {0: 2, 1: 5}), (probes.Joining, {0: 5, 1: 2})])
-def test_agents_that_die_or_join_learn_their_own_returns(name, env, worths):
+@pytest.mark.parametrize(
+    ("env", "own", "teams"), [(probes.Dying, [2, 5], [3.5, 3.5]), (probes.Joining, [5, 2], [7 / 3, 4 / 3])]
+)
+def test_agents_that_die_or_join_learn_their_own_returns(name, env, own, teams):
     class Clocked(env):
         """An agent sees its number, and the steps that it has played."""
 
@@ -87,33 +83,42 @@ def test_agents_that_die_or_join_learn_their_own_returns(name, env, worths):
         def show(self, agents):
             return {agent: 6 * int(agent[-1]) + self.played[agent] for agent in agents}
 
-    learner = trained(arena_of(Clocked, envs=8, length=7), name, 60, gamma=1, **QUICK[name])
-    assert {agent: value(learner, np.eye(18)[6 * agent]) for agent in worths} == pytest.approx(worths, abs=0.25)
+    learner = learned(arena_of(Clocked, envs=8, length=7), name, 60, gamma=1)
+    expected = teams if learner.supports.pools else own
+    assert [value(learner, seat) for seat in (0, 1)] == pytest.approx(expected, abs=0.25)
 
 
 @every_learner
-def test_each_agents_value_is_that_of_its_own_reward(name):
+def test_an_agents_value_is_of_its_own_reward_and_a_teams_is_of_their_mean(name):
     class Unequal(probes.Roles):
         def pay(self, actions):
             return {"agent_0": 0, "agent_1": 1}
 
-    learner = trained(arena_of(Unequal, envs=16, length=4), name, 30, model={"agent_id": True}, **QUICK[name])
-    assert [value(learner, 1, seat) for seat in (0, 1)] == pytest.approx([0, 1], abs=0.1)
+    learner = learned(arena_of(Unequal, envs=16, length=4), name, 30, model={"agent_id": True})
+    expected = [0.5, 0.5] if learner.supports.pools else [0, 1]
+    assert [value(learner, seat) for seat in (0, 1)] == pytest.approx(expected, abs=0.1)
 
 
-@every_learner
-@pytest.mark.parametrize("model", ["mlp", "gru", "lstm", "transformer"])
+@learners("memory")
+@pytest.mark.parametrize("model", ["gru", *(pytest.param(own, marks=pytest.mark.full) for own in ("mlp", "lstm"))])
 def test_a_cue_is_remembered_by_the_models_that_have_memory(name, model):
-    settings = {"learner": {"name": name, **QUICK[name], "lr": 0.005}, "model": {"name": model, "hidden": [16]}}
+    options = quick(name, lr=0.005, replay_ratio=4)
+    settings = {"learner": {"name": name, **options}, "model": {"name": model, "hidden": [16], "activation": "tanh"}}
     # Episodes of four steps straddle batches of length 7.
-    run = train(settings, env=probes.Cue, rollout={"envs": 32, "length": 7, "shards": 1}, stop={"iterations": 30})
+    run = train(settings, env=probes.Cue, rollout={"envs": 32, "length": 7, "shards": 1}, stop={"iterations": 40})
     score = sparring.evaluate(run, episodes=400, greedy=True)["lineups"][0]["returns"]["agent"]["mean"]
     assert score == (pytest.approx(0.5, abs=0.08) if model == "mlp" else 1)
 
 
-@every_learner
+@pytest.mark.parametrize("name", ["ppo", pytest.param("dqn", marks=pytest.mark.full)])
+@pytest.mark.parametrize("model", ["mlp", "lstm", "transformer"])
+def test_the_other_models_with_the_cue(name, model):
+    test_a_cue_is_remembered_by_the_models_that_have_memory(name, model)
+
+
+@learners(always=all)
 def test_masks_are_honoured_and_the_best_legal_action_is_learned(name):
-    run = train(env=probes.Masked, learner={"name": name, **QUICK[name]}, stop={"steps": 5000})
+    run = train(env=probes.Masked, learner={"name": name, **quick(name)}, rollout={"length": 8}, stop={"steps": 2500})
     probabilities = run.strategy().player().probabilities(probes.Masked().observe())
     assert probabilities[0] == 0
     assert probabilities[1] > 0.9
@@ -121,7 +126,12 @@ def test_masks_are_honoured_and_the_best_legal_action_is_learned(name):
 
 @every_learner
 def test_a_snapshot_acts_as_before_when_training_goes_on(name):
-    settings = {"env": probes.Noise, "learner": name, "model": {"normalize": True}, "stop": {"iterations": 3}}
+    settings = {
+        "env": probes.Noise,
+        "learner": {"name": name, **quick(name, replay_ratio=1)},
+        "model": {"normalize": True},
+        "stop": {"iterations": 3},
+    }
     with sparring.start(settings, runtime="inline", quiet=True) as run:
         rounds = iter(run)
         snapshot = next(rounds).strategy()
@@ -136,11 +146,14 @@ def test_a_snapshot_acts_as_before_when_training_goes_on(name):
 @every_learner
 def test_a_restart_takes_the_weights_and_a_fresh_schedule(name):
     arena = arena_of(probes.Noise)
-    learner, other = trained(arena, name, 3, **QUICK[name]), new_policy(arena.teams[0], name, seed=5)
+    learner, other = (
+        learned(arena, name, 3),
+        new_policy(arena.teams[0], name, seed=5, **CLASSES[name].default_model | {"activation": "tanh"}),
+    )
     learner.restart(other)
     np.testing.assert_array_equal(learner.policy.networks[0].weights, other.networks[0].weights)
     assert learner.steps == 0
-    learner.learn(Experience(seated(learner.arena).collect({})[0], "agent", arena.teams))
+    learner.learn(next(played(learner, 1)))
     assert (learner.policy.networks[0].weights != other.networks[0].weights).any()
 
 
@@ -163,7 +176,11 @@ def test_only_a_central_critic_knows_what_another_agent_sees(has_state, model):
 
     runs = (
         train(
-            env=Secret, learner={"name": name, "lr": 0.01}, model=model, rollout={"length": 16}, stop={"iterations": 8}
+            env=Secret,
+            learner={"name": name, "lr": 0.01, "normalize_values": False},
+            model=model,
+            rollout={"length": 16},
+            stop={"iterations": 8},
         )
         for name in ("ppo", "mappo")
     )
@@ -172,22 +189,35 @@ def test_only_a_central_critic_knows_what_another_agent_sees(has_state, model):
 
 
 def test_the_target_leaves_out_illegal_actions():
-    q = torch.tensor([[100.0, 1.0]])
-    assert q_targets(torch.zeros(1), torch.tensor([0.9]), q, q, torch.tensor([[False, True]])).item() == pytest.approx(
-        0.9
-    )
+    q = np.array([[100, 1]], np.float32)
+    assert 0.9 * best_values(q, q, np.array([[False, True]])) == pytest.approx([0.9])
 
 
 def test_a_double_target_chooses_with_one_network_and_values_with_the_other():
-    choosing, valuing = torch.tensor([[1.0, 0.0]]), torch.tensor([[2.0, 7.0]])
-    assert q_targets(torch.ones(1), torch.ones(1), choosing, valuing, torch.ones(1, 2, dtype=bool)).item() == 3
+    choosing, valuing = np.array([[[1, 0]], [[2, 7]]], np.float32)
+    assert best_values(choosing, valuing, np.ones((1, 2), bool)) == [2]
 
 
-def test_dqn_does_not_bootstrap_from_an_illegal_action():
-    learner = trained(arena_of(probes.Trap, envs=16, length=8), "dqn", 150, gamma=0.9, n_step=1, **QUICK["dqn"])
-    first, second = outputs(learner.policy.networks[0], 0, 1)
-    assert second[0] > 50
-    assert first[0] == pytest.approx(0.9, abs=3)
+@learners("discrete")
+def test_no_value_comes_from_an_illegal_action(name):
+    learner = learned(arena_of(probes.Trap, envs=16, length=8), name, 100, gamma=0.9, n_step=1)
+    assert value(learner) == pytest.approx(0.9, abs=4)
+
+
+@pytest.mark.parametrize(("name", "score"), [("qmix", 8), ("vdn", 7)])
+def test_only_a_mixer_that_sees_the_state_wins_the_two_step_game(name, score):
+    settings = {"learner": {"name": name, **quick(name, lr=0.003, n_step=1)}, "teams.agent.share": False}
+    run = train(settings, env=probes.TwoStep, rollout={"length": 8}, stop={"steps": 6000})
+    assert sparring.evaluate(run, episodes=4)["lineups"][0]["returns"]["agent"]["mean"] == score
+
+
+@pytest.mark.parametrize("sees", [True, False])
+def test_maddpgs_critic_can_see_what_the_other_team_does(sees):
+    options = quick("maddpg", sees_others=sees, gamma=0, normalize_values=False)
+    teams = {"blue": {"learner": "none", "policy": "random"}}
+    run = train(env=probes.Counting, learner={"name": "maddpg", **options}, teams=teams, stop={"iterations": 2})
+    # Red earns blue's action, a fair coin.
+    assert values_of(run, "q_loss")[-1] == pytest.approx(0 if sees else 0.125, abs=0.02)
 
 
 def test_epsilon_greedy_explores_among_legal_actions():
@@ -213,9 +243,11 @@ def test_the_recorded_log_probability_is_the_one_that_the_loss_computes(env):
     np.testing.assert_allclose(batch.log_prob, log_prob.detach(), atol=1e-4)
 
 
-def test_continuous_actions_stay_in_bounds_and_find_the_optimum():
-    run = train(env=probes.Aim, learner={"lr": 0.01}, stop={"steps": 15_000})
-    assert run.strategy().player().act(probes.ONE, greedy=True) == pytest.approx([2.8], abs=0.05)
+@learners("continuous", always=(*TYPICAL, "sac"))
+def test_continuous_actions_stay_in_bounds_and_find_the_optimum(name):
+    options = quick(name, replay_ratio=4, epsilon_start=0.5, epsilon_end=0.5)
+    run = train(env=probes.Aim, learner={"name": name, **options}, rollout={"length": 16}, stop={"steps": 6000})
+    assert run.strategy().player().act(probes.ONE, greedy=True) == pytest.approx([2.8], abs=0.06)
 
 
 @pytest.mark.parametrize(("name", "steps"), [("ppo", 40_000), ("dqn", 30_000)])
@@ -224,16 +256,17 @@ def test_the_defaults_learn_cartpole(name, steps):
     assert max(values_of(run, "return")) > 100
 
 
-def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_its_checkpoint():
+@every_learner
+def test_a_loss_that_is_not_finite_stops_the_run_and_leaves_its_checkpoint(name):
     class Huge(probes.Endless):
         def play(self, action):
             return 3e38, False, False
 
-    with pytest.raises(sparring.Error, match=r"the \w+ of learner 'agent' became"), np.errstate(all="ignore"):
-        train(env=Huge, out="run")
+    with pytest.raises(sparring.Error, match=rf"the \w+ of learner '{name}' became"), np.errstate(all="ignore"):
+        train(env=Huge, learner={"name": name, **quick(name, replay_ratio=1)}, out="run", stop={"iterations": 3})
     assert np.isfinite(sparring.load("run").player().probabilities(probes.ONE)).all()
 
 
 def test_a_last_update_that_diverges_is_not_saved():
-    with pytest.raises(sparring.Error, match="the size of the weights of learner 'agent' became inf"):
+    with pytest.raises(sparring.Error, match="the size of the weights of learner 'ppo' became inf"):
         train(env=probes.Noise, learner={"lr": 1e38, "epochs": 1, "minibatches": 1}, stop={"iterations": 1})

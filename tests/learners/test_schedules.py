@@ -1,6 +1,7 @@
 import numpy as np
+import probes
 import pytest
-from harness import train, weights_of
+from harness import train, values_of, weights_of
 
 import sparring
 from sparring.learners.ppo import Ppo
@@ -31,6 +32,7 @@ def test_a_schedule_counts_its_learners_steps_over_resumes_and_warns_past_its_en
     [
         ({"lr": {"start": 1}}, "'learner.lr.steps' is required"),
         ({"lr": {"start": 1, "steps": 1, "ned": 0}}, "Did you mean 'end'"),
+        ({"lr": {"start": 1, "patience": 1, "factor": 2}}, "'learner.lr.factor' is 2"),
         ({"lr": {"start": 0, "steps": 1}}, "should be greater than 0"),
         ({"epochs": {"start": 1, "steps": 1}}, "should be a valid integer"),
     ],
@@ -48,3 +50,29 @@ def test_a_teams_own_schedule_is_named_by_its_key(capsys):
         quiet=False,
     )
     assert capsys.readouterr().err.count("the schedule of teams.player_1.learner.entropy has ended") == 1
+
+
+def test_a_rate_is_lowered_when_the_score_stops_rising_and_remembers_that_over_a_resume():
+    class Rising(probes.Endless):
+        """The return rises for three batches, and then stays."""
+
+        total = 0
+
+        def play(self, action):
+            self.total += 1
+            return min(self.total, 30), True, False
+
+    entropy = {"start": 0.8, "end": 0.1, "patience": 200}
+    settings = {"env": Rising, "learner.entropy": entropy, "rollout": {"envs": 10, "length": 10}}
+    run = train(settings, stop={"iterations": 9})
+    assert values_of(run, "learner.entropy") == [0.8] * 6 + [0.4] * 2 + [0.2]
+    resumed = sparring.resume(run.path, env=Rising, stop={"iterations": 14}, quiet=True)
+    assert values_of(resumed, "learner.entropy")[9:] == [0.2] + [0.1] * 4
+
+
+def test_a_plateau_replaces_a_recipes_schedule_and_reaches_the_learner():
+    settings = {"rollout.envs": 4, "stop.iterations": 1}
+    lowered, fixed = (
+        train("spread-ppo", learner={"lr": lr}, **settings) for lr in ({"start": 0.1, "patience": 9}, 0.1)
+    )
+    assert weights_of(lowered.strategy()) == weights_of(fixed.strategy())

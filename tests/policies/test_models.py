@@ -13,15 +13,14 @@ from harness import EXAMPLES, arena_of, new_policy, seated, train, weights_of
 from torch import nn
 
 import sparring
-from sparring.learners.contract import Experience
-from sparring.learners.ppo import window_starts
+from sparring.experience.decisions import decisions
 from sparring.ops.distributions import log_prob_and_entropy
 from sparring.policies.nets.encoders import Convolutions
 from sparring.policies.nets.tanh import with_quick_tanh
 from sparring.policies.torch_view import TorchView
 
 SMALL = {"rollout": {"envs": 4, "length": 8}, "stop": {"iterations": 2}}
-LEARNERS = [{"name": "ppo"}, {"name": "dqn", "warmup": 0, "replay_size": 100, "batch_size": 8, "replay_ratio": 1}]
+LEARNERS = [{"name": "ppo"}, {"name": "dqn", "warmup": 0, "replay_size": 300, "batch_size": 8, "replay_ratio": 1}]
 RECURRENT = ["gru", "lstm", "transformer"]
 
 
@@ -70,9 +69,9 @@ def test_learning_replays_the_memory_that_acted(name, env):
     team, network = arena.teams[0], policies[arena.teams[0].name].networks[0]
     rollout = seated(type(arena)(**vars(arena) | {"memory": network.model.memory}), policies)
     for _ in range(3):
-        batch = Experience(rollout.collect({})[0], team.name, [team]).decisions(network)
+        batch = decisions(rollout.collect({})[0], team.name, team.slots, memory=network.model.memory)
         view = TorchView(network.model, network.weights)
-        outputs = view.outputs(batch.rows, batch.seen, window_starts(batch, network), network.scaling())
+        outputs = view.outputs(batch.rows, batch.seen, batch.seen - batch.ages() % 3, network.scaling())
         taken = torch.from_numpy(batch.rows.masks[batch.seen]), torch.from_numpy(batch.action)
         log_prob, _ = log_prob_and_entropy(network.spaces.actions.head.edges, outputs, view.tail, *taken)
         np.testing.assert_allclose(batch.log_prob, log_prob.detach(), atol=1e-5)
@@ -246,7 +245,7 @@ class Unmasked(nn.Module):
         ({"model.critic": "gru"}, "a critic keeps no memory"),
         ({"model.critic.hiden": [8]}, "unknown key 'model.critic.hiden'. Did you mean 'hidden'?"),
         ({"model.head": "pointer"}, "should name your own module"),
-        ({"model.head": Unmasked, "learner": "dqn"}, "Learners that support it: mappo, ppo"),
+        ({"model.head": Unmasked, "learner": "dqn"}, "Learners that support it: a2c, bc, gail"),
     ],
 )
 def test_a_fault_in_a_model_is_named(settings, message):

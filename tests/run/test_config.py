@@ -149,7 +149,7 @@ def test_the_users_mapping_is_left_as_it_was():
         ("method.initial=null", "None is not a strategy"),
         ("method.symmetric=true method.initial.player_1=random", "there is one population"),
         ("env=pettingzoo/mpe/simple_spread env.N=20 teams=each", "too many to fill"),
-        ("learner=dqn learner.replay_size=1e12", "Lower its replay_size"),
+        ("learner=dqn learner.replay_size=1e12", "Lower learner.replay_size"),
         ("out=~nobody_at_all/run", "cannot be used"),
         pytest.param(f"out={'x' * 300}", "File name too long", id="long name"),
         ("seed=-1", "'seed' is -1"),

@@ -115,6 +115,8 @@ def _headline(entry: Mapping[str, Any]) -> list[str]:
 
 def _component(entry: Mapping[str, Any]) -> str:
     lines = [f"{entry['name']}: {entry['summary']}"]
+    if "aliases" in entry:
+        lines.append(f"  also named: {', '.join(entry['aliases'])}")
     if "supports" in entry:
         lines.append(f"  supports: {', '.join(entry['supports'])}")
     if "default_stop" in entry:

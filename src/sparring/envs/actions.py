@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -77,6 +78,19 @@ class ActionCodec:
         standard = rows.copy()
         standard[..., self.parts :] = (rows[..., self.parts :] - self.head.centre) / self.head.reach
         return standard
+
+    def features(self, rows: Floats) -> Floats:
+        """`[..., outputs]`, as a critic reads `rows[..., size]`: each choice one-hot, then the real numbers played."""
+        found = np.zeros((*rows.shape[:-1], self.outputs), np.float32)
+        np.put_along_axis(found, rows[..., : self.parts].astype(np.int64) + self.head.edges[:-1], 1, axis=-1)
+        if self.reals:
+            found[..., self.mask_size :] = self.standardize(self.clip(rows))[..., self.parts :]
+        return found
+
+    @functools.cached_property
+    def idle_mask(self) -> Bools:
+        """The mask of an agent that has nothing to choose: only each part's first choice."""
+        return np.isin(np.arange(self.mask_size), self.head.edges)
 
     def decode(self, row: Floats) -> Any:
         """The environment's own form of an action, always inside its space."""

@@ -6,7 +6,7 @@ import collections
 import contextlib
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -22,6 +22,8 @@ from sparring.errors import EnvError
 LONGEST_EPISODE = 10_000
 #: Beyond this size, an observation or a reward is hard for a network to learn from.
 LARGE = 1e3
+#: This many episodes whose rewards cancel are taken to show that they always do.
+_CONVINCING = 20
 
 
 class Effort(NamedTuple):
@@ -81,6 +83,22 @@ def step_seconds(source: Source, time_limit: int | None, first_copy: int) -> flo
             if len(totals) > 20 or checkup.seconds > 0.2:
                 break
     return float(np.median(np.diff(totals))) / source.grain
+
+
+def rewards_cancel(source: Source, time_limit: int | None, slots: Sequence[int]) -> bool:
+    """Whether some agents were seen to win and lose, and their returns summed to zero in every episode."""
+    deadline, returns, decided = time.monotonic() + THOROUGH.seconds, np.zeros((source.grain, len(slots))), 0
+    with contextlib.closing(source.make(range(source.grain), time_limit)) as env:
+        for frame in itertools.islice(_frames(env, source, 1, Checkup()), THOROUGH.steps):
+            returns += frame.reward[:, slots]
+            ended = returns[frame.ended]
+            if (np.abs(ended.sum(axis=1)) > 1e-5 * np.abs(ended).sum(axis=1)).any():
+                return False
+            decided += int(ended.any(axis=1).sum())
+            returns[frame.ended | frame.aborted] = 0
+            if decided >= _CONVINCING or time.monotonic() > deadline:
+                break
+    return decided >= _CONVINCING // 4
 
 
 def _frames(env: Env, source: Source, seed: int, checkup: Checkup, with_state: bool = False) -> Iterator[Frame]:

@@ -231,6 +231,10 @@ class Env(ABC):
     def step(self, actions: Sequence[Floats], frame: Frame) -> None:
         """Play each group's `actions[env, agent, size]`, where the last frame said `acting`."""
 
+    def infos(self, copy: int) -> Mapping[str, Any]:
+        """What a copy's last step said to each agent beside its reward, if the game says anything."""
+        return {}
+
     def save(self) -> dict[str, Any] | None:
         """The copies' state as plain data and arrays, or None if it cannot be saved."""
         return None
@@ -260,6 +264,10 @@ class Source(ABC):
     @abstractmethod
     def make(self, copies: range, time_limit: int | None) -> Env:
         """The copies with these indices, whose episodes are cut after `time_limit` steps."""
+
+    def whole_grains(self, copies: int) -> int:
+        """The most copies, up to that many, that can be made; and at least some."""
+        return max(1, copies // self.grain) * self.grain
 
     def builtin(self) -> Reference:
         """The suite's own bot."""

@@ -6,18 +6,27 @@ came. A decision whose outcome is still open is left out, and appears in a later
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from sparring.experience.links import Links, ages, in_order, link
 from sparring.experience.trajectory import Trajectory
-from sparring.ops.arrays import Array, Bools, Floats, Ints
+from sparring.ops.arrays import Bools, Floats, Ints
 from sparring.ops.distinct import distinct_rows
 from sparring.ops.jit import kernel
+from sparring.ops.shrink import shrunk
 from sparring.policies.torch_view import Rows
+
+
+class Observed(NamedTuple):
+    """What one network's agents saw in a batch. The indices are `[step, agent]`, and -1 where there was nothing."""
+
+    rows: Rows
+    seen: Ints
+    following: Ints
 
 
 @dataclass(frozen=True)
@@ -45,8 +54,10 @@ class Decisions:
 
     def ages(self) -> Ints:
         """[decision]: how many come before it in its chain."""
-        each = np.arange(len(self))
-        return each - np.maximum.accumulate(np.where(np.roll(self.chained, 1), 0, each))
+        return ages(self.chained)
+
+    def observed(self) -> list[Observed]:
+        return [Observed(self.rows, np.where(self.real, self.seen, -1)[:, None], self.following[:, None])]
 
 
 def decisions(
@@ -60,30 +71,18 @@ def decisions(
     frames, spec, credit = trajectory.frames, trajectory.spec, trajectory.credit()
     slots, number = np.concatenate(sides), spec.group_of(sides[0][0])
     group = spec.groups[number]
-    mine = credit.deciding & (trajectory.policy == trajectory.policies.index(policy))
-    links = _link(mine, *credit, frames.ended, frames.aborted, trajectory.owed, slots)
+    links = link(trajectory, credit, policy, slots)
     has_blanks = credit.deciding is not frames.acting
     keys = 0 if has_blanks or memory is not None else spec.keys
-    layout = _assign_rows(links, frames.key.reshape(-1), keys) if memory is None else _in_order(links)
+    layout = _assign_rows(links, frames.key.reshape(-1), keys) if memory is None else in_order(links)
     seen, following, places, is_final = layout
 
-    def take(array: Array, at: Ints) -> Array:
-        if group.size < len(spec.agents):
-            moment, slot = np.divmod(at, len(spec.agents))
-            at = moment * group.size + slot - group.slots.start
-        return array.reshape(math.prod(array.shape[:3]), array.shape[3]).take(at, axis=0)
-
-    observations, masks = take(frames.observation[number], places), take(frames.mask[number], places)
-    if is_final.any():
-        observations[is_final] = take(frames.final_observation[number], places[is_final])
-        last = take(frames.final_mask[number], places[is_final])
-        # An agent that is cut off out of turn may have no legal action to show. Then all of them count.
-        masks[is_final] = last | ~group.spaces.actions.has_choice(last)[:, None]
-    action, real = take(trajectory.action[number], links.place), np.ones(len(seen), bool)
+    observations, masks = trajectory.shown(number, places, is_final)
+    action, real = trajectory.take(trajectory.action, number, links.place), np.ones(len(seen), bool)
     if has_blanks:
         blank = ~np.where(is_final, frames.truncated.take(places), frames.acting.take(places))
-        real, only_first = ~blank[seen], np.isin(np.arange(masks.shape[1]), group.spaces.actions.head.edges)
-        observations[blank], masks[blank], action[~real] = 0, only_first, 0
+        real = ~blank[seen]
+        observations[blank], masks[blank], action[~real] = 0, group.spaces.actions.idle_mask, 0
     if memory is None and not keys and (distinct := distinct_rows(observations, masks)):
         firsts, kinds = distinct
         observations, masks = observations[firsts], masks[firsts]
@@ -100,71 +99,13 @@ def decisions(
         )
         rows.memory[following[following >= 0]] = kept[following >= 0, 1]
         rows.memory[seen] = kept[:, 0]
-    states = trajectory.states(places, is_final) if central else None
+    states = shrunk(trajectory.states(places, is_final)) if central else None
     log_prob, version = trajectory.log_prob.take(links.place), trajectory.version.take(links.place)
     return Decisions(rows, seen, following, links.chained, action, log_prob, version, links.reward, real, states)
 
 
-def _in_order(links: _Links) -> tuple[Ints, Ints, Ints, Bools]:
-    """As `_assign_rows`, with the observation that ends a chain placed right after it."""
-    has_tail = ~links.chained & (links.next_place >= 0)
-    seen = np.arange(len(has_tail)) + np.cumsum(has_tail) - has_tail
-    places = np.zeros(len(seen) + np.count_nonzero(has_tail), np.int64)
-    is_final = np.zeros(len(places), bool)
-    tails = seen[has_tail] + 1
-    places[seen], places[tails], is_final[tails] = links.place, links.next_place[has_tail], links.cut[has_tail]
-    return seen, np.where(links.next_place >= 0, seen + 1, -1), places, is_final
-
-
-class _Links(NamedTuple):
-    """For each decision. A place is a flat index into `[time, env, agent]`."""
-
-    place: Ints
-    next_place: Ints  # -1 where the agent's episode terminated
-    cut: Bools  # `next_place` is in the final observations
-    chained: Bools
-    reward: Floats
-
-
 @kernel
-def _link(
-    mine: Bools,
-    reward: Floats,
-    acting: Bools,
-    terminated: Bools,
-    truncated: Bools,
-    ended: Bools,
-    aborted: Bools,
-    owed: Floats,
-    slots: Ints,
-) -> _Links:
-    times, envs, agents = acting.shape
-    room = times * envs * len(slots)
-    places, next_places, rewards = (np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.float32))
-    cut, chained = np.empty(room, np.bool_), np.zeros(room, np.bool_)
-    count = 0
-    for env in range(envs):
-        for slot in slots:
-            made = env * agents + slot if mine[0, env, slot] else -1
-            earned = owed[env, slot]
-            for time in range(1, times):
-                place = (time * envs + env) * agents + slot
-                earned += reward[time, env, slot]
-                is_cut = truncated[time, env, slot]
-                is_over = (terminated[time, env, slot] | ended[time, env]) & ~is_cut
-                if made >= 0 and (is_cut | is_over | acting[time, env, slot]) and not aborted[time, env]:
-                    if count > 0:
-                        chained[count - 1] = next_places[count - 1] == made and not cut[count - 1]
-                    places[count], rewards[count], cut[count] = made, earned, is_cut
-                    next_places[count] = -1 if is_over else place
-                    count += 1
-                if is_cut | is_over | acting[time, env, slot] | aborted[time, env]:
-                    made, earned = place if mine[time, env, slot] else -1, np.float32(0)
-    return _Links(places[:count], next_places[:count], cut[:count], chained[:count], rewards[:count])
-
-
-@kernel
-def _assign_rows(links: _Links, key: Ints, keys: int) -> tuple[Ints, Ints, Ints, Bools]:
+def _assign_rows(links: Links, key: Ints, keys: int) -> tuple[Ints, Ints, Ints, Bools]:
     """Number the observations. Returns `seen`, `following`, and each row's place and whether it is final."""
     count = len(links.place)
     seen, following = np.empty(count, np.int64), np.empty(count, np.int64)

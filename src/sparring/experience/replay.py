@@ -1,4 +1,4 @@
-"""Replay: recent transitions in preallocated rings, with each observation stored once."""
+"""Replay: recent steps in preallocated rings, with each observation stored once."""
 
 from __future__ import annotations
 
@@ -7,98 +7,130 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparring.envs.contract import Spaces
-from sparring.experience.decisions import Decisions
+from sparring.experience.cast import Cast
+from sparring.experience.joint import JointSteps
+from sparring.experience.links import ages
+from sparring.experience.positions import Positions, Scene
+from sparring.experience.priorities import Priorities
 from sparring.ops.arrays import Array, Floats, Ints
 from sparring.ops.returns import n_step
-from sparring.policies.torch_view import Rows
 
 
 class Transitions(NamedTuple):
-    """Each is `[sample]`. Positions index `Replay.rows`, modulo its length."""
+    places: Ints  # [run, sample in it]: their places in the replay
+    before: Scene
+    after: Scene  # the position to bootstrap from
+    actions: tuple[Floats, ...]  # for each network, [sample, agent, size]
+    others: Floats  # [sample, feature]
+    reward: Floats  # [sample, agent]: the discounted sum over the steps taken
+    discount: Floats  # [sample, agent]: the weight of the value at `after`; 0 at a termination
+    weight: Floats  # [sample, 1]: what corrects for drawing by priority
 
-    start: Ints  # where a network with memory begins to play, in order to reach `seen`
-    seen: Ints
-    landing: Ints  # the observation to bootstrap from
-    action: Floats  # [sample, size]
-    reward: Floats  # the discounted sum over the steps taken
-    discount: Floats  # the weight of the value at `landing`; 0 at a termination
+
+class _Ring:
+    """Arrays of one length. Entries are numbered from the first ever written, and wrap around."""
+
+    def __init__(self, *columns: Array) -> None:
+        self.columns, self.written = columns, 0
+
+    def write(self, *columns: Array) -> None:
+        count, capacity = len(columns[0]), len(self.columns[0])
+        at = np.arange(self.written, self.written + count)[-capacity:] % capacity
+        for ring, values in zip(self.columns, columns, strict=True):
+            ring[at] = values[-capacity:]
+        self.written += count
 
 
 class Replay:
-    """Holds up to `capacity` observations, and the transitions between them.
+    """Holds up to `capacity` positions, and the steps between them."""
 
-    Positions count from the first ever written, and wrap around the rings.
-    """
-
-    def __init__(self, spaces: Spaces, capacity: int, memory: int = 0) -> None:
-        self._capacity = capacity
-        self.rows = Rows(
-            np.zeros((capacity, spaces.observations.size), spaces.observations.dtype),
-            np.zeros((capacity, spaces.actions.mask_size), bool),
-            np.zeros(capacity, np.int64),
-            np.zeros((capacity, memory), np.float32),
+    def __init__(self, cast: Cast, capacity: int, prioritized: bool = False) -> None:
+        self._cast, self._capacity, shape = cast, capacity, (capacity, cast.agents)
+        sizes = list(zip(cast.networks, cast.sizes, strict=True))
+        rows = tuple(network.blank(capacity * size) for network, size in sizes)
+        row, age = np.zeros((2, *shape), np.int64)
+        state = np.zeros((capacity, cast.state_size), np.float32)
+        self._positions = Positions(rows, row, age, np.zeros(shape, bool), state)
+        steps = _Ring(
+            *np.zeros((3, capacity), np.int64),  # the first position of its chain, the one seen, the one landed on
+            np.zeros((capacity, cast.others_size), np.float32),
+            *np.zeros((2, *shape), np.float32),  # the reward, the discount
+            *(np.zeros((capacity, size, network.spaces.actions.size), np.float32) for network, size in sizes),
         )
-        start, seen, landing = np.zeros((3, capacity), np.int64)
-        reward, discount = np.zeros((2, capacity), np.float32)
-        self._kept = Transitions(
-            start, seen, landing, np.zeros((capacity, spaces.actions.size), np.float32), reward, discount
-        )
-        self._rings: dict[str, Array] = self.rows._asdict() | self._kept._asdict()
-        self.clear()
+        self._rings = steps, _Ring(*self._positions[1:]), *(_Ring(*own) for own in rows)
+        self.priorities = Priorities(capacity) if prioritized else None
+        self._oldest = 0
 
     @classmethod
-    def row_bytes(cls, spaces: Spaces) -> int:
-        return sum(ring.nbytes for ring in cls(spaces, 1)._rings.values())
+    def bytes_for(cls, cast: Cast, capacity: int) -> int:
+        return capacity * sum(column.nbytes for ring in cls(cast, 1)._rings for column in ring.columns)
 
-    def clear(self) -> None:
-        self._observations = self._transitions = self._oldest = 0
+    def restart(self) -> None:
+        """Empty it, since it tells of other opponents."""
+        self._oldest = 0
+        for ring in self._rings:
+            ring.written = 0
+        if self.priorities:
+            self.priorities.restart()
 
     def __len__(self) -> int:
-        return self._transitions - self._oldest
+        return self._rings[0].written - self._oldest
 
-    def add(self, batch: Decisions, gamma: float, steps: int, window: int = 1) -> None:
-        """Store each decision with up to `steps` rewards, and a start up to `window - 1` decisions before it.
-
-        Near the edges of the batch it has fewer of each.
-        """
-        reward, landing, discount = n_step(batch.reward, batch.following, batch.chained, gamma, steps)
-        landing = np.where(landing < 0, batch.seen, landing)
-        start, first = batch.seen - np.minimum(batch.ages(), window - 1), self._observations
-        added = Transitions(first + start, first + batch.seen, first + landing, batch.action, reward, discount)
-        self._observations = self._write(first, **batch.rows._asdict())
-        # Sorted by the oldest observation that they need, transitions expire in order.
-        order = np.argsort(np.minimum(start, landing), kind="stable")
-        self._transitions = self._write(
-            self._transitions, **{name: own[order] for name, own in added._asdict().items()}
+    def add(self, batch: JointSteps, gamma: float, steps: int) -> None:
+        """Store each step with up to `steps` rewards. Near the end of the batch it has fewer."""
+        (kept, positions, *rows), new = self._rings, batch.positions
+        # One agent's chains after another's, each cut where that agent dies.
+        lives = new.alive[batch.following].T & (batch.following >= 0)
+        following, chained = np.where(lives, batch.following, -1).ravel(), (lives & batch.chained).ravel()
+        reward, landing, discount = (
+            own.reshape(lives.shape).T for own in n_step(batch.reward.T.ravel(), following, chained, gamma, steps)
         )
-        self._forget_overwritten()
+        at = np.stack([batch.seen - ages(batch.chained), batch.seen, np.maximum(landing.max(axis=1), batch.seen)])
+        kept.write(*at + positions.written, batch.others, reward, discount, *batch.actions)
 
-    def sample(self, count: int, rng: np.random.Generator) -> Transitions:
-        at = rng.integers(self._oldest, self._transitions, count) % self._capacity
-        return Transitions._make(column[at] for column in self._kept)
+        offsets = np.repeat([ring.written for ring in rows], self._cast.sizes)
+        positions.write(np.where(new.row < 0, -1, new.row + offsets), *new[2:])
+        for ring, own in zip(rows, new.rows, strict=True):
+            ring.write(*own)
+        self._forget_overwritten(len(batch))
 
-    def _write(self, position: int, **columns: Array) -> int:
-        count = len(next(iter(columns.values())))
-        at = np.arange(position, position + count)[-self._capacity :] % self._capacity
-        for name, values in columns.items():
-            self._rings[name][at] = values[-self._capacity :]
-        return position + count
+    def sample(
+        self, count: int, rng: np.random.Generator, run: int = 1, burn_in: int = 0, correction: float = 1.0
+    ) -> Transitions:
+        """About `count` steps, in runs of neighbours. A network with memory plays a run's windows only once."""
+        runs, weight = -(-count // run), np.ones(-(-count // run), np.float32)
+        if self.priorities:
+            firsts, weight = self.priorities.draw(runs, correction, rng)
+            firsts = (firsts - self._oldest) % self._capacity
+        else:
+            firsts = rng.integers(len(self), size=runs)
+        index = (self._oldest + (firsts[:, None] + np.arange(run)) % len(self)) % self._capacity
+        _, seen, landing, others, reward, discount, *actions = (
+            column.take(index.ravel(), axis=0) for column in self._rings[0].columns
+        )
+        before, after = (self._positions.scene(self._cast, at, burn_in) for at in (seen, landing))
+        return Transitions(index, before, after, tuple(actions), others, reward, discount, weight.repeat(run)[:, None])
 
-    def _forget_overwritten(self) -> None:
-        def needs(transition: int) -> int:
-            at = transition % self._capacity
-            return int(min(self._kept.start[at], self._kept.landing[at]))
-
-        held = range(max(self._oldest, self._transitions - self._capacity), self._transitions)
-        self._oldest = held.start + bisect.bisect_left(held, self._observations - self._capacity, key=needs)
+    def _forget_overwritten(self, added: int) -> None:
+        """A chain's rows are mixed, so it is dropped whole once its first position has gone."""
+        (kept, positions, *_), before = self._rings, self._oldest
+        held = range(max(self._oldest, kept.written - self._capacity), kept.written)
+        needs = kept.columns[0]
+        gone = bisect.bisect_left(held, positions.written - self._capacity, key=lambda at: needs[at % self._capacity])
+        self._oldest = held.start + gone
+        if self.priorities:
+            new = np.arange(max(self._oldest, kept.written - added), kept.written)
+            self.priorities.replace(np.arange(before, self._oldest) % self._capacity, new % self._capacity)
 
     def state(self) -> dict[str, Any]:
-        used = max(self._observations, self._transitions)
-        rings = {name: ring[:used] for name, ring in self._rings.items()}
-        return {"rings": rings, "positions": [self._observations, self._transitions, self._oldest]}
+        rings = [[ring.written, [column[: ring.written] for column in ring.columns]] for ring in self._rings]
+        return {"rings": rings, "oldest": self._oldest, "priorities": self.priorities and self.priorities.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        for name, values in state["rings"].items():
-            self._rings[name][: len(values)] = values
-        self._observations, self._transitions, self._oldest = state["positions"]
+        self._oldest = state["oldest"]
+        for ring, (written, columns) in zip(self._rings, state["rings"], strict=True):
+            ring.written = written
+            for column, values in zip(ring.columns, columns, strict=True):
+                column[: len(values)] = values
+        if self.priorities:
+            self.priorities.restore(state["priorities"])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from sparring.envs.teams import Team
 from sparring.errors import EnvError
 from sparring.experience import episodes
 from sparring.experience.episodes import Draws, Episodes, Log, Open
+from sparring.experience.shaping import reshape_rewards
 from sparring.experience.trajectory import FIRST, WAITING, Trajectory
 from sparring.ops.arrays import Array, Ints
 from sparring.ops.dice import seed_of, seeds_of
@@ -20,6 +21,7 @@ from sparring.policies.actors import Actors
 from sparring.policies.lineups import Lineups
 from sparring.policies.moment import Moment
 from sparring.policies.policy import NetworkPolicy, Policy
+from sparring.references import Reference
 
 #: An evaluation cuts an episode here if the environment has no `time_limit`: a greedy policy can loop for ever.
 EVALUATION_TIME_LIMIT = 10_000
@@ -44,7 +46,7 @@ class Arena:
     first_copy: int = 0
 
     def for_evaluation(self, first_copy: int = 0) -> Arena:
-        envs = min(self.envs, max(1, EVALUATION_ENVS // self.source.grain) * self.source.grain)
+        envs = min(self.envs, self.source.whole_grains(EVALUATION_ENVS))
         limit = self.time_limit or self.source.own_time_limit or EVALUATION_TIME_LIMIT
         return Arena(self.source, self.teams, envs, self.length, limit, shards=1, first_copy=first_copy)
 
@@ -52,6 +54,18 @@ class Arena:
         grain = self.source.grain
         shards = min(self.shards or self.envs, self.envs // grain)
         return np.arange(shards + 1) * (self.envs // grain) // shards * grain
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How the learners of a job are credited."""
+
+    #: Whether every agent learns from its team's mean reward.
+    pooled: bool = False
+    #: The teams that are valued by their joint steps.
+    together: Sequence[Team] = ()
+    #: The user's reward functions, by policy.
+    rewards: Mapping[str, Reference] = field(default_factory=dict)
 
 
 class Rollout:
@@ -92,7 +106,9 @@ class Rollout:
         """The policies in open episodes. They keep their seats until those episodes end."""
         return [self._batch.policies[number] for number in np.unique(self._open.lineup)] if self._started else []
 
-    def seat(self, policies: Mapping[str, Policy], lineups: Lineups, pooled: bool = False, games: int = 0) -> None:
+    def seat(
+        self, policies: Mapping[str, Policy], lineups: Lineups, terms: Terms | None = None, games: int = 0
+    ) -> None:
         """Draw new episodes' line-ups from `lineups`. `policies` holds its names, and those `in_play`."""
         names = list(policies)
         if self._started:
@@ -103,7 +119,7 @@ class Rollout:
         else:
             self._batch.policy.fill(0)
         self._batch.policies = names
-        self._pooled = self._arena.teams if pooled else ()
+        self._terms = terms or Terms()
         self._versions = np.array([getattr(policy, "version", 0) for policy in policies.values()], np.int32)
         self._draws = Draws.of(lineups, names, games)
         self._actors.seat(list(policies.values()))
@@ -158,7 +174,8 @@ class Rollout:
         if not self._started:
             self._start()
         self._roll_over()
-        self._batch.pooled, self._played = self._pooled, True
+        batch, terms, self._played = self._batch, self._terms, True
+        batch.pooled, batch.together = self._arena.teams if terms.pooled else (), terms.together
         self._log.used[0] = 0
         for moment in self._moments:
             moment.frame.info.clear()
@@ -173,6 +190,8 @@ class Rollout:
             episodes.record_step(
                 self._open, self._log, time + 1, frame.reward, now.frame.alive, frame.ended, frame.skipped
             )
+            for name, function in terms.rewards.items():
+                reshape_rewards(batch, time, batch.policies.index(name), function, self._env)
             episodes.begin(self._open, self._draws, frame.ended, frame.aborted, self._team_of, then.policy)
             if self._log.used[0] == enough:
                 break

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -48,6 +49,8 @@ class Trajectory:
     policies: Sequence[str] = ()
     #: The teams whose agents learn from the team's mean reward, and not from their own.
     pooled: Sequence[Team] = ()
+    #: The teams that are valued by their joint steps, in which all of a team's slots decide whenever one does.
+    together: Sequence[Team] = ()
 
     @classmethod
     def allocate(cls, spec: EnvSpec, length: int, envs: int, with_state: bool = False, memory: int = 0) -> Trajectory:
@@ -79,7 +82,7 @@ class Trajectory:
             np.concatenate([arrays[name] for arrays in named], axis=1, out=array)
         joined.owed = np.concatenate([part.owed for part in parts])
         joined.owed_state = np.concatenate([part.owed_state for part in parts])
-        joined.policies, joined.pooled = first.policies, first.pooled
+        joined.policies, joined.pooled, joined.together = first.policies, first.pooled, first.together
         return joined
 
     def arrays(self) -> dict[str, Array]:
@@ -119,19 +122,43 @@ class Trajectory:
         states[waiting] = self.owed_state[env[waiting], slot[waiting]]
         return states
 
+    def take(self, columns: Sequence[Array], group: int, places: Ints) -> Array:
+        """`[place, feature]`, from arrays `[time, env, agent, feature]` of which each group has one."""
+        array, own = columns[group], self.spec.groups[group]
+        if own.size < len(self.spec.agents):
+            moment, slot = np.divmod(places, len(self.spec.agents))
+            places = moment * own.size + slot - own.slots.start
+        return array.reshape(math.prod(array.shape[:3]), array.shape[3]).take(places, axis=0)
+
+    def shown(self, group: int, places: Ints, final: Bools) -> tuple[Array, Bools]:
+        """The observations and masks at some places of a group. Where `final`, those that an agent was cut off at."""
+        frames = self.frames
+        observations, masks = self.take(frames.observation, group, places), self.take(frames.mask, group, places)
+        if final.any():
+            observations[final] = self.take(frames.final_observation, group, places[final])
+            last = self.take(frames.final_mask, group, places[final])
+            # An agent that is cut off out of turn may have no legal action to show. Then all of them count.
+            masks[final] = last | ~self.spec.groups[group].spaces.actions.has_choice(last)[:, None]
+        return observations, masks
+
     def credit(self) -> Credit:
         frames = self.frames
         credit = Credit(frames.reward, frames.acting, frames.terminated, frames.truncated)
-        crowds = [list(team.slots) for team in self.pooled if len(team.slots) > 1]
+        crowds = [team for team in dict.fromkeys([*self.pooled, *self.together]) if len(team.slots) > 1]
         if crowds:
             credit = Credit._make(array.copy() for array in credit)
-        for slots in crowds:
-            credit.reward[..., slots] = frames.reward[..., slots].mean(axis=-1, keepdims=True)
+        for team in crowds:
+            slots = list(team.slots)
+            if team in self.pooled:
+                credit.reward[..., slots] = frames.reward[..., slots].mean(axis=-1, keepdims=True)
             # A team's value goes on after one member dies, discounted as for those who live. So an empty
             # slot goes on "deciding", on a blank observation, whenever a teammate does.
             team_acts = np.count_nonzero(frames.acting[..., slots], axis=-1, keepdims=True) > 0
             team_acts[WAITING] = True
-            credit.deciding[..., slots] |= team_acts & ~frames.alive[..., slots]
+            idle = ~frames.alive[..., slots]
+            if team in self.together:
+                idle[FIRST:], credit.truncated[..., slots] = True, False
+            credit.deciding[..., slots] |= team_acts & idle
             credit.terminated[..., slots] = False
             credit.truncated[..., slots] |= (frames.ended & frames.truncated.any(axis=-1))[..., None]
         return credit

@@ -1,12 +1,19 @@
-"""Learners: how a team improves. Each is one file, and one line of this table."""
+"""Learners: how a team improves. Each is one file, assembled from `families` and `parts`, and one name here."""
 
 from sparring.options import Catalog
 
+_NAMES = (
+    *("pg", "a2c", "trpo", "ppo"),
+    *("maa2c", "matrpo", "mappo", "coma", "happo", "hatrpo"),
+    *("vdn", "qmix", "vda2c", "vdppo", "facmac"),
+    *("dqn", "r2d2", "dgn"),
+    *("ddpg", "td3", "sac", "maddpg", "matd3", "masac", "maac"),
+    *("bc", "gail"),
+)
+
 LEARNERS = Catalog(
     "learner",
-    {
-        "dqn": "sparring.learners.dqn:Dqn",
-        "mappo": "sparring.learners.mappo:Mappo",
-        "ppo": "sparring.learners.ppo:Ppo",
-    },
+    {name: f"sparring.learners.{name}:{name.capitalize()}" for name in _NAMES},
+    aliases={f"i{name}": name for name in ("pg", "a2c", "trpo", "ppo", "ddpg", "sac")}
+    | {"iql": "dqn", "magail": "gail"},
 )

@@ -17,7 +17,6 @@ from sparring import options
 from sparring.envs.contract import EnvSpec, Spaces
 from sparring.envs.teams import Team
 from sparring.errors import Error
-from sparring.experience.decisions import Decisions, decisions
 from sparring.experience.trajectory import Trajectory
 from sparring.options import Component
 from sparring.policies.network import Network
@@ -30,10 +29,16 @@ class Supports:
     continuous: bool = False
     #: Actions with several discrete parts, or with discrete parts and real numbers.
     compound: bool = False
+    #: Models with memory.
+    memory: bool = True
     #: The user's own head.
     head: bool = False
     #: Whether it needs the environment's global state recorded.
     state: bool = False
+    #: Whether it learns from its team's joint steps, and not from each agent's decisions apart.
+    joint: bool = False
+    #: Whether it always learns from its team's mean reward.
+    pools: bool = False
 
     def obstacle(self, spaces: Spaces) -> str | None:
         """What the learner needs that an agent with these spaces lacks."""
@@ -48,32 +53,45 @@ class Supports:
 
 
 @dataclass(frozen=True)
+class Stage:
+    """What a learner is told of the game."""
+
+    spec: EnvSpec
+    #: The team whose settings it has.
+    team: Team
+    #: The teams that its policy may play.
+    sides: Sequence[Team]
+    #: The policy that its `anchor` option names.
+    anchor: NetworkPolicy | None = None
+
+    @classmethod
+    def of(cls, spec: EnvSpec, team: Team, teams: Sequence[Team], anchor: NetworkPolicy | None = None) -> Stage:
+        return cls(spec, team, [side for side in teams if side.seats == team.seats], anchor)
+
+
+@dataclass(frozen=True)
 class Experience:
     """A trajectory, and which of the policies in it is the learner's."""
 
     trajectory: Trajectory
     policy: str
-    #: The teams that the policy may have played.
-    sides: Sequence[Team]
-
-    def decisions(self, network: Network, central: bool = False) -> Decisions:
-        sides = ([team.slots[seat] for seat in network.seats] for team in self.sides)
-        memory = None if network.is_plain and not central else network.model.memory
-        return decisions(self.trajectory, self.policy, *sides, memory=memory, central=central)
 
 
 class Learner(ABC):
+    #: A run resolves the options `reward` and `anchor`, for any learner that has them.
     Options: ClassVar[type[options.Options]]
     supports: ClassVar[Supports]
     #: Whether like agents use one network, unless the user says otherwise.
     shares: ClassVar[bool] = True
+    #: Its model's settings, unless the user names a model.
+    default_model: ClassVar[Mapping[str, Any]] = {}
 
-    def __init__(self, options: Any, policy: NetworkPolicy, seed: int, spec: EnvSpec) -> None:
+    def __init__(self, options: Any, policy: NetworkPolicy, seed: int, stage: Stage) -> None:
         #: May be replaced between batches.
         self.options = options
         #: What has been learned so far. Its arrays are live: a snapshot is a copy.
         self.policy = policy.copy()
-        self.seed, self.spec = seed, spec
+        self.seed, self.stage = seed, stage
         #: Environment steps since the last restart, which schedules count.
         self.steps = 0
 
@@ -84,9 +102,13 @@ class Learner(ABC):
         networks = [Network.initial(own, seats[own[0]], model, 0.01, rng) for own in share_seats(seats, share)]
         return NetworkPolicy(tuple(seats), tuple(networks))
 
+    @classmethod  # noqa: B027
+    def check(cls, options: Any, networks: Sequence[Network], stage: Stage, length: int) -> None:
+        """Refuse, before a run starts, what `supports` cannot express. `length` is a batch's."""
+
     @classmethod
-    def memory(cls, options: Any, seats: Sequence[Spaces], share: bool) -> int:
-        """The bytes of experience that it keeps."""
+    def memory(cls, options: Any, networks: Sequence[Network], stage: Stage) -> int:
+        """The bytes of experience that it keeps. Here and in `check`, the networks have no weights yet."""
         return 0
 
     def behaviour(self) -> NetworkPolicy:
@@ -116,12 +138,12 @@ def mean_report(reports: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: float(sum(values) / len(values)) for name, values in columns.items()}
 
 
-def require_finite(report: Mapping[str, float], policy: NetworkPolicy, learner: str) -> None:
+def require_finite(report: Mapping[str, float], policy: NetworkPolicy, learner: str, member: str) -> None:
     with np.errstate(over="ignore"):
         size = sum(float(np.square(network.weights).sum()) for network in policy.networks)
     for name, value in {**report, "size of the weights": size}.items():
         if not math.isfinite(value):
             raise Error(
-                f"the {name} of learner '{learner}' became {value}. Lower learner.lr, or scale down the rewards and "
-                "observations (model.normalize=true)."
+                f"the {name} of learner '{learner}' became {value}, while it trained '{member}'. The last checkpoint "
+                "is intact. Lower learner.lr, or scale down the rewards and observations (model.normalize=true)."
             )

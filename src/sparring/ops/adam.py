@@ -17,8 +17,14 @@ EPSILON = 1e-5
 class Adam:
     def __init__(self, weights: Floats) -> None:
         self.weights = weights
-        self.moments = np.zeros((2, len(weights)), np.float32)
+        self.restart()
+
+    def restart(self) -> None:
+        self.moments = np.zeros((2, len(self.weights)), np.float32)
         self.count = 0
+
+    def notice(self) -> None:
+        """Something else has changed the weights. That matters only to an optimiser that holds them in another form."""
 
     def step(self, gradient: Floats, lr: float, max_norm: float | None) -> float:
         """Move the weights, and return the gradient's norm. A gradient that is not finite moves nothing."""

@@ -19,6 +19,9 @@ from sparring.ops.dice import normal, uniform
 from sparring.ops.jit import inner_kernel
 
 HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+#: What a tanh brings within a real number's bounds. Whatever it leaves outside them is clipped.
+SQUASHES = ("nothing", "mean", "sample")
+_MEAN, _SAMPLE = 1, 2
 
 
 class Head(NamedTuple):
@@ -67,14 +70,26 @@ def sample_part(probabilities: Floats, row: int, first: int, end: int, draw: flo
 
 
 @inner_kernel
-def sample_real(mean: float, log_std: float, bounded: bool, greedy: bool, explore: bool, seed: Any) -> Any:
-    """A real number in the network's units, and its log-density."""
+def sample_real(mean: float, log_std: float, bounded: bool, squash: int, greedy: bool, explore: bool, seed: Any) -> Any:
+    """A real number in the network's units, and its log-density. `squash` is an index into `SQUASHES`."""
     if explore and bounded:
         return 2 * uniform(seed, 0) - 1, -math.log(2)
-    if greedy and not explore:
-        return np.float64(mean), 0.0
-    noise = normal(seed, 0)
-    return mean + math.exp(log_std) * noise, -0.5 * noise * noise - log_std - HALF_LOG_TAU
+    value, log_density = math.tanh(mean) if bounded and squash == _MEAN else np.float64(mean), 0.0
+    if explore or not greedy:
+        noise = normal(seed, 0)
+        value, log_density = value + math.exp(log_std) * noise, -0.5 * noise * noise - log_std - HALF_LOG_TAU
+    if bounded and squash == _SAMPLE:
+        value = math.tanh(value)
+        log_density -= math.log(1 - value * value + 1e-12)
+    return value, log_density
+
+
+def log_softmax(edges: Ints, outputs: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+    """`[..., choice]`: each part's log-probabilities. An illegal choice's is hugely negative, but finite."""
+    logits = outputs[..., : int(edges[-1])].masked_fill(~masks, -1e30)
+    if len(edges) <= 2:
+        return logits.log_softmax(-1)
+    return torch.cat([part.log_softmax(-1) for part in logits.split(np.diff(edges).tolist(), -1)], -1)
 
 
 def log_prob_and_entropy(
@@ -82,12 +97,11 @@ def log_prob_and_entropy(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Both `[rows]`, for `actions[rows, parts + reals]` whose real numbers are in the network's units."""
     parts, logits = len(edges) - 1, int(edges[-1])
-    noise = (actions[:, parts:] - outputs[:, logits:]) / log_std.exp()
-    log_prob = (-0.5 * noise.square() - log_std - HALF_LOG_TAU).sum(-1)
-    entropy = (log_std + 0.5 + HALF_LOG_TAU).sum().expand(len(outputs))
-    for part in range(parts):
-        span = slice(int(edges[part]), int(edges[part + 1]))
-        log_p = outputs[:, span].masked_fill(~masks[:, span], -1e30).log_softmax(-1)
-        log_prob = log_prob + log_p.gather(1, actions[:, part, None].long())[:, 0]
-        entropy = entropy - (log_p.exp() * log_p.masked_fill(~masks[:, span], 0)).sum(-1)
+    log_p = log_softmax(edges, outputs, masks)
+    log_prob = log_p.gather(1, actions[:, :parts].long() + torch.from_numpy(edges[:-1])).sum(-1)
+    entropy = -(log_p.exp() * log_p.masked_fill(~masks, 0)).sum(-1)
+    if len(log_std):
+        noise = (actions[:, parts:] - outputs[:, logits:]) / log_std.exp()
+        log_prob = log_prob + (-0.5 * noise.square() - log_std - HALF_LOG_TAU).sum(-1)
+        entropy = entropy + (log_std + 0.5 + HALF_LOG_TAU).sum()
     return log_prob, entropy

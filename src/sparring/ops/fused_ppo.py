@@ -1,6 +1,6 @@
 """PPO's losses on an MLP, with the forward pass, the loss and the backward pass fused tile by tile.
 
-This is the second writing of the losses in `learners/ppo.py`, and tests hold its gradients to autograd's.
+This is the second writing of the losses in `learners/parts`, and tests hold its gradients to autograd's.
 Samples that share an observation row share one pass through the network: their slopes are summed at the
 outputs, which gives the same gradient for a fraction of the work.
 """
@@ -31,7 +31,6 @@ class Samples(NamedTuple):
     action: Floats  # [samples, parts + reals], in the network's units
     log_prob: Floats  # [samples], when the action was taken
     advantage: Floats  # [samples]
-    target: Floats  # [samples], for the critic
 
 
 class Minibatch(NamedTuple):

@@ -57,13 +57,19 @@ def initial_weights(sizes: Sequence[int] | Ints, last_gain: float, rng: np.rando
 
 
 @kernel
-def workspace(mlp: Mlp) -> Floats:
-    """Room for one tile's activations, aligned to a cache line."""
+def workspaces(mlp: Mlp, tiles: int) -> Floats:
+    """`[tile, size]`: room for each tile's activations, aligned to a cache line."""
     size = 0
     for width in mlp.sizes:
         size += TILE * width
-    spare = np.empty(size + 16, np.float32)
-    return spare[16 - np.int64(spare.ctypes.data) % 64 // 4 :]
+    spare = np.empty(tiles * size + 16, np.float32)
+    first = 16 - np.int64(spare.ctypes.data) % 64 // 4
+    return spare[first : first + tiles * size].reshape(tiles, size)
+
+
+@kernel
+def workspace(mlp: Mlp) -> Floats:
+    return workspaces(mlp, 1)[0]
 
 
 @inner_kernel
@@ -108,6 +114,7 @@ def backward(mlp: Mlp, flipped: Floats, work: Floats, slopes: Floats, count: int
     """Add a tile's share to `gradient`, after `forward` has filled `work`. Call `finish` after the last tile.
 
     `slopes` is a second workspace, with the loss's derivative by each output where `work` has that output.
+    With an empty `gradient`, only the slopes are carried down.
     """
     at, above = 0, 0
     for layer in range(len(mlp.sizes) - 1):
@@ -117,12 +124,13 @@ def backward(mlp: Mlp, flipped: Floats, work: Floats, slopes: Floats, count: int
     for layer in range(len(mlp.sizes) - 2, -1, -1):
         inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
         at, below = at - (inputs + 1) * outputs, above - TILE * inputs
-        matrix, bias, slope = gradient[at:], gradient[at + inputs * outputs :], slopes[above:]
-        if outputs < min(inputs, _NARROW):
-            _add_outer(matrix, slope, work[below:], (outputs, count, inputs), outputs)
-        else:
-            _add_outer(matrix, work[below:], slope, (inputs, count, outputs), inputs)
-        _add_outer(bias, ones, slope, (1, count, outputs), 0)
+        slope = slopes[above:]
+        if len(gradient):
+            if outputs < min(inputs, _NARROW):
+                _add_outer(gradient[at:], slope, work[below:], (outputs, count, inputs), outputs)
+            else:
+                _add_outer(gradient[at:], work[below:], slope, (inputs, count, outputs), inputs)
+            _add_outer(gradient[at + inputs * outputs :], ones, slope, (1, count, outputs), 0)
         if layer > 0:
             lower = slopes[below : below + count * inputs]
             _product(lower, zeros, slope, flipped[at:], (count, outputs, inputs), (0, outputs))
@@ -139,6 +147,15 @@ def finish(mlp: Mlp, gradient: Floats) -> None:
         if outputs < min(inputs, _NARROW):
             _flip(gradient[at:], gradient[at : at + inputs * outputs].copy(), outputs, inputs)
         at += (inputs + 1) * outputs
+
+
+@kernel
+def input_slopes(mlp: Mlp, weights: Floats, slopes: Floats, result: Floats) -> None:
+    """After `backward`, fill `result[rows, last inputs]` with the loss's derivative by those inputs."""
+    (count, last), inputs, outputs = result.shape, mlp.sizes[0], mlp.sizes[1]
+    flipped, zeros = np.empty(last * outputs, np.float32), np.zeros(last, np.float32)
+    _flip(flipped, weights[(inputs - last) * outputs :], last, outputs)
+    _product(result.reshape(-1), zeros, slopes[TILE * inputs :], flipped, (count, outputs, last), (0, outputs))
 
 
 @inner_kernel

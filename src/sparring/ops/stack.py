@@ -25,6 +25,7 @@ class Stack(NamedTuple):
     scaling: Floats  # [member, 2, feature]
     greedy: Bools  # [member]
     epsilon: Floats  # [member]
+    squash: Ints  # [member]
 
 
 class Memo(NamedTuple):
@@ -42,10 +43,11 @@ class Found(NamedTuple):
     new: Ints  # those among them whose entry has yet to be computed
 
 
-def of_one(log_std: Floats, greedy: bool, epsilon: float) -> Stack:
+def of_one(log_std: Floats, greedy: bool, epsilon: float, squash: int) -> Stack:
     """All that `sample` needs of a network whose outputs were computed elsewhere."""
     unused = np.zeros((0, 0, 0), np.float32)
-    return Stack(np.zeros((0, 0), np.int32), log_std[None], unused, np.array([greedy]), np.array([epsilon], np.float64))
+    manner = np.array([greedy]), np.array([epsilon], np.float64), np.array([squash])
+    return Stack(np.zeros((0, 0), np.int32), log_std[None], unused, *manner)
 
 
 def new_memo(members: int, keys: int, rows: int, outputs: int) -> Memo:
@@ -128,9 +130,8 @@ def sample(
         explore = reals > 0 and uniform(seed, parts) < stack.epsilon[member]
         for real in range(reals):
             mean, log_std = outputs[entry, edges[parts] + real], stack.weights[member, real - reals]
-            value, log_density = sample_real(
-                mean, log_std, head.bounded[real], stack.greedy[member], explore, derive(seed, parts + 1 + real)
-            )
+            squash, greedy, own = stack.squash[member], stack.greedy[member], derive(seed, parts + 1 + real)
+            value, log_density = sample_real(mean, log_std, head.bounded[real], squash, greedy, explore, own)
             action[env, agent, parts + real] = head.centre[real] + head.reach[real] * value
             total += log_density
         log_prob[env, first + np.int64(agent)] = total

@@ -87,6 +87,7 @@ class _Stack:
             scaling=np.stack([network.scaling() for network in networks]),
             greedy=np.array([policy.greedy for policy in owners], bool),
             epsilon=np.array([policy.epsilon for policy in owners], np.float64),
+            squash=np.array([policy.squash for policy in owners], np.int64),
         )
         for member, entry in enumerate(entries):
             self._stack.member[entry.policy, np.array(entry.slots) - self._first] = member

@@ -9,6 +9,7 @@ from typing import Any
 from sparring import storage
 from sparring.envs.contract import Spaces
 from sparring.errors import ConfigError
+from sparring.ops.distributions import SQUASHES
 from sparring.policies.lineups import Lineups
 from sparring.policies.models import MODELS
 from sparring.policies.network import Network
@@ -83,6 +84,7 @@ def _policy_to_plain(policy: Policy, spaces: dict[Spaces, int]) -> dict[str, Any
         "greedy": policy.greedy,
         "epsilon": policy.epsilon,
         "version": policy.version,
+        "squash": SQUASHES[policy.squash],
     }
 
 
@@ -91,7 +93,8 @@ def _policy_from_plain(plain: dict[str, Any], spaces: list[Spaces], trust: Trust
     if "bot" in plain:
         return BotPolicy(seats, trust.reference(plain["bot"], "bot"))
     networks = tuple(_network_from_plain(network, seats, trust) for network in plain["networks"])
-    return NetworkPolicy(seats, networks, plain["greedy"], float(plain["epsilon"]), plain["version"])
+    squash = SQUASHES.index(plain.get("squash", "nothing"))
+    return NetworkPolicy(seats, networks, plain["greedy"], float(plain["epsilon"]), plain["version"], squash)
 
 
 def _trusted(model: dict[str, Any], trust: Trust, kind: str = "model") -> dict[str, Any]:

@@ -18,7 +18,7 @@ from sparring.envs.contract import Spaces
 from sparring.envs.observations import is_grid
 from sparring.errors import ConfigError, Error, blame
 from sparring.ops import clock, mlp
-from sparring.ops.arrays import Floats
+from sparring.ops.arrays import Floats, Ints
 from sparring.ops.deferred import torch
 from sparring.options import Catalog, Component, option
 from sparring.references import Reference, is_reference
@@ -127,6 +127,13 @@ class Model:
     def output_layer(self) -> slice:
         """Its place among the weights. Empty with the user's head."""
         return slice(self.size - self._measures[1], self.size)
+
+    def output_units(self) -> Ints:
+        """`[feature + 1, output]`: the places of each output's weights, and then of its bias."""
+        places, outputs = np.arange(self.size)[self.output_layer], self.role.outputs
+        if self.mlp:
+            return places.reshape(-1, outputs)
+        return np.vstack([places[:-outputs].reshape(outputs, -1).T, places[-outputs:]])
 
     @property
     def memory(self) -> int:

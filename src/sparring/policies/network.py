@@ -25,7 +25,7 @@ INITIAL_LOG_STD = -0.5
 @functools.lru_cache(maxsize=32)
 def _acting_view(model: Model) -> TorchView:
     """One module serves every member of a population, by viewing each one's weights in turn."""
-    return TorchView(model, np.zeros(model.size + model.spaces.actions.reals, np.float32))
+    return TorchView(model, np.zeros(model.size + model.spaces.actions.reals, np.float32), learns=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +55,11 @@ class Network:
     def model(self) -> Model:
         return actor_model(self.model_choice, self.spaces, len(self.seats))
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether both it and its critic are MLPs that the compiled kernels can run."""
-        return bool(self.model.mlp and (not self.model.options.critic or self.critic().mlp))
-
-    def critic(self, state_size: int = 0) -> Model:
-        """The model for a critic of this network. It reads the network's memory, and then any state."""
+    def critic(self, reads: int = 0, outputs: int = 1) -> Model:
+        """The model for a critic of this network. It reads the network's memory, and then `reads` more numbers."""
         assert self.model_choice
-        return build(
-            critic_choice(self.model_choice), self.spaces, Role(1, len(self.seats), self.model.memory + state_size)
-        )
+        role = Role(outputs, len(self.seats), self.model.memory + reads)
+        return build(critic_choice(self.model_choice), self.spaces, role)
 
     def scaling(self) -> Floats:
         """`[2, features]`: what to subtract from an observation, and then multiply it by."""
@@ -82,6 +76,10 @@ class Network:
             np.zeros((count, self.model.memory), np.float32) if memory is None else memory,
         )
 
+    def blank(self, count: int = 1) -> Rows:
+        codec = self.spaces.observations
+        return self.rows(np.zeros((count, codec.size), codec.dtype))
+
     def outputs(self, rows: Rows) -> tuple[Floats, Floats]:
         """The logits and means `[row, outputs]`, and the memory after them."""
         model, scaling = self.model, self.scaling()
@@ -95,6 +93,10 @@ class Network:
             if model.has_head:
                 outputs = view.user_distribution(outputs, rows, scaling).logits()
         return outputs.contiguous().numpy(), memory.numpy()
+
+    def remember(self, rows: Rows) -> Floats:
+        """The memory after these rows."""
+        return self._view().step(rows, self.scaling())[1].numpy()
 
     def choose(self, rows: Rows, greedy: bool, seed: int) -> tuple[Floats, Floats, Floats]:
         """With the user's head: the action rows, their log-probabilities, and the memory after them."""

@@ -68,7 +68,9 @@ class Player:
         explore, weights = uniform(seed, parts) < policy.epsilon, network.weights
         for real in range(reals):
             mean, log_std, own = (outputs[0, real - reals], weights[real - reals], derive(seed, parts + 1 + real))
-            value, _ = sample_real(mean, log_std, head.bounded[real], policy.greedy, explore, np.uint64(own))
+            value, _ = sample_real(
+                mean, log_std, head.bounded[real], policy.squash, policy.greedy, explore, np.uint64(own)
+            )
             action[parts + real] = head.centre[real] + head.reach[real] * value
 
     def _encode(self, observation: Any, legal: Any) -> tuple[Array, Bools]:

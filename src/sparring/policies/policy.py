@@ -29,6 +29,8 @@ class NetworkPolicy:
     epsilon: float = 0.0
     #: How many batches it has learned from.
     version: int = 0
+    #: How real numbers are kept within their bounds, as an index into `SQUASHES`.
+    squash: int = 0
 
     @classmethod
     def uniform(cls, seats: Sequence[Spaces]) -> NetworkPolicy:

@@ -74,7 +74,8 @@ class TorchActor:
             outputs, after = network.outputs(rows)
             head, each = network.spaces.actions.head, np.arange(len(envs))
             to_probabilities(head.edges, outputs, rows.masks, each, self.policy.greedy, self.policy.epsilon)
-            alone = stack.of_one(network.weights[network.model.size :], self.policy.greedy, self.policy.epsilon)
+            log_std = network.weights[network.model.size :]
+            alone = stack.of_one(log_std, self.policy.greedy, self.policy.epsilon, self.policy.squash)
             found = stack.Found(envs * action.shape[1] + at[1], np.zeros_like(each), each, each)
             memo = stack.Memo(np.zeros((1, 0), np.int32), outputs, each)
             stack.sample(head, alone, memo, found, self._first, moment.dice, action, moment.log_prob)

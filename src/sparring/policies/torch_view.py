@@ -27,16 +27,23 @@ class Rows(NamedTuple):
 
 
 class TorchView:
-    def __init__(self, model: Model, weights: Floats) -> None:
+    def __init__(self, model: Model, weights: Floats, fused: bool = False, learns: bool = True) -> None:
+        """If `fused`, a plain MLP runs in the compiled kernels. Unless it `learns`, its weights get no gradient."""
         self.model, self.module = model, model.module()
         #: Whatever follows the model's own weights: a policy's log standard deviations.
         self.tail = torch.nn.Parameter(torch.empty(len(weights) - model.size))
+        from sparring.policies.nets import fused as compiled
         from sparring.policies.nets.net import tensors
 
+        self._compiled = compiled if fused and model.mlp and model.choice else None
         self._tensors = [*tensors(self.module), self.tail]
         self._weights: Floats | None = None
-        self._gradient: Floats | None = None
         self.bind(weights)
+        #: What backward passes add to. It stays 0 for whatever the user froze.
+        self.slopes = np.zeros(len(weights) * learns, np.float32)
+        for tensor, values in self._views(self.slopes if learns else weights):
+            tensor.grad = values if tensor.requires_grad and learns else None
+            tensor.requires_grad_(tensor.requires_grad and learns)
 
     def bind(self, weights: Floats) -> None:
         """View other weights of the same model."""
@@ -45,11 +52,22 @@ class TorchView:
             for tensor, values in self._views(weights):
                 tensor.data = values
 
-    def step(self, rows: Rows, scaling: Floats, steps: int = 1) -> tuple[torch.Tensor, torch.Tensor]:
-        """The outputs `[row, outputs]`, and the memory after them. The rows may be `steps` batches in order."""
-        seat, memory = torch.from_numpy(rows.seat), torch.from_numpy(rows.memory[: len(rows.seat) // steps])
+    def step(
+        self, rows: Rows, scaling: Floats, steps: int = 1, extra: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The outputs `[row, outputs]`, and the memory after them. The rows may be `steps` batches in order.
+
+        A critic reads `extra[row, feature]` after the memory, and passes a gradient back to it.
+        """
+        memory = torch.from_numpy(rows.memory[: len(rows.seat) // steps])
+        if self._compiled:
+            assert self.model.mlp and self._weights is not None  # noqa: PT018
+            more = rows.memory if extra is None else np.concatenate([rows.memory, extra.detach().numpy()], axis=1)
+            call = self._compiled.Pass(self.model.mlp, self._weights, scaling, rows.observations, more, self.slopes)
+            return self._compiled.outputs(call, self.tail, extra), memory
+        memory = memory if extra is None else torch.cat([memory, extra], 1)
         with self.model.blamed("running", Error):
-            return self.module(self._inputs(rows, scaling), seat, memory, steps)
+            return self.module(self._inputs(rows, scaling), torch.from_numpy(rows.seat), memory, steps)
 
     def outputs(self, rows: Rows, at: Ints, starts: Ints, scaling: Floats) -> torch.Tensor:
         """The outputs at some rows. With memory, each is reached by playing on from its row in `starts`."""
@@ -69,16 +87,11 @@ class TorchView:
         return UserDistribution(self.module.head, self.model.spaces, features, self._inputs(rows, scaling), masks)
 
     def gradient(self, loss: torch.Tensor) -> Floats:
-        """The flat gradient of `loss`, valid until the next call. It is 0 for whatever is frozen."""
-        if self._gradient is None:
-            assert self._weights is not None
-            self._gradient = np.zeros_like(self._weights)
-            for tensor, values in self._views(self._gradient):
-                tensor.grad = values if tensor.requires_grad else None
-        self._gradient.fill(0)
+        """The flat gradient of `loss`, valid until the next call."""
+        self.slopes.fill(0)
         if loss.requires_grad:
             loss.backward()
-        return self._gradient
+        return self.slopes
 
     def _inputs(self, rows: Rows, scaling: Floats) -> torch.Tensor:
         inputs = rows.observations - scaling[0]

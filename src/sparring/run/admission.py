@@ -8,11 +8,11 @@ from typing import Any
 from sparring.errors import ConfigError
 from sparring.ops.dice import seed_of
 from sparring.policies.lineups import Mixture
-from sparring.policies.policy import NetworkPolicy, Policy
+from sparring.policies.policy import NetworkPolicy
 from sparring.policies.trust import Trust
 from sparring.population.snapshots import Snapshots
 from sparring.run.experiment import Experiment
-from sparring.run.naming import find_strategy, label_of, policies_for
+from sparring.run.naming import find_strategy, label_of, likeliest, policies_for
 
 
 class Admission:
@@ -22,12 +22,30 @@ class Admission:
 
     def admit(self, name: Any, team: str) -> Mixture:
         """Add the members that a strategy has for a team to the snapshots."""
-        mixture, policies = self._find(name, team)
+        strategy = find_strategy(name, self._trust, lambda: self._experiment.game)
+        mixture, policies = policies_for(strategy, self._teams[team], label_of(name))
         return {self._snapshots.add(policies[member], team, label_of(name), 0): p for member, p in mixture.items()}
 
     def fixed_teams(self) -> dict[str, Mixture]:
         fixed = [team for team in self._teams if team not in self._experiment.training]
         return {team: self.admit(self._experiment.config.teams[team].policy, team) for team in fixed}
+
+    def anchors(self) -> dict[str, str]:
+        """Add to the snapshots the policy that each team's learner is to stay near."""
+        anchors = {}
+        for team, training in self._experiment.training.items():
+            if (name := getattr(training.learner.options, "anchor", None)) is not None:
+                policy = likeliest(name, self._teams[team], self._trust, self._experiment.game)
+                squashes = (
+                    isinstance(policy, NetworkPolicy) and policy.squash and any(s.actions.reals for s in policy.seats)
+                )
+                if not isinstance(policy, NetworkPolicy) or policy.greedy or squashes:
+                    raise ConfigError(
+                        f"'learner.anchor' is '{label_of(name)}', but should sample its actions as a policy-gradient "
+                        "learner does. Clone it first, with `sparring record` and learner=bc."
+                    )
+                anchors[team] = self._snapshots.add(policy, team, f"anchor {label_of(name)}", 0)
+        return anchors
 
     def fresh_policy(self, team: str, stream: str) -> NetworkPolicy:
         training, seed = (
@@ -47,8 +65,7 @@ class Admission:
         if name is None or (isinstance(name, str) and name.lower() == "random"):
             return fresh
 
-        mixture, policies = self._find(name, team)
-        given = policies[max(mixture, key=mixture.__getitem__)]
+        given = likeliest(name, self._teams[team], self._trust, self._experiment.game)
         problem = f"team '{team}' cannot start learning from '{label_of(name)}'"
         if not isinstance(given, NetworkPolicy) or not given.networks[0].model_choice:
             raise ConfigError(
@@ -70,7 +87,3 @@ class Admission:
                 )
             networks.append(dataclasses.replace(source.copy(), seats=network.seats))
         return dataclasses.replace(fresh, networks=tuple(networks))
-
-    def _find(self, name: Any, team: str) -> tuple[Mixture, dict[str, Policy]]:
-        strategy = find_strategy(name, self._trust, lambda: self._experiment.game)
-        return policies_for(strategy, self._teams[team], label_of(name))

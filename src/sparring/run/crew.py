@@ -8,7 +8,7 @@ from typing import Any
 
 from sparring.envs import checker
 from sparring.experience.episodes import Episodes
-from sparring.experience.rollout import Arena, Rollout
+from sparring.experience.rollout import Arena, Rollout, Terms
 from sparring.experience.trajectory import Trajectory
 from sparring.ops import clock
 from sparring.policies.lineups import Lineups
@@ -43,11 +43,11 @@ class Crew:
     def in_play(self) -> list[str]:
         return list(dict.fromkeys(name for names in self._everywhere("in_play") for name in names))
 
-    def seat(self, policies: Mapping[str, Policy], lineups: Lineups, pooled: bool) -> None:
+    def seat(self, policies: Mapping[str, Policy], lineups: Lineups, terms: Terms) -> None:
         if not self._warm:
             with clock.starting_up():
                 self._warm = bool(self._everywhere("in_play"))
-        self._everywhere("seat", policies, lineups, pooled)
+        self._everywhere("seat", policies, lineups, terms)
 
     def collect(self, updates: Mapping[str, NetworkPolicy]) -> tuple[Trajectory, Episodes] | None:
         parts = self._everywhere("collect", updates)

@@ -11,10 +11,12 @@ from sparring.policies.trust import Trust
 from sparring.run import layers
 from sparring.run.config import Config, RolloutSettings
 from sparring.run.game import Game
-from sparring.run.naming import find_strategy, label_of, policies_for
+from sparring.run.naming import likeliest
 
 #: The default `envs`, `length` and `batches`, by what a step runs in.
-ROLLOUTS = {"compiled": (512, 8, 64), "native": (256, 16, 16), "python": (16, 64, 1)}
+ROLLOUTS = {"compiled": (128, 32, 64), "native": (256, 16, 16), "python": (16, 64, 1)}
+#: Where observations have keys, a network is evaluated once for each, so a wide batch costs little.
+KEYED_ROLLOUT = 512, 8, 64
 #: A default batch of large observations is made smaller, until they take no more bytes than this.
 LARGEST_BATCH = 2**27
 #: Torch is called once for each shard at every step, so a model that needs it gets few.
@@ -29,13 +31,17 @@ def with_models(config: Config, game: Game, trust: Trust) -> Config:
     learning = [team for team in game.teams if config.learner_of(team.name)]
     if "name" not in config.layer.get("model", {}):
         sees = any(sorted(shape)[-2] >= SMALLEST_GRID for team in learning for shape in _grids(team))
-        filled["model"] = {"name": "cnn" if sees else "mlp"}
+        wishes = [own.cls.default_model for team in learning if (own := config.learner_of(team.name))]
+        agreed = wishes[0] if wishes and all(own == wishes[0] for own in wishes) else {}
+        filled["model"] = {"name": "cnn" if sees else "mlp", **agreed, **config.layer.get("model", {})}
+        for team, own in zip(learning, wishes, strict=True):
+            given = config.teams.get(team.name)
+            if "name" in own and own != agreed and not (given and given.model):
+                filled.setdefault("teams", {})[team.name] = {"model": dict(own)}
     for team in learning if "model" not in config.layer else ():
         given = config.teams.get(team.name)
         if given and given.policy is not None and not given.model:
-            strategy = find_strategy(given.policy, trust, lambda: game)
-            mixture, policies = policies_for(strategy, team, label_of(given.policy))
-            first = policies[max(mixture, key=mixture.__getitem__)]
+            first = likeliest(given.policy, team, trust, game)
             if isinstance(first, NetworkPolicy) and (model := first.networks[0].model_choice):
                 filled.setdefault("teams", {})[team.name] = {"model": {"name": model.given, **dict(model.options)}}
     config = Config.of(layers.merge(config.layer, filled))
@@ -49,11 +55,15 @@ def with_models(config: Config, game: Game, trust: Trust) -> Config:
     return config
 
 
-def fit_rollout(given: RolloutSettings, source: Source, uses_torch: bool) -> RolloutSettings:
-    envs, length, batches = ROLLOUTS[source.engine]
-    while (given.envs or envs) * (given.length or length) * step_bytes(source) > LARGEST_BATCH and length > 4:
+def fit_rollout(given: RolloutSettings, source: Source, uses_torch: bool, with_state: bool = False) -> RolloutSettings:
+    envs, length, batches = (
+        KEYED_ROLLOUT if source.engine == "compiled" and source.spec.keys else ROLLOUTS[source.engine]
+    )
+    while (given.envs or envs) * (given.length or length) * step_bytes(
+        source, with_state
+    ) > LARGEST_BATCH and length > 4:
         envs, length = (envs // 2, length) if envs > 4 and not given.envs else (envs, length // 2)
-    envs = given.envs or whole_grains(envs, source)
+    envs = given.envs or source.whole_grains(envs)
     if envs % source.grain:
         raise ConfigError(f"'rollout.envs' is {envs}, but this environment makes {source.grain} copies at a time.")
     shards = 1 if source.engine != "python" else TORCH_SHARDS if uses_torch else envs
@@ -65,14 +75,11 @@ def fit_rollout(given: RolloutSettings, source: Source, uses_torch: bool) -> Rol
     )
 
 
-def whole_grains(copies: int, source: Source) -> int:
-    return max(1, copies // source.grain) * source.grain
-
-
-def step_bytes(source: Source) -> int:
+def step_bytes(source: Source, with_state: bool) -> int:
     """About what one step of one copy takes in a trajectory."""
     codecs = [(group.size, group.spaces.observations) for group in source.spec.groups]
-    return sum(agents * (codec.size * codec.dtype().itemsize + 32) for agents, codec in codecs)
+    observed = sum(agents * (codec.size * codec.dtype().itemsize + 32) for agents, codec in codecs)
+    return observed + 4 * source.spec.central_size * with_state
 
 
 def _grids(team: Team) -> list[tuple[int, ...]]:

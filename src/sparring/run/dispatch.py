@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sparring.experience.rollout import Arena
+from sparring.learners.contract import Stage
 from sparring.methods.jobs import Training
 from sparring.methods.roster import Roster
 from sparring.ops import clock
@@ -28,10 +29,11 @@ class Dispatcher:
         roster: Roster,
         snapshots: Snapshots,
         learner_of: Callable[[str], Component],
+        stage_of: Callable[[str], Stage],
     ) -> None:
         self._runtime, self._seed, self._roster, self._snapshots = runtime, seed, roster, snapshots
         self._host_arguments = arena, seed, runtime_choice, runtime.quiet
-        self._learner_of, self._envs = learner_of, arena.envs
+        self._learner_of, self._stage_of, self._envs = learner_of, stage_of, arena.envs
         self._hosts: list[int] = []
         self._host_of: dict[str, int] = {}  # for each lane
         self._placed: set[str] = set()  # learners
@@ -103,9 +105,11 @@ class Dispatcher:
         for name in job.learners:
             restart = name in roster.restarting
             policy = roster.policies[name] if restart or name not in self._placed else None
-            orders[name] = LearnerOrder(
-                self._learner_of(name), policy, restart, self._saved["learners"].pop(name, None)
+            saved, stage = (
+                self._saved["learners"].pop(name, None),
+                None if name in self._placed else self._stage_of(name),
             )
+            orders[name] = LearnerOrder(self._learner_of(name), policy, restart, saved, stage)
             self._placed.add(name)
         names = dict.fromkeys([*job.lineups.names(), *sorted(self._in_play.get(job.lane, ()))])
         shipment = self._ship(host, job.lane, [name for name in names if name not in job.learners])

@@ -5,17 +5,18 @@ from __future__ import annotations
 import dataclasses
 import math
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sparring.envs.teams import mismatch
 from sparring.errors import ConfigError
+from sparring.learners.contract import Stage
 from sparring.methods.contract import Context, Method, Metric
 from sparring.methods.jobs import NOTHING, Evaluation, Job, Outcome, Training
 from sparring.methods.roster import Roster
 from sparring.options import Component, Schedule
 from sparring.policies.lineups import Mixture
-from sparring.policies.policy import Policy
+from sparring.policies.policy import BotPolicy, Policy
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
 from sparring.population.judge import Judge
@@ -27,6 +28,7 @@ from sparring.run.dispatch import Dispatcher
 from sparring.run.examiner import Examiner
 from sparring.run.experiment import Experiment
 from sparring.run.messages import Played, TrainingResult
+from sparring.run.plateaus import Plateaus
 from sparring.run.scores import is_as_good
 from sparring.run.standing import Standing
 from sparring.run.stopping import Counters
@@ -51,8 +53,18 @@ class Driver:
         self._examiner = Examiner()
         self._arena, self._seed = experiment.arena(), experiment.config.settings.seed
         self._dispatcher = Dispatcher(
-            runtime, experiment.config.runtime, self._arena, self._seed, self._roster, self.snapshots, self._learner_of
+            runtime,
+            experiment.config.runtime,
+            self._arena,
+            self._seed,
+            self._roster,
+            self.snapshots,
+            self._in_force,
+            self._stage_of,
         )
+        self._plateaus = Plateaus()
+        #: The snapshot that each team's learners stay near, if any.
+        self._anchors: dict[str, str] = {}
         self._fixed: dict[str, Mixture] = {}
         context = Context(experiment.sides, self._roster, self.ledger, self._fixed, self._admission.admit)
         self._make_method = lambda: experiment.method.cls(experiment.method.options, context)
@@ -62,6 +74,7 @@ class Driver:
         if not all(Judge.can_judge(self.snapshots[name]) for mixture in self._fixed.values() for name in mixture):
             self.experiment = self.experiment.unjudged()
             self.standing = Standing(self.experiment.score, self.experiment.sides, None, bool(self.experiment.eval))
+        self._anchors = self._admission.anchors()
         self.method: Method = self._make_method()
         with one_thread():
             self.method.start()
@@ -99,6 +112,7 @@ class Driver:
 
             sets = [matches for _, own in answers for matches in own]
             seconds = stopping.left(experiment.stop, counters, "seconds")
+            self._plateaus.forget(self._roster.restarting)
             trained, played = self._dispatcher.run(trainings, sets, seconds)
 
             metrics, outcomes = [], []
@@ -114,9 +128,8 @@ class Driver:
             counters.iterations = self.method.iteration
 
             strategy = self.strategy()
-            return metrics + self.standing.judge(
-                strategy, any(name in self._roster.policies for name in strategy.policies)
-            )
+            metrics += self.standing.judge(strategy, any(name in self._roster.policies for name in strategy.policies))
+            return metrics + [own for result in trained for own in self._watch_plateaus(result)]
 
     def examine(self, final: bool = False) -> list[Metric]:
         """Evaluate the strategy, if that is due. The `final` evaluation is played even when time is up."""
@@ -152,6 +165,8 @@ class Driver:
         return {
             "counters": dataclasses.asdict(self.counters),
             "fixed": [[team, list(mixture.items())] for team, mixture in self._fixed.items()],
+            "anchors": list(self._anchors.items()),
+            "plateaus": self._plateaus.state(),
             "method": self.method.state(),
             "roster": self._roster.state(),
             "standing": self.standing.state(),
@@ -162,6 +177,7 @@ class Driver:
     def restore(self, state: Mapping[str, Any]) -> None:
         self.counters = Counters(**state["counters"])
         self._fixed |= {team: dict(mixture) for team, mixture in state["fixed"]}
+        self._anchors, self._plateaus = dict(state["anchors"]), Plateaus(state["plateaus"])
         self.method = self._make_method()
         self.method.restore(state["method"])
         self._roster.restore(state["roster"], self._trust)
@@ -183,6 +199,25 @@ class Driver:
         if not tuning:
             return chosen
         return dataclasses.replace(chosen, options=chosen.options.parse(dict(chosen.options) | tuning, "learner"))
+
+    def _in_force(self, learner: str) -> Component:
+        chosen = self._learner_of(learner)
+        rates = self._plateaus.values(learner, chosen.options)
+        return dataclasses.replace(chosen, options=chosen.options.model_copy(update=rates))
+
+    def _stage_of(self, learner: str) -> Stage:
+        team = self._roster.teams[learner]
+        anchor = self.snapshots[self._anchors[team]] if team in self._anchors else None
+        assert not isinstance(anchor, BotPolicy)
+        return dataclasses.replace(self.experiment.training[team].stage, anchor=anchor)
+
+    def _watch_plateaus(self, result: TrainingResult) -> Iterator[Metric]:
+        """Logs the rates that the round had, and then may lower them."""
+        for learner, steps in result.steps.items():
+            options = self._learner_of(learner).options
+            for name, value in self._plateaus.values(learner, options).items():
+                yield Metric(f"learner.{name}", value, self._roster.teams[learner], learner)
+            self._plateaus.take_in(learner, options, steps, self.experiment.score, self.standing.score)
 
     def _commit_training(self, job: Training, result: TrainingResult) -> list[Metric]:
         self.counters.steps += int(result.done.steps)

@@ -4,39 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from sparring.envs.compiled.tree import GameTree
 from sparring.envs.contract import Source
-from sparring.envs.spaces import sketch
 from sparring.envs.teams import Team
 from sparring.errors import ConfigError, unknown
 from sparring.experience.rollout import Arena
-from sparring.learners import LEARNERS
-from sparring.learners.contract import Supports
 from sparring.methods.contract import Sides
 from sparring.options import Component, to_plain
-from sparring.policies.models import Model, actor_model
-from sparring.policies.policy import share_seats
 from sparring.policies.trust import Trust
 from sparring.run import defaults
 from sparring.run.config import Config, Eval, RolloutSettings, Score, Stop
 from sparring.run.game import Game
+from sparring.run.pairing import TeamTraining, require_something_to_pool, training_of
 
 DEFAULT_EVAL_BATCHES = 20
-
-
-@dataclass(frozen=True)
-class TeamTraining:
-    """How one team learns."""
-
-    learner: Component
-    model: Component
-    share: bool
-    #: The model of each of its networks.
-    models: Sequence[Model]
 
 
 @dataclass(frozen=True)
@@ -59,31 +44,35 @@ class Experiment:
         game = Game.open(config.env, config.division, {name: team.agents for name, team in config.teams.items()})
         config = defaults.with_models(config, game, trust)
         # All that can be checked is checked before the tree is walked, which may take seconds.
-        cls.fit(config, game, game.source, None, provisional=True)
+        for training in cls.fit(config, game, game.source, None, provisional=True).training.values():
+            require_something_to_pool(training, game)
         return cls.fit(config, game, *game.flatten())
 
     @classmethod
     def fit(
         cls, config: Config, game: Game, source: Source, tree: GameTree | None, provisional: bool = False
     ) -> Experiment:
-        training = {team.name: own for team in game.teams if (own := _training(config, team))}
+        training = {
+            team.name: own for team in game.teams if (own := training_of(config, team, game.teams, source.spec))
+        }
         if not training:
             raise ConfigError("no team learns: every team has `learner: none`.")
-        models = [model for own in training.values() for model in own.models]
-        rollout = defaults.fit_rollout(config.settings.rollout, source, not all(model.mlp for model in models))
+        models = [network.model for own in training.values() for network in own.networks]
+        with_state = any(own.learner.cls.supports.state for own in training.values())
+        rollout = defaults.fit_rollout(
+            config.settings.rollout, source, not all(model.mlp for model in models), with_state
+        )
         assert rollout.envs and rollout.length  # noqa: PT018
         _require_memory(
-            defaults.step_bytes(source) * rollout.envs * (rollout.length + 2),
+            defaults.step_bytes(source, with_state) * rollout.envs * (rollout.length + 2),
             f"a batch of rollout.envs={rollout.envs} by rollout.length={rollout.length}",
             "Lower one of them.",
         )
-        for team in game.teams:
-            if own := training.get(team.name):
-                _require_memory(
-                    own.learner.cls.memory(own.learner.options, team.seats, own.share),
-                    f"learner '{own.learner.name}'",
-                    "Lower its replay_size.",
-                )
+        for own in training.values():
+            learner = own.learner
+            learner.cls.check(learner.options, own.networks, own.stage, rollout.length)
+            size = learner.cls.memory(learner.options, own.networks, own.stage)
+            _require_memory(size, f"the replay of learner '{learner.name}'", "Lower learner.replay_size.")
         sides = Sides(
             [team.name for team in game.teams],
             list(training),
@@ -122,7 +111,7 @@ class Experiment:
     def arena(self) -> Arena:
         assert self.rollout.envs and self.rollout.length  # noqa: PT018
         with_state = any(own.learner.cls.supports.state for own in self.training.values())
-        memory = max(model.memory for own in self.training.values() for model in own.models)
+        memory = max(network.model.memory for own in self.training.values() for network in own.networks)
         shape, limit = (self.rollout.envs, self.rollout.length), self.game.settings.time_limit
         return Arena(self.source, self.game.teams, *shape, limit, with_state, memory, self.rollout.shards)
 
@@ -160,36 +149,6 @@ class Experiment:
         if given and given.policy is not None:
             plain["policy"] = to_plain(given.policy)
         return plain
-
-
-def _training(config: Config, team: Team) -> TeamTraining | None:
-    learner, given = config.learner_of(team.name), config.teams.get(team.name)
-    if learner is None:
-        if not given or given.policy is None:
-            raise ConfigError(
-                f"team '{team.name}' has no learner, so it needs a policy, as in teams.{team.name}.policy=random."
-            )
-        return None
-    for spaces in dict.fromkeys(team.seats):
-        if need := learner.cls.supports.obstacle(spaces):
-            able = _learners_that(lambda supports: not any(map(supports.obstacle, team.seats)))
-            raise ConfigError(
-                f"learner '{learner.name}' needs {need}, but team '{team.name}' acts in {sketch(spaces.action)}.\n"
-                f"Learners that support it: {able}."
-            )
-    share = learner.cls.shares if not given or given.share is None else given.share
-    model = config.model_of(team.name)
-    if model.options.head and not learner.cls.supports.head:
-        raise ConfigError(
-            f"learner '{learner.name}' cannot use your own head, but team '{team.name}' has one.\n"
-            f"Learners that support it: {_learners_that(lambda supports: supports.head)}."
-        )
-    models = [actor_model(model, team.seats[own[0]], len(own)) for own in share_seats(team.seats, share)]
-    return TeamTraining(learner, model, share, models)
-
-
-def _learners_that(can: Callable[[Supports], bool]) -> str:
-    return ", ".join(name for name in LEARNERS.entries if can(LEARNERS.choose({"name": name}, "").cls.supports))
 
 
 def _eval(given: Eval | None, sides: Sides) -> Eval | None:

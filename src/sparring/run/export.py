@@ -19,14 +19,14 @@ def export(strategy: Strategy, path: Path, agent: str | None) -> dict[str, Any]:
         raise ConfigError("only an ONNX file is for one agent. To export one team, name the strategy as RUN#TEAM.")
     _require_replaceable(path)
     if not is_onnx:
-        _make_room(path)
+        storage.make_room(path)
         save_strategy(path, strategy)
         members = {team: strategy.lineups.marginal(number) for number, team in enumerate(strategy.teams)}
         return {"path": str(path), "format": "safetensors", "members": members}
     from sparring.policies.nets.onnx import to_onnx
 
     content, manifest = to_onnx(strategy, agent)
-    _make_room(path)
+    storage.make_room(path)
     storage.write_atomically(path, content)
     return {"path": str(path), **manifest}
 
@@ -51,10 +51,3 @@ def _is_export(path: Path) -> bool:
         )
     except (Error, OSError):
         return False
-
-
-def _make_room(path: Path) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ConfigError(f"cannot write '{path}': {error.strerror}.") from None

@@ -8,8 +8,9 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from sparring.envs.teams import Team
 from sparring.experience.episodes import Episodes
-from sparring.experience.rollout import Arena, Rollout
+from sparring.experience.rollout import Arena, Rollout, Terms
 from sparring.learners.contract import Experience, Learner, mean_report, require_finite
 from sparring.methods.jobs import NOTHING, Amount, Training
 from sparring.ops import clock, threads
@@ -51,9 +52,8 @@ class Host:
             self._open_lane(job.lane, lane)
         crew = self._crews[job.lane]
         learners = {name: self._prepare(name, order) for name, order in orders.items()}
-        sides = {name: [t for t in self._arena.teams if t.seats == own.policy.seats] for name, own in learners.items()}
         policies = self._receive(job.lane, shipment) | {name: own.behaviour() for name, own in learners.items()}
-        crew.seat(policies, job.lineups, job.team_reward)
+        crew.seat(policies, job.lineups, self._terms(job, learners))
 
         done, finished = NOTHING, []
         reports: dict[str, list[Mapping[str, float]]] = {name: [] for name in learners}
@@ -64,8 +64,8 @@ class Host:
                     break
                 trajectory, episodes = batch
                 for name, learner in learners.items():
-                    reports[name].append(learner.learn(Experience(trajectory, name, sides[name])))
-                    require_finite(reports[name][-1], learner.policy, name)
+                    reports[name].append(learner.learn(Experience(trajectory, name)))
+                    require_finite(reports[name][-1], learner.policy, orders[name].learner.name, name)
                 done = done.plus(Amount(trajectory.steps, len(episodes), 1))
                 finished.append(episodes)
         return TrainingResult(
@@ -104,6 +104,17 @@ class Host:
     def close(self) -> None:
         self._closing.close()
 
+    def _terms(self, job: Training, learners: Mapping[str, Learner]) -> Terms:
+        def is_together(number: int, team: Team) -> bool:
+            """A side that no learner plays now may still hold an open episode of one."""
+            able = {name: own for name, own in learners.items() if team in own.stage.sides}
+            playing = [own for name, own in able.items() if name in job.lineups.marginal(number)]
+            return any(own.supports.joint for own in playing or able.values())
+
+        together = [team for number, team in enumerate(self._arena.teams) if is_together(number, team)]
+        rewards = {name: own for name in learners if (own := getattr(learners[name].options, "reward", None))}
+        return Terms(job.team_reward, together, rewards)
+
     def _deadline(self, seconds: float) -> Callable[[], bool]:
         end = clock.now() + seconds
         return lambda: self._hurry() or clock.now() >= end
@@ -129,7 +140,7 @@ class Host:
         if name not in self._learners:
             with clock.starting_up():
                 self._learners[name] = order.learner.cls(
-                    order.learner.options, order.policy, seed_of(self._seed, "learner", name), self._arena.source.spec
+                    order.learner.options, order.policy, seed_of(self._seed, "learner", name), order.stage
                 )
             if order.saved:
                 self._learners[name].restore(order.saved)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sparring.errors import ConfigError, missing_file, suggestion, user_path
+from sparring.learners import LEARNERS
 from sparring.recipes import recipes
 from sparring.references import Reference, is_reference
 from sparring.run import documents
@@ -79,6 +80,8 @@ def merge(base: Layer, override: Layer, at: Key = ()) -> Layer:
         at in _WHOLE
         or (at[:1] == ("env",) and at not in (("env",), ("env", "kwargs")))
         or (at == ("teams",) and DIVISION in override)
+        # One kind of schedule replaces the other.
+        or ("learner" in at and {"steps", "patience"} <= {*base, *override})
     ):
         base = {}
     merged = dict(base)
@@ -102,7 +105,7 @@ def only(layer: Layer, *keys: str) -> Layer:
 
 def same_name(one: Any, other: Any) -> bool:
     names = (Reference.of(name).name if is_reference(name) else str(name).lower() for name in (one, other))
-    return len(set(names)) == 1
+    return len({LEARNERS.aliases.get(name, name) for name in names}) == 1
 
 
 def differences(one: Any, other: Any, at: Key = ()) -> Iterator[tuple[Key, Any, Any]]:

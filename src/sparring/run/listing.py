@@ -44,7 +44,10 @@ def _entries(kind: str) -> list[dict[str, Any]]:
         options |= {f"{key}.{name}": own for key, cls in nested.items() for name, own in cls.describe().items()}
         return [{"name": "settings", "summary": "The keys of an experiment.", "options": dict(sorted(options.items()))}]
     catalog = CATALOGS[kind.removesuffix("s")]
-    return [_component(name, catalog.choose({"name": name}, kind).cls) for name in catalog.entries]
+    entries = {name: _component(name, catalog.choose({"name": name}, kind).cls) for name in catalog.entries}
+    for alias, name in catalog.aliases.items():
+        entries[name].setdefault("aliases", []).append(alias)
+    return list(entries.values())
 
 
 def _component(name: str, cls: Any) -> dict[str, Any]:

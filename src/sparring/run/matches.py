@@ -73,7 +73,7 @@ class Matches:
         game, play = self.game, self._play
         shape = defaults.fit_rollout(RolloutSettings(), game.source, uses_torch=False)
         assert shape.envs and shape.length  # noqa: PT018
-        envs = defaults.whole_grains(min(shape.envs, play.episodes), game.source)
+        envs = game.source.whole_grains(min(shape.envs, play.episodes))
         arena = Arena(game.source, game.teams, envs, shape.length, game.settings.time_limit).for_evaluation()
         with contextlib.closing(Rollout(arena, range(arena.envs), 0)) as rollout, one_thread():
             lineups = [self._play_lineup(rollout, sides, watch) for sides in self._lineups]

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sparring.experience.episodes import Episodes
+from sparring.learners.contract import Stage
 from sparring.methods.jobs import Amount
 from sparring.options import Component
 from sparring.policies.lineups import Lineups
@@ -28,6 +29,8 @@ class LearnerOrder(NamedTuple):
     restart: bool
     #: Its state from a checkpoint.
     saved: dict[str, Any] | None
+    #: If it is new to this host.
+    stage: Stage | None
 
 
 class LaneSetup(NamedTuple):

@@ -55,6 +55,12 @@ def policies_for(strategy: Strategy, team: Team, label: str) -> tuple[Mixture, d
     raise ConfigError(f"strategy '{label}' does not fit this game: {reasons[0]}.")
 
 
+def likeliest(name: Any, team: Team, trust: Trust, game: Game) -> Policy:
+    """The policy that a strategy most often gives to `team`."""
+    mixture, policies = policies_for(find_strategy(name, trust, lambda: game), team, label_of(name))
+    return policies[max(mixture, key=mixture.__getitem__)]
+
+
 def label_of(name: Any) -> str:
     return os.fspath(name) if isinstance(name, str | os.PathLike) else Reference.of(name).name
 

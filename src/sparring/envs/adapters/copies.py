@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ def small_seed(seed: Any) -> int:
 class Owner(Env):
     """An Env that holds some of the user's objects, and closes every one of them whatever happens."""
 
+    scribe: Scribe
+
     def __init__(self, objects: Iterable[Any]) -> None:
         self.objects: list[Any] = []
         with contextlib.ExitStack() as closing:
@@ -30,6 +32,9 @@ class Owner(Env):
                 closing.callback(close, made)
                 self.objects.append(made)
             self._closing = closing.pop_all()
+
+    def infos(self, copy: int) -> Mapping[str, Any]:
+        return self.scribe.latest[copy]
 
     def close(self) -> None:
         self._closing.close()

@@ -36,6 +36,8 @@ class Scribe:
         }
         self._acting: list[Collection[str]] = [()] * copies
         self._infos: list[dict[str, Any]] = [{} for _ in range(copies)]
+        #: The infos of each copy's last step.
+        self.latest: list[Mapping[str, Any]] = [{}] * copies
         self.steps = np.zeros(copies, np.int64)
         #: Called with each turn, as the environment gave it.
         self.watch: Callable[[Turn], None] | None = None
@@ -60,6 +62,7 @@ class Scribe:
         """Write what a step brought. If nobody is alive, the episode ends, and `write_start` comes next."""
         if self.watch:
             self.watch(turn)
+        self.latest[copy] = turn.infos
         self._write_events(copy, turn, frame)
         self._write_position(copy, turn, frame)
         if not turn.alive:

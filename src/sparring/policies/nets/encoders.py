@@ -89,6 +89,7 @@ class Neighbours(nn.Module):
         self.embed, _ = dense(size + own, [self.width] * 2, options)
         self.places = nn.Parameter(0.1 * torch.randn(ordered, self.width)) if ordered else None
         self.score = orthogonal(nn.Linear(self.width, self.heads), 0.1)
+        self.attend = nn.LogSoftmax(1)
 
     def forward(self, rows: Tensor, own: Tensor) -> Tensor:
         nodes = nn.functional.pad(rows, (0, -rows.shape[1] % self.size)).unflatten(1, (-1, self.size))
@@ -96,7 +97,7 @@ class Neighbours(nn.Module):
         present = (nodes != 0).any(-1, keepdim=True)
         if self.places is not None:
             messages, present = messages * (1 + self.places) + self.places, torch.ones_like(present)
-        weights = self.score(messages).masked_fill(~present, -1e30).softmax(1) * present
+        weights = self.attend(self.score(messages).masked_fill(~present, -1e30)).exp() * present
         return (weights[..., None] * messages.unflatten(-1, (self.heads, -1))).sum(1).flatten(1)
 
 

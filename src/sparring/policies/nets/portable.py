@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sparring.ops.distributions import SQUASHES
 from sparring.policies.nets.heads import UserDistribution
 from sparring.policies.nets.net import named_tensors
 from sparring.policies.network import Network
@@ -35,7 +36,7 @@ class _Family(nn.Module):
         self.layout = [(f"net.{name}", tensor.shape) for name, tensor in named_tensors(self.net.net)]
         self.weights = _table([own.network.weights for own in choices])
         self.scaling = _table([own.network.scaling() for own in choices])
-        self.manner = _table([[own.seat, own.policy.greedy, own.policy.epsilon] for own in choices])
+        self.manner = _table([[own.seat, own.policy.greedy, own.policy.epsilon, own.policy.squash] for own in choices])
 
     def forward(self, observation: Tensor, legal: Tensor, memory: Tensor, index: Tensor | None) -> dict[str, Tensor]:
         tables = self.weights, self.scaling, self.manner
@@ -48,14 +49,13 @@ class _Family(nn.Module):
         outputs, action, after = torch.func.functional_call(self.net, named, arguments)
         found = {"next_memory": torch.cat([after, memory[:, self.model.memory :]], 1)}
         if action is None:
-            return found | self._distribution(outputs, log_std, legal, manner[1], manner[2])
+            return found | self._distribution(outputs, log_std, legal, manner)
         if outputs is None:
             return found | {"action": action}
-        return found | self._distribution(outputs, log_std, legal, manner[1], manner[2]) | {"action": action}
+        return found | self._distribution(outputs, log_std, legal, manner) | {"action": action}
 
-    def _distribution(
-        self, outputs: Tensor, log_std: Tensor, legal: Tensor, greedy: Tensor, epsilon: Tensor
-    ) -> dict[str, Tensor]:
+    def _distribution(self, outputs: Tensor, log_std: Tensor, legal: Tensor, manner: Tensor) -> dict[str, Tensor]:
+        _, greedy, epsilon, squash = manner.unbind()
         head, found, action, parts = self.codec.head, {}, [], []
         for first, end in pairwise(head.edges.tolist()):
             allowed = legal[:, first:end]
@@ -70,12 +70,16 @@ class _Family(nn.Module):
             centre, reach, low, high = (
                 torch.tensor(own, dtype=torch.float32) for own in (*head[1:3], self.codec.low, self.codec.high)
             )
-            found["mean"] = mean = centre + reach * outputs[:, self.codec.mask_size :]
+            plain = outputs[:, self.codec.mask_size :]
+            inside = torch.where(torch.from_numpy(head.bounded) & (squash > 0), plain.tanh(), plain)
+            found["mean"] = mean = centre + reach * inside
             # Uniform play has no Gaussian, so it is given one of the same variance.
             spread = (1 - epsilon) * (1 - greedy) * log_std.exp() + epsilon * torch.tensor(
                 np.where(head.bounded, 3**-0.5, 1)
             ).float()
-            found["std"] = (reach * spread).expand_as(mean)
+            # A squashed sample is no Gaussian either. Near its middle, the tanh narrows it by its slope.
+            narrowed = torch.from_numpy(head.bounded) & (squash == SQUASHES.index("sample"))
+            found["std"] = reach * spread * torch.where(narrowed, 1 - inside.square(), torch.ones_like(inside))
             action.append(torch.minimum(torch.maximum(mean, low), high))
         return found | {"action": torch.cat(action, 1)}
 

@@ -1,0 +1,22 @@
+"""Advantage actor-critic: the synchronous form of Mnih et al. (2016).
+
+Departures from the paper: Adam replaces RMSProp; the actor and the critic share no layers; and advantages are
+generalised and standardised. A batch is far larger than the paper's, so it is spent in several updates, with each
+decision weighted by its probability ratio. Every decision is still used once.
+"""
+
+from __future__ import annotations
+
+from sparring.learners.families.policy_gradient import PolicyGradient
+from sparring.learners.parts.actor import GradientOptions
+
+
+class OnePassOptions(GradientOptions, epochs=1, minibatches=8, normalize_values=True):
+    pass
+
+
+class A2c(PolicyGradient):
+    """Advantage actor-critic: one pass over each batch."""
+
+    class Options(OnePassOptions):
+        pass

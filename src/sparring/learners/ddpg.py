@@ -1,0 +1,65 @@
+"""Deep deterministic policy gradient (Lillicrap et al., 2016).
+
+Departures from the paper: exploration adds Gaussian noise and some uniform actions; there is no batch normalisation;
+targets have n steps; and a small penalty on the actor's outputs keeps them from saturating. A discrete choice is
+explored by its softmax, which climbs the critic's mean value under it, and the finished policy takes the likeliest.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparring.envs.contract import Spaces
+from sparring.learners.families.actor_critic import ActorCritic, ActorCriticOptions, ActorCriticTrainer
+from sparring.learners.parts.function import Use
+from sparring.ops.arrays import Floats
+from sparring.ops.deferred import torch
+from sparring.ops.distributions import SQUASHES
+from sparring.options import Component, option
+from sparring.policies.policy import NetworkPolicy
+
+
+class DeterministicOptions(ActorCriticOptions):
+    noise: float = option(0.1, "The deviation of exploration, where an action's bounds are ±1.", rate=True, gt=0)
+    target_noise: float = option(0.0, "The same for a target's action. It is cut at 2.5 times that.", ge=0)
+
+
+class DeterministicTrainer(ActorCriticTrainer):
+    soft = False
+
+    def reals(self, number: int, use: Use, mean: torch.Tensor, noise: torch.Tensor) -> tuple[torch.Tensor, float]:
+        bounded = torch.from_numpy(self.cast.networks[number].spaces.actions.head.bounded)
+        return torch.where(bounded, (mean.tanh() + noise).clamp(-1, 1), mean + noise), 0.0
+
+    def noise(
+        self, use: Use, shape: tuple[int, ...], options: DeterministicOptions, rng: np.random.Generator
+    ) -> Floats:
+        if use is Use.TARGET and options.target_noise:
+            return options.target_noise * rng.standard_normal(shape, np.float32).clip(-2.5, 2.5)
+        return np.zeros(shape, np.float32)
+
+
+class Deterministic(ActorCritic):
+    trainer = DeterministicTrainer
+
+    @classmethod
+    def initial_policy(cls, seats: Sequence[Spaces], model: Component, share: bool, seed: int) -> NetworkPolicy:
+        policy = super().initial_policy(seats, model, share, seed)
+        return dataclasses.replace(policy, greedy=True, squash=SQUASHES.index("mean"))
+
+    def behaviour(self) -> NetworkPolicy:
+        policy = super().behaviour().copy()
+        for network in policy.networks:
+            network.weights[network.model.size :] = math.log(max(self.options.at(self.steps).noise, 1e-6))
+        return dataclasses.replace(policy, greedy=False)
+
+
+class Ddpg(Deterministic):
+    """A deterministic actor that climbs a learned value of actions."""
+
+    class Options(DeterministicOptions):
+        pass

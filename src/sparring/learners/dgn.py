@@ -1,0 +1,74 @@
+"""Graph convolutional reinforcement learning (Jiang et al., 2020).
+
+This is Q-learning with attention over neighbours, and a penalty that keeps that attention steady from one step to
+the next. Departures from the paper: an agent's neighbours are those in its own observation (the `graph` model), and
+not its teammates' hidden features, so that each seat can be played alone. So there is one round of attention.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sparring.errors import ConfigError
+from sparring.experience.cast import Cast
+from sparring.experience.replay import Transitions
+from sparring.learners.contract import Stage
+from sparring.learners.families.q_learning import QLearning, QOptions, QTrainer
+from sparring.learners.parts.function import Use
+from sparring.learners.parts.mixers import Mixer
+from sparring.ops.arrays import Floats
+from sparring.ops.deferred import torch
+from sparring.options import option
+from sparring.policies.network import Network
+
+
+class DgnTrainer(QTrainer):
+    def __init__(self, cast: Cast, options: QOptions) -> None:
+        super().__init__(cast, options, Mixer())
+        #: The latest log-weights `[row, neighbour, head]` of each set of neighbours.
+        self._attention: dict[tuple[Use, int], torch.Tensor] = {}
+        for use in (Use.LEARNING, Use.HELD):
+            for number, layers in enumerate(self.functions[0].view(use).module.encoder.sets):
+                layers.attend.register_forward_hook(
+                    lambda _module, _inputs, found, key=(use, number): self._attention.update({key: found})
+                )
+
+    def loss(self, sample: Transitions, target: Floats, options: Any) -> tuple[torch.Tensor, Floats]:
+        loss, q = super().loss(sample, target, options)
+        # A double target has already run the online network on what came next.
+        if not options.double:
+            self.functions[0].on(Use.HELD, sample.after.sights[0])
+        for number in range(len(self._attention) // 2):
+            now, later = self._attention[Use.LEARNING, number], self._attention[Use.HELD, number]
+            # Padding has a hugely negative log-weight. A neighbour who comes or goes is left out.
+            both = (now > -1e20) & (later > -1e20) & torch.from_numpy(sample.discount > 0)[:, :, None]
+            loss = loss + options.steadiness * (now.exp() * (now - later).masked_fill(~both, 0)).sum(1).mean()
+        return loss, q
+
+
+class Dgn(QLearning):
+    """Q-learning with attention over neighbours, for crowds."""
+
+    class Options(QOptions, replay_ratio=4.0):
+        steadiness: float = option(
+            0.03, "The weight of the divergence between attention now and next.", rate=True, ge=0
+        )
+
+    supports = dataclasses.replace(QLearning.supports, memory=False)
+    default_model = {"name": "graph", "activation": "relu"}  # noqa: RUF012
+
+    @classmethod
+    def check(cls, options: Any, networks: Sequence[Network], stage: Stage, length: int) -> None:
+        super().check(options, networks, stage, length)
+        if (model := networks[0].model_choice) and not model.cls.sets:
+            raise ConfigError(
+                f"learner 'dgn' needs model=graph, but team '{stage.team.name}' has '{model.name}'.\n"
+                "Learners that support it: dqn, r2d2."
+            )
+
+    def make_trainer(self, cast: Cast, rng: np.random.Generator) -> QTrainer:
+        return DgnTrainer(cast, self.options)

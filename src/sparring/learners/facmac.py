@@ -1,0 +1,30 @@
+"""Factored multi-agent centralised policy gradients (Peng et al., 2021).
+
+Each agent's utility sees only its own observation and action, a monotonic mixer joins them, and the actors climb the
+team's value together. Departures from the paper: a discrete choice is valued by its mean utility, and not through a
+Gumbel-softmax; targets have n steps, and are not TD(λ); and those of `ddpg`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from sparring.experience.cast import Cast
+from sparring.learners.ddpg import Deterministic, DeterministicOptions
+from sparring.learners.parts.action_values import ActionValues, LocalQ
+from sparring.learners.parts.mixers import MixerOptions, Monotonic
+
+
+class Facmac(Deterministic):
+    """DDPG for a team, whose value is a monotonic mix of its agents' utilities."""
+
+    class Options(MixerOptions, DeterministicOptions, replay_ratio=16.0, epsilon_steps=20_000):
+        pass
+
+    supports = dataclasses.replace(Deterministic.supports, state=True, joint=True, pools=True)
+
+    def make_critic(self, cast: Cast, rng: np.random.Generator) -> ActionValues:
+        fused = self.options.fused
+        return LocalQ(cast, rng, fused, Monotonic(cast, self.options.mixer_width, rng, fused))

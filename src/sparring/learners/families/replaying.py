@@ -1,0 +1,119 @@
+"""Off-policy learning from a replay.
+
+Play and learning alternate a batch at a time, so the ratio between them is an option. As in Rainbow, n-step returns
+are not corrected for having come from an older policy. A network with memory is trained on runs of steps, which it
+plays from the memory that it had when it acted; a critic reads that stored memory.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparring.errors import ConfigError
+from sparring.experience.cast import Cast
+from sparring.experience.joint import JointSteps
+from sparring.experience.replay import Replay, Transitions
+from sparring.learners.contract import Stage, mean_report
+from sparring.learners.families.assembled import Assembled, Trainer
+from sparring.learners.options import RewardOptions
+from sparring.learners.parts.function import policy_function
+from sparring.learners.parts.scales import ValueScale
+from sparring.ops.arrays import Floats
+from sparring.options import option
+from sparring.policies.network import Network
+from sparring.policies.policy import NetworkPolicy
+
+
+class ReplayOptions(RewardOptions, max_grad_norm=10.0):
+    n_step: int = option(3, "How many rewards a target sums before it bootstraps.", ge=1)
+    batch_size: int = option(128, "Transitions in each update.", ge=1, le=2**20)
+    replay_ratio: float = option(32.0, "Transitions trained on for each new one.", gt=0)
+    replay_size: int = option(100_000, "Positions that the replay holds.", ge=2, fixed=True)
+    warmup: int = option(500, "Transitions gathered before the first update.", ge=0)
+    prioritized: bool = option(False, "Draw transitions by the size of their last error.", fixed=True)
+    priority_exponent: float = option(0.6, "0 draws uniformly, and 1 in proportion to the error.", ge=0, le=1)
+    priority_correction: float = option(0.6, "How much of the bias of that is undone.", rate=True, ge=0, le=1)
+    burn_in: int = option(4, "Decisions that a model with memory plays before those it learns from.", ge=0)
+    epsilon_start: float = option(1.0, "The chance of a random action at first.", ge=0, le=1)
+    epsilon_end: float = option(0.05, "The chance of a random action in the end.", ge=0, le=1)
+    epsilon_steps: int = option(20_000, "Steps of this learner from the one to the other.", ge=1)
+
+
+class Replaying(Assembled):
+    default_model = {"activation": "relu"}  # noqa: RUF012
+
+    @classmethod
+    def check(cls, options: Any, networks: Sequence[Network], stage: Stage, length: int) -> None:
+        if options.replay_size < (least := 4 * (length + 2)):
+            raise ConfigError(
+                f"'learner.replay_size' is {options.replay_size}, but batches of rollout.length={length} need at "
+                f"least {least}."
+            )
+
+    @classmethod
+    def memory(cls, options: Any, networks: Sequence[Network], stage: Stage) -> int:
+        return sum(Replay.bytes_for(cast, options.replay_size) for cast in cls.casts(options, networks, stage))
+
+    def behaviour(self) -> NetworkPolicy:
+        start, end = self.options.epsilon_start, self.options.epsilon_end
+        epsilon = start + (end - start) * min(1, self.steps / self.options.epsilon_steps)
+        return dataclasses.replace(self.policy, epsilon=epsilon)
+
+
+class ReplayTrainer(Trainer):
+    kept = ("updates", "updates_due")
+
+    def __init__(self, cast: Cast, options: ReplayOptions) -> None:
+        super().__init__(cast)
+        self.replay = Replay(cast, options.replay_size, options.prioritized)
+        self.functions = [policy_function(network, options.fused) for network in cast.networks]
+        self.scale = ValueScale(options.normalize_values)
+        self.updates, self.updates_due = 0, 0.0
+        self._run = max(own.model.options.window if own.model.memory else 1 for own in cast.networks)
+
+    def restart(self) -> None:
+        super().restart()
+        self.updates, self.updates_due = 0, 0.0
+
+    def learn(self, batch: JointSteps, options: Any, rng: np.random.Generator) -> Mapping[str, float]:
+        self.replay.add(batch, options.gamma, options.n_step)
+        self.take_in(batch, options, rng)
+        if len(self.replay) < max(1, min(options.warmup, options.replay_size // 4)):
+            return {}
+        self.updates_due += len(batch) * options.replay_ratio / options.batch_size
+        due, self.updates_due = divmod(self.updates_due, 1)
+        reports = []
+        for number in range(int(due)):
+            sample = self.replay.sample(
+                options.batch_size, rng, self._run, options.burn_in, options.priority_correction
+            )
+            target = self.target(sample, options, rng)
+            if number == 0:
+                self.scale.update(target, self.rescale)
+            self.updates += 1
+            errors, report = self.update(sample, self.scale.to_output(target), options, rng)
+            if self.replay.priorities:
+                self.replay.priorities.update(sample.places, np.abs(errors).mean(axis=1), options.priority_exponent)
+            reports.append(report)
+        return mean_report(reports)
+
+    def take_in(self, batch: JointSteps, options: Any, rng: np.random.Generator) -> None:
+        """Learn what only a fresh batch can teach."""
+
+    def rescale(self, gain: float, shift: float) -> None:
+        """Multiply the outputs that stand for values by `gain`, and add `shift`."""
+        raise NotImplementedError
+
+    def target(self, sample: Transitions, options: Any, rng: np.random.Generator) -> Floats:
+        """`[sample, agent]`: the rewards, and the discounted value of what came after them."""
+        raise NotImplementedError
+
+    def update(
+        self, sample: Transitions, target: Floats, options: Any, rng: np.random.Generator
+    ) -> tuple[Floats, Mapping[str, float]]:
+        """One step towards `target`, which is in the units of the outputs. Returns the errors, and figures."""
+        raise NotImplementedError

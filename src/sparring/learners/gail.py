@@ -1,0 +1,73 @@
+"""Generative adversarial imitation (Ho and Ermon, 2016). With several agents it is the decentralised MAGAIL (Song et
+al., 2018): each network has a discriminator of its own agents' observations and actions.
+
+A decision's reward is -log(1 - D), where D is the chance that it was demonstrated. That is never negative, so it
+also pays for staying alive. Departures from the papers: PPO replaces TRPO and ACKTR, and nothing is cloned first. To
+start from a clone, name a `bc` run as the team's `policy`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sparring.experience.cast import Cast
+from sparring.experience.decisions import Decisions
+from sparring.learners.bc import Imitating, demonstrations
+from sparring.learners.contract import Stage, mean_report
+from sparring.learners.families.assembled import Trainer
+from sparring.learners.families.policy_gradient import ANY_ACTIONS, GradientTrainer
+from sparring.learners.options import DemoOptions
+from sparring.learners.parts.function import Function, Use, descend
+from sparring.learners.ppo import ClipOptions, ClippedActor
+from sparring.ops.arrays import Ints
+from sparring.ops.deferred import torch
+from sparring.options import option
+from sparring.policies.models import Role, build, critic_choice
+
+
+class GailTrainer(GradientTrainer):
+    def __init__(self, cast: Cast, options: Gail.Options, stage: Stage, rng: np.random.Generator) -> None:
+        super().__init__(cast, ClippedActor, options, stage, False, rng)
+        (network,) = cast.networks
+        assert network.model_choice
+        # It reads the action in the place of the memory, which demonstrations lack.
+        role = Role(1, len(network.seats), network.spaces.actions.outputs)
+        model = build(critic_choice(network.model_choice), network.spaces, role)
+        self.discriminator = Function(model, model.initial_weights(0.1, rng), network.scaling, options.fused)
+        self._shown = demonstrations(options, network, stage)
+
+    def learn(self, batch: Decisions, options: Any, rng: np.random.Generator) -> Mapping[str, float]:
+        reports, real = [], np.flatnonzero(batch.real)
+        for _ in range(options.discriminator_updates if len(real) else 0):
+            ours = self._logits(Use.LEARNING, batch, rng.choice(real, options.batch_size))
+            theirs = self._logits(Use.LEARNING, self._shown, rng.integers(len(self._shown), size=options.batch_size))
+            loss = (torch.nn.functional.softplus(ours) + torch.nn.functional.softplus(-theirs)).mean()
+            descend(loss, [self.discriminator], options.discriminator_lr, None)
+            reports.append({"discriminator_loss": loss.item()})
+        earned = torch.nn.functional.softplus(self._logits(Use.HELD, batch, np.arange(len(batch)))).numpy() * batch.real
+        batch.reward[:] = earned + options.reward_weight * batch.reward
+        return mean_report([*reports, {"imitation_reward": float(earned.mean())}, super().learn(batch, options, rng)])
+
+    def _logits(self, use: Use, batch: Decisions, chosen: Ints) -> torch.Tensor:
+        action = self.cast.networks[0].spaces.actions.features(batch.action[chosen])
+        return self.discriminator(use, batch.rows.take(batch.seen[chosen])._replace(memory=action))[:, 0]
+
+
+class Gail(Imitating):
+    """PPO on a reward for being mistaken for the demonstrations."""
+
+    class Options(DemoOptions, ClipOptions, normalize_values=True):
+        discriminator_lr: float = option(1e-3, "The discriminator's learning rate.", rate=True, gt=0)
+        discriminator_updates: int = option(16, "Its updates for each batch.", ge=1)
+        batch_size: int = option(256, "Decisions of each kind in one of them.", ge=1, le=2**20)
+        reward_weight: float = option(
+            0.0, "The weight of the game's reward, with any of yours and curiosity.", rate=True, ge=0
+        )
+
+    supports = ANY_ACTIONS
+
+    def make_trainer(self, cast: Cast, rng: np.random.Generator) -> Trainer:
+        return GailTrainer(cast, self.options, self.stage, rng)

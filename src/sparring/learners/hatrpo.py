@@ -1,0 +1,18 @@
+"""Heterogeneous-agent TRPO (Kuba et al., 2022): `happo` with a trust region for each agent.
+
+Its departures from the paper are those of `happo` and of `trpo`.
+"""
+
+from __future__ import annotations
+
+from sparring.learners.happo import InTurn
+from sparring.learners.trpo import RegionActor, RegionOptions
+
+
+class Hatrpo(InTurn):
+    """TRPO for a team, agent by agent, each allowing for the steps of those before it."""
+
+    class Options(RegionOptions):
+        pass
+
+    actor = RegionActor

@@ -1,0 +1,20 @@
+"""Multi-agent A2C (Papoudakis et al., 2021): A2C with a central critic.
+
+Departures from the paper: the critic sees the agent's own observation beside the state; it has no target network,
+since its targets are fixed for a batch; and those of `a2c`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from sparring.learners.a2c import A2c
+
+
+class Maa2c(A2c):
+    """A2C whose critic also sees the global state, or else the observations of all who act."""
+
+    class Options(A2c.Options):
+        pass
+
+    supports = dataclasses.replace(A2c.supports, state=True)

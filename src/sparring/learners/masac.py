@@ -1,0 +1,16 @@
+"""Multi-agent SAC, as in BenchMARL (Bettini et al., 2024): `sac` with the central critics of `maddpg`.
+
+Each network has a temperature of its own. Its departures are those of the two.
+"""
+
+from __future__ import annotations
+
+from sparring.learners.maddpg import Central, CentralOptions
+from sparring.learners.sac import Soft, SoftOptions
+
+
+class Masac(Central, Soft):
+    """Soft actor-critic with central critics for each agent."""
+
+    class Options(CentralOptions, SoftOptions):
+        pass

@@ -1,0 +1,19 @@
+"""Multi-agent TRPO, as in MARLlib (Hu et al., 2023): TRPO with the central critic of `mappo`.
+
+This is not the consensus method that Li and He (2020) gave the same name. Its departures are those of `trpo`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+from sparring.learners.trpo import Trpo
+
+
+class Matrpo(Trpo):
+    """TRPO whose critic also sees the global state, or else the observations of all who act."""
+
+    class Options(Trpo.Options):
+        pass
+
+    supports = dataclasses.replace(Trpo.supports, state=True)

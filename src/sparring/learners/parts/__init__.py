@@ -1,0 +1,1 @@
+"""What learners are assembled from: networks that learn, critics, mixers and bonuses."""

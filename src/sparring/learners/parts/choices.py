@@ -1,0 +1,52 @@
+"""How likely a network finds the decisions that were made."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from sparring.errors import Error
+from sparring.experience.decisions import Decisions
+from sparring.learners.parts.function import Function, Use
+from sparring.ops.arrays import Floats, Ints
+from sparring.ops.deferred import torch
+from sparring.ops.distributions import log_prob_and_entropy
+from sparring.policies.network import Network
+
+
+class Choices:
+    """A network with memory plays each window of decisions from the memory that is recorded at its start."""
+
+    def __init__(self, function: Function, batch: Decisions) -> None:
+        self.batch, self._function, model = batch, function, function.model
+        #: [decision, size], in the network's units.
+        self.action = batch.action if model.has_head else model.spaces.actions.standardize(batch.action)
+        #: [decision]: the row from which it is played.
+        self.starts = batch.seen - batch.ages() % model.options.window if model.memory else batch.seen
+
+    def log_prob_and_entropy(self, use: Use, chosen: Ints) -> tuple[torch.Tensor, torch.Tensor]:
+        model, view, scaling = self._function.model, self._function.view(use), self._function.scaling()
+        rows, at, action = self.batch.rows, self.batch.seen[chosen], torch.from_numpy(self.action[chosen])
+        outputs = view.outputs(rows, at, self.starts[chosen], scaling)
+        if model.has_head:
+            with model.blamed("running", Error):
+                distribution = view.user_distribution(outputs, rows.take(at), scaling)
+                return distribution.log_prob(action), distribution.entropy()
+        masks = torch.from_numpy(rows.masks[at])
+        return log_prob_and_entropy(model.spaces.actions.head.edges, outputs, view.tail, masks, action)
+
+    def log_probs(self, chosen: Ints) -> Floats:
+        """In parts, since a batch of images is large as floats."""
+        parts = np.array_split(chosen, 1 + len(chosen) * self.batch.rows.observations.shape[1] // 2**24)
+        return torch.cat([self.log_prob_and_entropy(Use.HELD, own)[0] for own in parts]).numpy()
+
+
+def recalled(network: Network, batch: Decisions) -> Decisions:
+    """The same decisions, with the memory that `network` would have had if it had played each chain from nothing."""
+    rows = batch.rows._replace(memory=np.zeros((len(batch.rows.seat), network.model.memory), np.float32))
+    at = np.flatnonzero(batch.ages() == 0)
+    while network.model.memory and len(at := at[batch.chained[at]]):
+        rows.memory[batch.seen[at + 1]] = network.remember(rows.take(batch.seen[at]))
+        at = at + 1
+    return dataclasses.replace(batch, rows=rows)

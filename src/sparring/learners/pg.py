@@ -1,0 +1,17 @@
+"""The plain policy gradient: REINFORCE with a baseline (Williams, 1992), on the rewards still to come.
+
+A return is the sum of real rewards, and the baseline is a learned value. Departures from the paper: where a batch or
+a time limit cuts an episode, the baseline stands in for the rest of it; and a batch is spent as in `a2c`.
+"""
+
+from __future__ import annotations
+
+from sparring.learners.a2c import OnePassOptions
+from sparring.learners.families.policy_gradient import PolicyGradient
+
+
+class Pg(PolicyGradient):
+    """REINFORCE with a learned baseline."""
+
+    class Options(OnePassOptions, gae_lambda=1.0):
+        pass

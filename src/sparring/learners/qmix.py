@@ -1,0 +1,28 @@
+"""QMIX (Rashid et al., 2018): a team's value is a monotonic mix of its agents', which depends on the state.
+
+Departures from the paper: Adam and a Huber loss; n-step targets from single transitions, and not whole episodes;
+an agent is not shown its last action; and memory and agents' ids are options of the model.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from sparring.experience.cast import Cast
+from sparring.learners.families.q_learning import QLearning, QTrainer
+from sparring.learners.parts.mixers import MixerOptions, Monotonic
+from sparring.learners.vdn import TeamQOptions
+
+
+class Qmix(QLearning):
+    """Q-learning for a team, whose value is a monotonic mix of its agents'."""
+
+    class Options(MixerOptions, TeamQOptions):
+        pass
+
+    supports = dataclasses.replace(QLearning.supports, state=True, joint=True, pools=True)
+
+    def make_trainer(self, cast: Cast, rng: np.random.Generator) -> QTrainer:
+        return QTrainer(cast, self.options, Monotonic(cast, self.options.mixer_width, rng, self.options.fused))

@@ -1,0 +1,15 @@
+"""Twin delayed DDPG (Fujimoto et al., 2018): two critics, a smoothed target, and an actor that moves half as often.
+
+Its departures from the paper are those of `ddpg`. A discrete choice is not smoothed: its softmax does that.
+"""
+
+from __future__ import annotations
+
+from sparring.learners.ddpg import Deterministic, DeterministicOptions
+
+
+class Td3(Deterministic):
+    """DDPG with two critics, a smoothed target and a delayed actor."""
+
+    class Options(DeterministicOptions, critics=2, actor_every=2, target_noise=0.2):
+        pass

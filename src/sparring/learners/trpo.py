@@ -1,0 +1,106 @@
+"""Trust region policy optimisation (Schulman et al., 2015), with generalised advantage estimation.
+
+Departures from the paper: the divergence is estimated from the actions taken, so that any head can serve; and its
+Hessian is applied by a finite difference of gradients, so that no model needs second derivatives. Adam fits the critic.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sparring.learners.families.policy_gradient import PolicyGradient
+from sparring.learners.parts.actor import Actor, GradientOptions
+from sparring.learners.parts.choices import Choices
+from sparring.learners.parts.function import Use
+from sparring.ops.arrays import Floats, Ints
+from sparring.ops.deferred import torch
+from sparring.ops.fused_ppo import Minibatch
+from sparring.options import option
+
+#: The length of the finite difference, in weights. Shorter ones drown in float32's rounding.
+_PROBE = 1e-2
+_HALVINGS = 10
+#: The curvature is measured on at most this many decisions.
+_CURVATURE_SAMPLES = 2048
+
+
+class RegionOptions(GradientOptions, entropy=0.0, normalize_values=True):
+    """`lr`, `epochs`, `minibatches` and `max_grad_norm` are the critic's."""
+
+    max_kl: float = option(0.01, "The divergence that one step of the policy may reach.", rate=True, gt=0)
+    cg_steps: int = option(10, "Steps of conjugate gradient that find its direction.", ge=1)
+    damping: float = option(0.1, "What is added to the curvature in every direction.", gt=0)
+
+
+class RegionActor(Actor):
+    def _climb(
+        self, choices: Choices, advantage: Floats, updates: Sequence[Minibatch], options: RegionOptions
+    ) -> dict[str, float]:
+        if not len(every := np.flatnonzero(choices.batch.real)):
+            return {}
+        weights, view, start = self.function.weights, self.function.view(Use.LEARNING), self.function.weights.copy()
+        old = choices.log_probs(every)
+
+        def measure(use: Use) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+            log_prob, entropy = choices.log_prob_and_entropy(use, every)
+            log_ratio = log_prob - torch.from_numpy(old)
+            surrogate = (log_ratio.exp() * torch.from_numpy(advantage[every])).mean()
+            return surrogate + options.entropy * entropy.mean(), _divergence(log_ratio), entropy.mean()
+
+        before, _, entropy = measure(Use.LEARNING)
+        gradient = view.gradient(before).copy()
+        # Shuffled minibatches give a random subset, in which a window's decisions stay together.
+        some = np.unique(np.concatenate([batch.samples for batch in updates])[:_CURVATURE_SAMPLES])
+        curve = self._curvature(choices, some, options.damping)
+        direction = conjugate_gradient(curve, gradient, options.cg_steps)
+        report = {"policy_loss": -before.item(), "entropy": entropy.item(), "gradient_norm": _length(gradient)}
+        if (bend := float(direction @ curve(direction))) > 0:
+            for halvings in range(_HALVINGS):
+                weights[:] = start + 0.5**halvings * math.sqrt(2 * options.max_kl / bend) * direction
+                after, kl, _ = measure(Use.HELD)
+                if after > before and kl <= options.max_kl:
+                    return report | {"kl": kl.item()}
+        weights[:] = start
+        return report | {"kl": 0.0}
+
+    def _curvature(self, choices: Choices, some: Ints, damping: float) -> Callable[[Floats], Floats]:
+        """Multiplication by the divergence's Hessian, whose gradient is zero where the weights now are."""
+        weights, start, old = self.function.weights, self.function.weights.copy(), choices.log_probs(some)
+
+        def curve(vector: Floats) -> Floats:
+            reach = _PROBE / max(_length(vector), 1e-20)
+            weights[:] = start + reach * vector
+            log_ratio = choices.log_prob_and_entropy(Use.LEARNING, some)[0] - torch.from_numpy(old)
+            slope = self.function.view(Use.LEARNING).gradient(_divergence(log_ratio)) / reach
+            weights[:] = start
+            return slope + damping * vector
+
+        return curve
+
+
+def conjugate_gradient(multiply: Callable[[Floats], Floats], target: Floats, steps: int) -> Floats:
+    """Towards the vector that `multiply` takes to `target`."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    operator = LinearOperator((len(target), len(target)), multiply, dtype=np.float32)
+    return cg(operator, target, rtol=1e-4, maxiter=steps)[0].astype(np.float32)
+
+
+def _divergence(log_ratio: torch.Tensor) -> torch.Tensor:
+    return (log_ratio.expm1() - log_ratio).mean()
+
+
+def _length(vector: Floats) -> float:
+    return float(np.linalg.norm(vector))
+
+
+class Trpo(PolicyGradient):
+    """Trust region policy optimisation: one natural-gradient step for each batch."""
+
+    class Options(RegionOptions):
+        pass
+
+    actor = RegionActor

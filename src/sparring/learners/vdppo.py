@@ -1,0 +1,19 @@
+"""Value-decomposition PPO, as in MARLlib (Hu et al., 2023): the critic of `vda2c` with the actor of `ppo`.
+
+Its departures are those of the two.
+"""
+
+from __future__ import annotations
+
+from sparring.learners.parts.mixers import MixerOptions
+from sparring.learners.ppo import ClipOptions, ClippedActor
+from sparring.learners.vda2c import Decomposed
+
+
+class Vdppo(Decomposed):
+    """PPO for a team, whose value is a monotonic mix of its agents' values."""
+
+    class Options(MixerOptions, ClipOptions, normalize_values=True):
+        pass
+
+    actor = ClippedActor

@@ -1,0 +1,21 @@
+"""Bounding the width of what a dense layer reads. A global state may be a picture of a million numbers."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparring.ops.arrays import Array, Floats
+
+WIDEST = 2048
+
+
+def shrunk(rows: Array) -> Floats:
+    """`rows[row, feature]` as float32, with neighbours averaged if there are more than `WIDEST`."""
+    if rows.shape[1] <= WIDEST:
+        return rows.astype(np.float32, copy=False)
+    edges = np.arange(WIDEST + 1) * rows.shape[1] // WIDEST
+    return np.add.reduceat(rows, edges[:-1], axis=1, dtype=np.float32) / np.diff(edges).astype(np.float32)
+
+
+def shrunk_size(size: int) -> int:
+    return min(size, WIDEST)

@@ -1,0 +1,81 @@
+"""The learners by what they claim to support, and options that make each learn a tiny task quickly."""
+
+import numpy as np
+import pytest
+
+from sparring.experience.replay import Transitions
+from sparring.learners import LEARNERS
+from sparring.learners.families.policy_gradient import GradientTrainer
+from sparring.learners.families.replaying import ReplayTrainer
+from sparring.learners.parts.action_values import Moves
+from sparring.learners.parts.function import Dense, Use
+
+CLASSES = {name: LEARNERS.choose({"name": name}, "").cls for name in LEARNERS.entries}
+#: One of each family. `make test-full` takes the rest through the probes too.
+TYPICAL = ("ppo", "happo", "dqn", "qmix", "maddpg")
+_QUICK = {
+    "lr": 0.01,
+    "max_kl": 0.05,
+    "warmup": 0,
+    "target_every": 10,
+    "tau": 0.1,
+    "batch_size": 64,
+    "replay_ratio": 8,
+    "replay_size": 5000,
+    "epsilon_end": 1,
+}
+
+
+def learners(*claims, always=TYPICAL, imitating=False):
+    """Parametrise over the learners that support all of `claims`."""
+    names = [
+        name
+        for name, cls in CLASSES.items()
+        if all(getattr(cls.supports, claim) for claim in claims) and (imitating or not imitates(name))
+    ]
+    marked = [pytest.param(name, marks=[] if always is all or name in always else pytest.mark.full) for name in names]
+    return pytest.mark.parametrize("name", marked)
+
+
+def imitates(name):
+    return "demos" in CLASSES[name].Options.model_fields
+
+
+def quick(name, **more):
+    fields = CLASSES[name].Options.model_fields
+    # A soft learner's values would count its entropy.
+    hard = {"entropy": 1e-3, "tune_entropy": False} if "tune_entropy" in fields else {}
+    return {key: value for key, value in (_QUICK | hard | more).items() if key in fields}
+
+
+def worth(learner, experience, seat=0):
+    """What a learner expects an agent to earn, or its team, from that agent's first decision in a batch."""
+    network = learner.policy.network(seat)
+    trainer = next(own for own in learner.trainers if network in own.cast.networks)
+    index, cast = network.seats.index(seat), trainer.cast
+    if isinstance(trainer, GradientTrainer):
+        trainer.shares_rows = False
+        batch = trainer.view(experience)
+        return trainer.critic.values(trainer.critic_rows(batch))[(batch.rows.seat == index).argmax()]
+
+    steps, number = trainer.view(experience), cast.networks.index(network)
+    row = steps.positions.row[:, cast.spans[number]]
+    position, column = np.argwhere((row >= 0) & (steps.positions.rows[number].seat[row] == index))[0]
+    values = _values(trainer, steps, learner.options)
+    return values[position, min(cast.spans[number].start + column, values.shape[1] - 1)]
+
+
+def _values(trainer, steps, options):
+    scene, critic = steps.scene(), getattr(trainer, "critic", None)
+    if isinstance(trainer, ReplayTrainer):
+        nothing = np.zeros(scene.present.shape, np.float32)
+        sample = Transitions(None, None, scene, None, None, nothing, nothing + 1, None)
+        return trainer.target(sample, options, np.random.default_rng(0))
+    if hasattr(critic, "overview"):
+        return critic.critic.values(Dense.rows(critic.overview(scene)))[:, None]
+    if hasattr(critic, "mixer"):
+        return critic.scale.to_value(critic.outputs(Use.HELD, scene).numpy())
+    values, scene = np.zeros(scene.present.shape), steps.scene(slice(None))
+    outputs = critic.q(Use.HELD, scene, Moves.taken(steps.cast, scene, steps.actions, steps.others))
+    values[steps.seen] = critic.scale.to_value(outputs.numpy())
+    return values

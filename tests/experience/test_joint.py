@@ -1,0 +1,166 @@
+"""A trajectory as joint steps, and the replay that keeps them."""
+
+import dataclasses
+
+import numpy as np
+import probes
+import pytest
+import torch
+from gymnasium import spaces
+from harness import arena_of, new_policy, seated
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sparring.experience.cast import Cast
+from sparring.experience.joint import joint_steps
+from sparring.experience.priorities import Priorities
+from sparring.experience.replay import Replay
+from sparring.learners.parts.function import Use, policy_function
+from sparring.ops.distributions import log_softmax
+from sparring.ops.shrink import WIDEST, shrunk
+
+
+def batches(arena, count, pooled=False, team=0, model=None, **qualities):
+    """One team's joint steps, batch by batch."""
+    policies = {own.name: new_policy(own, spread=0.2, **model or {}) for own in arena.teams}
+    team, networks = arena.teams[team], policies[arena.teams[team].name].networks
+    cast = dataclasses.replace(Cast.together(arena.source.spec, networks, [team]), **qualities)
+    arena = dataclasses.replace(arena, with_state=cast.central, memory=networks[0].model.memory)
+    rollout = seated(arena, policies, together=[team])
+    return [joint_steps(rollout.collect({})[0], team.name, cast, pooled) for _ in range(count)]
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_joint_steps_follow_the_team_to_the_end_of_the_game(pooled):
+    (steps,) = batches(arena_of(probes.Dying, envs=1, length=4, time_limit=4), 1, pooled)
+    scene = steps.scene()
+    assert steps.reward.tolist() == [[1, 1]] * 2 + [[0.5, 0.5] if pooled else [0, 1]] * 2
+    assert scene.present.tolist() == [[True, True]] * 2 + [[False, True]] * 3
+    assert scene.alive[:, 0].tolist() == [True] * 2 + [pooled] * 3
+    assert scene.sights[0].rows.observations.ravel().tolist() == [1, 1] * 2 + [0, 1] * 3
+    assert (steps.following.tolist(), steps.chained.tolist()) == ([1, 2, 3, 4], [True] * 3 + [False])
+
+
+def test_a_team_that_takes_turns_has_the_same_steps_in_batches_of_any_length():
+    def made(length):
+        arena = arena_of("openspiel/leduc_poker(players=3)", envs=1, length=length, teams={"us": ["player_[02]"]})
+        found = []
+        for steps in batches(arena, 60 // length, team=[own.name for own in arena.teams].index("us"), central=True):
+            before, after = (
+                steps.scene(slice(None)),
+                steps.positions.scene(steps.cast, steps.following[steps.following >= 0]) if len(steps) else None,
+            )
+            seen = before.sights[0].rows.observations.reshape(
+                len(steps), 2 * before.sights[0].rows.observations.shape[1]
+            )
+            found += np.c_[
+                seen, before.present, before.state, steps.actions[0][..., 0], steps.reward, steps.following < 0
+            ].tolist()
+            assert after is None or (after.present.sum(axis=1) == 1).all()
+        return found
+
+    assert made(1) == made(60) == made(3)
+    assert len(made(60)) > 20
+
+
+def test_the_state_and_the_other_teams_actions_are_recorded_when_asked_for():
+    arena = arena_of("pettingzoo/mpe/simple_adversary", envs=1, length=4, max_cycles=3)
+    adversary, agents = (batches(arena, 1, team=team, central=True, sees_others=True)[0] for team in (0, 1))
+    seen = [own.scene().sights[0].rows.observations.reshape(6, -1) for own in (adversary, agents)]
+    np.testing.assert_array_equal(agents.positions.state, np.concatenate(seen, axis=1))
+    np.testing.assert_array_equal(agents.others, np.eye(5)[adversary.actions[0].ravel().astype(int)])
+
+
+def test_a_huge_state_is_averaged_down():
+    ramp = np.arange(5 * WIDEST, dtype=np.float32)[None]
+    np.testing.assert_allclose(shrunk(ramp)[0], 5 * np.arange(WIDEST) + 2)
+
+
+@pytest.mark.parametrize("env", [probes.Dying, probes.Joining, "openspiel/tiny_hanabi", "openspiel/tic_tac_toe"])
+def test_a_replayed_network_remembers_what_it_did_when_it_acted(env):
+    arena = arena_of(env, envs=3, length=7, teams={"all": ["*"]})
+    collected = batches(arena, 4, model={"name": "gru", "hidden": [8], "window": 3})
+    cast, replay = collected[0].cast, Replay(collected[0].cast, 50)
+    for steps in collected:
+        # The reward carries the log-probability through the replay.
+        replay.add(dataclasses.replace(steps, reward=steps.log_prob), gamma=1, steps=1)
+    sample = replay.sample(100, np.random.default_rng(0), run=3, burn_in=1)
+    sight, present = sample.before.sights[0], sample.before.present.ravel()
+    outputs = policy_function(cast.networks[0], True).on(Use.HELD, sight)
+    log_p = log_softmax(cast.networks[0].spaces.actions.head.edges, outputs, torch.from_numpy(sight.rows.masks)).numpy()
+    found = log_p[np.arange(len(log_p)), sample.actions[0].ravel().astype(int)]
+    np.testing.assert_allclose(found[present], sample.reward.ravel()[present], atol=1e-5)
+
+
+class Odometer(probes.Dying):
+    """Each step shows a new number, and pays the one before."""
+
+    total = 0
+
+    def reset(self, seed=None, options=None):
+        return self.show(super().reset()[0]), {}
+
+    def step(self, actions):
+        observations, *rest = super().step(actions)
+        return self.show(observations), *rest
+
+    def show(self, agents):
+        self.total += 1
+        return dict.fromkeys(agents, probes.ONE * self.total)
+
+    def pay(self, actions):
+        return dict.fromkeys(actions, float(self.total))
+
+
+@given(st.integers(0, 40), st.integers(1, 12), st.integers(1, 8), st.booleans())
+def test_no_step_outlives_its_observations(spare, length, count, prioritized):
+    collected, capacity = batches(arena_of(Odometer, envs=2, length=length), count), 4 * (length + 2) + spare
+    replay, restored = (Replay(collected[0].cast, capacity, prioritized) for _ in range(2))
+    for steps in collected:
+        replay.add(steps, gamma=0.5, steps=1)
+    restored.restore(replay.state())
+    assert len(restored) >= min(2 * length * count, capacity // 4)
+    sample = restored.sample(200, np.random.default_rng(0))
+    seen, landing = (own.sights[0].rows.observations.reshape(-1, 2) for own in (sample.before, sample.after))
+    np.testing.assert_array_equal(sample.reward, seen)
+    np.testing.assert_array_equal(landing[sample.discount > 0], seen[sample.discount > 0] + 1)
+    np.testing.assert_array_equal(sample.discount[:, 0], 0.5 * (sample.after.present[:, 0] & (landing != seen)[:, 0]))
+
+
+def test_an_agents_n_step_return_ends_when_it_dies():
+    (steps,) = batches(arena_of(probes.Dying, envs=1, length=5), 1)
+    replay = Replay(steps.cast, 50)
+    replay.add(steps, gamma=0.5, steps=3)
+    sample = replay.sample(100, np.random.default_rng(0))
+    first = sample.places.ravel() == 0
+    assert (sample.reward[first][0].tolist(), sample.discount[first][0].tolist()) == ([1.5, 1.75], [0, 0.125])
+
+
+def test_an_image_is_kept_once_and_as_bytes():
+    class Screen(probes.Roles):
+        length = 50
+
+        def observation_space(self, agent):
+            return spaces.Box(0, 255, (60, 60, 3), np.uint8)
+
+        def reset(self, seed=None, options=None):
+            return dict.fromkeys(super().reset()[0], np.zeros((60, 60, 3), np.uint8)), {}
+
+        def step(self, actions):
+            return self.reset()[0], self.pay(actions), {}, {}, {}
+
+    (steps,) = batches(arena_of(Screen, envs=1, length=20), 1, model={"hidden": [2]}, central=True)
+    replay = Replay(steps.cast, 100)
+    replay.add(steps, gamma=1, steps=1)
+    saved = sum(column.nbytes for _, columns in replay.state()["rings"] for column in columns)
+    assert saved == pytest.approx(21 * 2 * 60 * 60 * 3, rel=0.02)
+    assert Replay.bytes_for(steps.cast, 21) == pytest.approx(saved, rel=0.01)
+
+
+@given(st.lists(st.floats(0.01, 10), min_size=1, max_size=20), st.integers(0, 9))
+def test_steps_are_drawn_by_priority_and_the_weights_undo_it(errors, empty):
+    priorities, errors = Priorities(len(errors) + empty), np.array(errors)
+    priorities.update(np.arange(len(errors))[:, None], errors, exponent=0.5)
+    places, weight = priorities.draw(20_000, 1.0, np.random.default_rng(0))
+    np.testing.assert_allclose(np.bincount(places) / 20_000, errors**0.5 / (errors**0.5).sum(), atol=1e-3)
+    np.testing.assert_allclose(np.bincount(places, weight) / weight.sum(), 1 / len(errors), rtol=0.1)

@@ -1,0 +1,98 @@
+"""The compiled passes and off-policy losses, held to autograd."""
+
+import numpy as np
+import probes
+import pytest
+import torch
+from catalog import quick
+from generated import ACTION_SPACES
+from harness import arena_of, trained
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sparring.learners.families.fused_actor_critic import FusedLosses
+from sparring.learners.families.q_learning import FusedQTrainer
+from sparring.learners.parts.action_values import Moves
+from sparring.learners.parts.function import Dense, Use, gradients_of
+
+
+def assert_alike(found, expected):
+    for ours, theirs in zip(found, expected, strict=True):
+        if isinstance(ours, list):
+            assert_alike(ours, theirs)
+        else:
+            np.testing.assert_allclose(ours, theirs, atol=1e-6 + 5e-4 * np.abs(theirs).max())
+
+
+@given(
+    sizes=st.lists(st.integers(1, 70), min_size=2, max_size=4),
+    activation=st.sampled_from(["tanh", "relu"]),
+    rows=st.integers(1, 220),
+    use=st.sampled_from([Use.LEARNING, Use.HELD]),
+)
+def test_a_fused_node_has_torchs_outputs_and_gradients(sizes, activation, rows, use):
+    def results(fused):
+        rng = np.random.default_rng(0)
+        function = Dense(sizes, rng, fused, activation)
+        inputs = torch.from_numpy(rng.standard_normal((rows, sizes[0]), np.float32)).requires_grad_()
+        outputs = function.of(use, inputs)
+        # Used twice, a function's gradients add up.
+        (gradient,) = gradients_of(outputs.sin().sum() + function.of(use, inputs.detach().numpy()).mean(), [function])
+        return outputs.detach().numpy(), gradient, inputs.grad.numpy()
+
+    assert_alike(results(True), results(False))
+
+
+def twins(arena, name, **options):
+    """A fused trainer and one in torch, with the same weights, statistics and replay."""
+    fused, plain = (
+        trained(arena, name, count, {"hidden": [9]}, **quick(name, **options), fused=flag)
+        for count, flag in ((3, True), (0, False))
+    )
+    plain.restore(fused.state())
+    return fused.trainers[0], plain.trainers[0], fused.options
+
+
+@pytest.mark.parametrize("double", [False, True])
+def test_fused_q_learning_matches_autograd(double):
+    fused, plain, options = twins(
+        arena_of("openspiel/leduc_poker"), "dqn", double=double, prioritized=True, target_every=5
+    )
+    assert [isinstance(own, FusedQTrainer) for own in (fused, plain)] == [True, False]
+    sample = fused.replay.sample(200, np.random.default_rng(0))
+    target = plain.target(sample, options, None)
+    assert_alike([fused.target(sample, options, None)], [target])
+    assert_alike(*(own.gradients(sample, target, options) for own in (fused, plain)))
+
+
+@settings(max_examples=25)
+@given(actions=ACTION_SPACES, name=st.sampled_from(["ddpg", "td3", "sac", "matd3", "masac"]))
+def test_fused_actor_critics_match_autograd(actions, name):
+    class Varied(probes.Dying):
+        possible_agents = (*probes.Dying.possible_agents, "other")
+
+        def action_space(self, agent):
+            return actions
+
+        def present(self):
+            return [agent for agent, life in zip(self.possible_agents, (2, 5, 4), strict=True) if self.time < life]
+
+        def step(self, actions):
+            observations, *rest = super().step(actions)
+            return {agent: probes.ONE * self.time * len(agent) / 9 for agent in observations}, *rest
+
+    fused, plain, options = twins(arena_of(Varied), name, entropy=0.3, output_penalty=0.1, replay_ratio=4)
+    assert [isinstance(own._losses, FusedLosses) for own in (fused, plain)] == [True, False]
+    sample = fused.replay.sample(120, rng := np.random.default_rng(0))
+    scene, target = sample.before, rng.standard_normal(sample.reward.shape, np.float32)
+    taken, weight = Moves.taken(fused.cast, scene, sample.actions, sample.others), np.abs(target) / 120
+
+    def results(trainer):
+        losses, rng = trainer._losses, np.random.default_rng(1)
+        return [
+            trainer.target(sample, options, rng),
+            list(losses.critic_gradients(scene, taken, target, weight * scene.alive)),
+            list(losses.actor_gradients(scene, taken, weight * scene.present, options, rng)),
+        ]
+
+    assert_alike(results(fused), results(plain))
