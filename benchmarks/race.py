@@ -1,6 +1,6 @@
-"""PPO on simple_spread beside other frameworks: make bench, or python -m benchmarks.race [peers scaling psro]
+"""PPO on simple_spread beside other frameworks: make bench, or python -m benchmarks.race [PART ...]
 
-Each part rewrites its table in docs/performance.md. Run it with nothing else running. The runners alternate, since
+The parts are peers, scaling, maddpg and psro. Each rewrites its table in docs/performance.md. Run it with nothing else running. The runners alternate, since
 a shared machine's speed drifts.
 """
 
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.page import publish, spread
+from benchmarks.peers import race
 from benchmarks.runs import measured, pinned, summary_of, training
 
 REPEATS, SECONDS = 5, 8
@@ -113,6 +114,24 @@ def scaling():
     publish("scaling", ("run", "steps", "microseconds for a step", "peak memory of all processes, MB"), rows)
 
 
+def maddpg():
+    words = (
+        *(
+            "learner=maddpg",
+            "env.continuous_actions=true",
+            "learner.n_step=1",
+            f"learner.batch_size={race.REPLAY_BATCH}",
+        ),
+        f"learner.replay_ratio={race.REPLAY_BATCH * race.REPLAY_UPDATES / race.BATCH}",
+    )
+    ours, theirs = zip(
+        *((rate(seed, *words), peer("benchmarl_maddpg", seed, seconds=4)[0]) for seed in range(REPEATS)), strict=True
+    )
+    ratios = spread([one / other for one, other in zip(ours, theirs, strict=True)], ".3g")
+    row = "BenchMARL's MADDPG, steps/s", *(f"{statistics.median(own):,.0f}" for own in (ours, theirs)), ratios
+    publish("maddpg", ("against", "Sparring", "the other", "ratio: median (least to most)"), [row])
+
+
 def psro():
     lines = output([*peers.command("openspiel_psro"), str(PSRO_SECONDS), "0"])
     theirs = [json.loads(line) for line in lines if line.startswith(b"{")]
@@ -129,6 +148,6 @@ def psro():
 if __name__ == "__main__":
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
-    parts = {"peers": against_peers, "scaling": scaling, "psro": psro}
+    parts = {"peers": against_peers, "scaling": scaling, "maddpg": maddpg, "psro": psro}
     for name in sys.argv[1:] or parts:
         parts[name]()

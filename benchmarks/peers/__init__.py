@@ -9,11 +9,14 @@ from benchmarks.peers import offline
 _HERE = Path(__file__).parent
 #: Ray's start-up asks cloud metadata addresses what machine it is on, even with usage reports off.
 _OFFLINE = {"rllib_ppo"}
+#: Runners that use another's environment.
+_SHARING = {"benchmarl_maddpg": "benchmarl_ppo"}
 
 
 def command(name):
     """The command that runs `NAME.py`, once `NAME.txt` has been installed."""
-    environment, requirements = _HERE.parents[1] / ".peers" / name, _HERE / f"{name}.txt"
+    home = _SHARING.get(name, name)
+    environment, requirements = _HERE.parents[1] / ".peers" / home, _HERE / f"{home}.txt"
     python, stamp = environment / "bin/python", environment / "installed.txt"
     if not stamp.exists() or stamp.read_text() != requirements.read_text():
         subprocess.run([sys.executable, "-m", "venv", "--clear", environment], check=True)

@@ -33,12 +33,9 @@ class Timing(Callback):
             sys.exit()
 
 
-def experiment(seed, folder, callback):
+def experiment(seed, folder, callback, algorithm, changes):
     task = VmasTask.SIMPLE_SPREAD.get_from_yaml()
     task.config.update(max_steps=race.STEPS, n_agents=race.AGENTS)
-    algorithm = dataclasses.replace(
-        IppoConfig.get_from_yaml(), clip_epsilon=race.CLIP, entropy_coef=race.ENTROPY, lmbda=race.GAE_LAMBDA
-    )
     model = MlpConfig(num_cells=list(race.HIDDEN), layer_class=torch.nn.Linear, activation_class=torch.nn.Tanh)
     config = dataclasses.replace(
         ExperimentConfig.get_from_yaml(),
@@ -60,15 +57,18 @@ def experiment(seed, folder, callback):
         checkpoint_interval=0,
         save_folder=folder,
     )
-    return Experiment(task, algorithm, model, seed, config, callbacks=[callback])
+    return Experiment(task, algorithm, model, seed, dataclasses.replace(config, **changes), callbacks=[callback])
 
 
-def main(seconds, seed):
+def main(seconds, seed, algorithm, **changes):
     torch.set_num_threads(1)
     torch.distributions.Distribution.set_default_validate_args(False)
     with tempfile.TemporaryDirectory() as folder:
-        experiment(seed, folder, Timing(seconds)).run()
+        experiment(seed, folder, Timing(seconds), algorithm, changes).run()
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]), int(sys.argv[2]))
+    ippo = dataclasses.replace(
+        IppoConfig.get_from_yaml(), clip_epsilon=race.CLIP, entropy_coef=race.ENTROPY, lmbda=race.GAE_LAMBDA
+    )
+    main(float(sys.argv[1]), int(sys.argv[2]), ippo)

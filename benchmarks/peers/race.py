@@ -10,6 +10,8 @@ EPOCHS, MINIBATCHES = 4, 4
 BATCH = ENVS * STEPS
 
 LEARNING_RATE, DISCOUNT, GAE_LAMBDA, CLIP, ENTROPY, MAX_GRAD_NORM = 1e-3, 0.99, 0.95, 0.2, 0.01, 0.5
+#: For MADDPG: the steps in an update, and the updates for each batch, which are one for every six steps.
+REPLAY_BATCH, REPLAY_UPDATES, REPLAY_SIZE = 128, 533, 100_000
 
 
 class Clock:

@@ -80,7 +80,7 @@ def test_the_mixer_never_falls_when_a_utility_rises():
 
 @pytest.mark.parametrize("max_kl", [0.001, 0.05])
 def test_a_trust_region_step_nearly_fills_its_region(max_kl):
-    learner = trained(arena_of(probes.Noise, envs=32, length=32), "trpo", 0, max_kl=max_kl, damping=0.001)
+    learner = trained(arena_of(probes.Noise, envs=32, length=32), "trpo", 0, max_kl=max_kl)
     network, rows = (
         learner.policy.networks[0],
         learner.policy.networks[0].rows(np.linspace(1, 9, 50, dtype="f")[:, None]),

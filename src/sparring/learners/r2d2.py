@@ -40,7 +40,14 @@ class R2d2(QLearning):
     """Recurrent, duelling, prioritised Q-learning, for games in which the past matters."""
 
     class Options(
-        QOptions, n_step=5, duelling=True, prioritized=True, priority_exponent=0.9, batch_size=256, replay_ratio=8.0
+        QOptions,
+        normalize_values=False,
+        n_step=5,
+        duelling=True,
+        prioritized=True,
+        priority_exponent=0.9,
+        batch_size=256,
+        replay_ratio=8.0,
     ):
         rescale: bool = option(True, "Learn the square roots of large values.", fixed=True)
 

@@ -1,7 +1,8 @@
 """Trust region policy optimisation (Schulman et al., 2015), with generalised advantage estimation.
 
-Departures from the paper: the divergence is estimated from the actions taken, so that any head can serve; and its
-Hessian is applied by a finite difference of gradients, so that no model needs second derivatives. Adam fits the critic.
+Departures from the paper: the divergence and the Fisher matrix are estimated from the actions taken, so that any head
+can serve; and that matrix is applied with a finite difference, so that no model needs second derivatives. Adam fits
+the critic.
 """
 
 from __future__ import annotations
@@ -48,7 +49,7 @@ class RegionActor(Actor):
             log_prob, entropy = choices.log_prob_and_entropy(use, every)
             log_ratio = log_prob - torch.from_numpy(old)
             surrogate = (log_ratio.exp() * torch.from_numpy(advantage[every])).mean()
-            return surrogate + options.entropy * entropy.mean(), _divergence(log_ratio), entropy.mean()
+            return surrogate + options.entropy * entropy.mean(), (log_ratio.expm1() - log_ratio).mean(), entropy.mean()
 
         before, _, entropy = measure(Use.LEARNING)
         gradient = view.gradient(before).copy()
@@ -67,16 +68,24 @@ class RegionActor(Actor):
         return report | {"kl": 0.0}
 
     def _curvature(self, choices: Choices, some: Ints, damping: float) -> Callable[[Floats], Floats]:
-        """Multiplication by the divergence's Hessian, whose gradient is zero where the weights now are."""
-        weights, start, old = self.function.weights, self.function.weights.copy(), choices.log_probs(some)
+        """Multiplication by the Fisher matrix, JᵀJ over the samples, where J is the Jacobian of log-probabilities."""
+        weights, start, slopes = (
+            self.function.weights,
+            self.function.weights.copy(),
+            self.function.view(Use.LEARNING).slopes,
+        )
+        log_prob, _ = choices.log_prob_and_entropy(Use.LEARNING, some)
+
+        def at(shift: Floats) -> Floats:
+            weights[:] = start + shift
+            return choices.log_probs(some)
 
         def curve(vector: Floats) -> Floats:
             reach = _PROBE / max(_length(vector), 1e-20)
-            weights[:] = start + reach * vector
-            log_ratio = choices.log_prob_and_entropy(Use.LEARNING, some)[0] - torch.from_numpy(old)
-            slope = self.function.view(Use.LEARNING).gradient(_divergence(log_ratio)) / reach
-            weights[:] = start
-            return slope + damping * vector
+            along = (at(reach * vector) - at(-reach * vector)) / (2 * reach * len(some))
+            weights[:], slopes[:] = start, 0
+            log_prob.backward(torch.from_numpy(along), retain_graph=True)
+            return slopes + damping * vector
 
         return curve
 
@@ -87,10 +96,6 @@ def conjugate_gradient(multiply: Callable[[Floats], Floats], target: Floats, ste
 
     operator = LinearOperator((len(target), len(target)), multiply, dtype=np.float32)
     return cg(operator, target, rtol=1e-4, maxiter=steps)[0].astype(np.float32)
-
-
-def _divergence(log_ratio: torch.Tensor) -> torch.Tensor:
-    return (log_ratio.expm1() - log_ratio).mean()
 
 
 def _length(vector: Floats) -> float:

@@ -28,7 +28,7 @@ from sparring.policies.network import Network
 from sparring.policies.policy import NetworkPolicy
 
 
-class ReplayOptions(RewardOptions, max_grad_norm=10.0):
+class ReplayOptions(RewardOptions, max_grad_norm=10.0, normalize_values=True):
     n_step: int = option(3, "How many rewards a target sums before it bootstraps.", ge=1)
     batch_size: int = option(128, "Transitions in each update.", ge=1, le=2**20)
     replay_ratio: float = option(32.0, "Transitions trained on for each new one.", gt=0)

@@ -17,6 +17,7 @@ from sparring.learners.families.policy_gradient import ANY_ACTIONS
 from sparring.learners.parts.actor import Actor, GradientOptions, grouped, shuffled, standardized
 from sparring.learners.parts.function import descend, functions_in
 from sparring.learners.parts.part import Part
+from sparring.learners.parts.scales import ValueScale
 from sparring.ops.arrays import Floats, Ints
 from sparring.ops.deferred import torch
 from sparring.ops.returns import advantages

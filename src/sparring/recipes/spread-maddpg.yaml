@@ -1,0 +1,9 @@
+# MADDPG on the compiled simple_spread.
+env: mpe/simple_spread
+learner:
+  name: maddpg
+  lr: {start: 0.003, end: 0.0001, steps: 600_000}
+  gamma: 0.9
+  replay_ratio: 8
+rollout: {envs: 64, length: 25}
+stop: {steps: 600_000}
