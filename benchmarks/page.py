@@ -1,4 +1,4 @@
-"""Writing a table into docs/performance.md, between the two comments that carry its name."""
+"""Writing a table into a page of the manual, between the two comments that carry its name."""
 
 import os
 import platform
@@ -6,18 +6,32 @@ import re
 import statistics
 from pathlib import Path
 
-PAGE = Path(__file__).parents[1] / "docs/performance.md"
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 def spread(values, form):
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
 
 
+def table(heads, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
+
+
+def section(page, name):
+    """The page's text before, in and after a section."""
+    return re.fullmatch(
+        rf"(.*<!-- {name} -->\n)(.*)(<!-- /{name} -->.*)", (DOCS / page).read_text(), re.DOTALL
+    ).groups()
+
+
+def replace(page, name, text):
+    before, _, after = section(page, name)
+    (DOCS / page).write_text(f"{before}{text}\n{after}")
+
+
 def publish(name, heads, rows):
-    table = "\n".join(f"| {' | '.join(row)} |" for row in (heads, ["---"] * len(heads), *rows))
-    print(text := f"{table}\n\nMeasured on {_machine()}.", flush=True)
-    before, rest = PAGE.read_text().split(opening := f"<!-- {name} -->")
-    PAGE.write_text(f"{before}{opening}\n{text}\n{rest[rest.index(f'<!-- /{name} -->') :]}")
+    print(text := f"{table(heads, rows)}\n\nMeasured on {_machine()}.", flush=True)
+    replace("performance.md", name, text)
 
 
 def _machine():

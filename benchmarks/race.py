@@ -1,7 +1,7 @@
 """PPO on simple_spread beside other frameworks: make bench, or python -m benchmarks.race [PART ...]
 
-The parts are peers, scaling, maddpg and psro. Each rewrites its table in docs/performance.md. Run it with nothing else running. The runners alternate, since
-a shared machine's speed drifts.
+The parts are peers, scaling, maddpg and psro. Each rewrites its table in docs/performance.md.
+Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
 """
 
 import json

@@ -229,20 +229,6 @@ class TwoStep(Parallel):
         return dict.fromkeys(actions, [0, 7, [[0, 1], [1, 8]][actions["agent_0"]][actions["agent_1"]]][self.room])
 
 
-class Chain(Single):
-    """Only the far end of a corridor pays. A wrong step leads back to its start, and which is wrong varies."""
-
-    observation_space, forward = spaces.Discrete(21), np.random.default_rng(0).integers(2, size=21)
-
-    def observe(self):
-        self.place = self.place if self.time else 0
-        return self.place
-
-    def play(self, action):
-        self.place = self.place + 1 if action == self.forward[self.place] else 0
-        return float(self.place == 20), self.place == 20, self.time == 30 and self.place < 20
-
-
 class Rich(Roles):
     """Five steps of random observations of every kind. Action 0 is never legal."""
 

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from harness import EXAMPLES, command, train
 
+from benchmarks import supports
+from benchmarks.page import section
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -39,3 +42,7 @@ def test_the_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_table_of_learners_is_what_they_declare():
+    assert section("learners.md", "supports")[1] == supports.table() + "\n", "python -m benchmarks.supports"

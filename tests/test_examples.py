@@ -55,3 +55,8 @@ def test_a_trained_strategy_plays_in_the_users_own_loop():
     scores = [float(score) for score in re.findall(r"red scores (\S+)", printed)]
     assert len(scores) == 5
     assert sum(scores) > 0
+
+
+def test_a_learner_from_outside_the_package_learns_in_a_worker_and_resumes():
+    run_as_documented("learner", "stop.steps=6000")
+    assert sparring.resume("run", stop={"steps": 15_000}, runtime="inline", quiet=True).summary["score"] > 60

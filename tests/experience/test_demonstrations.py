@@ -13,6 +13,7 @@ from harness import arena_of, command
 import sparring
 from sparring.envs.contract import Spaces
 from sparring.experience.demonstrations import load_demonstrations
+from sparring.experience.links import ages
 from sparring.experience.trajectory import Trajectory
 from sparring.run.recording import _Recorder
 
@@ -100,7 +101,7 @@ def test_agents_have_rows_only_while_they_are_there(env, lives):
     result, _ = record(env=env, episodes=3)
     assert result["decisions"] == {"agent_0": 3 * lives[0], "agent_1": 3 * lives[1]}
     found = load_demonstrations(FILE, env.possible_agents, Spaces(probes.UNIT, spaces.Discrete(2)))
-    assert found.ages().tolist() == [*range(lives[0])] * 3 + [*range(lives[1])] * 3
+    assert ages(found.chained).tolist() == [*range(lives[0])] * 3 + [*range(lives[1])] * 3
 
 
 def test_a_mask_outside_the_observation_is_kept():

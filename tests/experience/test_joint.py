@@ -164,3 +164,13 @@ def test_steps_are_drawn_by_priority_and_the_weights_undo_it(errors, empty):
     places, weight = priorities.draw(20_000, 1.0, np.random.default_rng(0))
     np.testing.assert_allclose(np.bincount(places) / 20_000, errors**0.5 / (errors**0.5).sum(), atol=1e-3)
     np.testing.assert_allclose(np.bincount(places, weight) / weight.sum(), 1 / len(errors), rtol=0.1)
+
+
+def test_a_team_that_is_wiped_out_earns_nothing_after_a_time_limit():
+    class Three(probes.Dying):
+        possible_agents = ("agent_0", "agent_1", "other")
+
+        def present(self):
+            return list(self.possible_agents[2 * (self.time >= 2) :])
+
+    assert batches(arena_of(Three, envs=1, length=4, time_limit=4), 1)[0].following.tolist() == [1, -1]

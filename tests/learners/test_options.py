@@ -4,7 +4,7 @@ import numpy as np
 import probes
 import pytest
 from catalog import learners, quick, worth
-from harness import PROBES, arena_of, played, train, trained, values_of, weights_of
+from harness import EXAMPLES, PROBES, arena_of, played, train, trained, values_of, weights_of
 
 import sparring
 
@@ -79,7 +79,11 @@ def test_a_bad_reward_function_is_named(reward, error, message):
 
 @pytest.mark.parametrize("curiosity", [0, 0.1])
 def test_only_a_curious_ppo_finds_the_end_of_a_sparse_chain(curiosity):
-    run = train(env=probes.Chain, learner={"curiosity": curiosity}, stop={"steps": 60_000, "score": 0.9})
+    run = train(
+        env={"name": f"{EXAMPLES}/chain.py:Chain", "length": 20},
+        learner={"curiosity": curiosity},
+        stop={"steps": 40_000, "score": 0.9},
+    )
     assert run.summary["score"] >= 0.9 if curiosity else max(values_of(run, "return")) == 0
 
 

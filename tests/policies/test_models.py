@@ -14,10 +14,10 @@ from torch import nn
 
 import sparring
 from sparring.experience.decisions import decisions
-from sparring.ops.distributions import log_prob_and_entropy
+from sparring.learners.parts.choices import Choices
+from sparring.learners.parts.function import policy_function
 from sparring.policies.nets.encoders import Convolutions
 from sparring.policies.nets.tanh import with_quick_tanh
-from sparring.policies.torch_view import TorchView
 
 SMALL = {"rollout": {"envs": 4, "length": 8}, "stop": {"iterations": 2}}
 LEARNERS = [{"name": "ppo"}, {"name": "dqn", "warmup": 0, "replay_size": 300, "batch_size": 8, "replay_ratio": 1}]
@@ -62,19 +62,16 @@ def test_the_default_model_is_chosen_from_the_spaces(space, name):
 
 
 @pytest.mark.parametrize("name", RECURRENT)
-@pytest.mark.parametrize("env", [probes.Cue, "openspiel/leduc_poker", probes.Dying])
+@pytest.mark.parametrize("env", [probes.Cue, "openspiel/leduc_poker", probes.Dying, probes.Joining])
 def test_learning_replays_the_memory_that_acted(name, env):
     arena = arena_of(env, envs=6, length=5)
-    policies = {team.name: new_policy(team, spread=0.1, name=name, window=3, hidden=[8]) for team in arena.teams}
+    policies = {team.name: new_policy(team, spread=0.1, name=name, window=4, hidden=[8]) for team in arena.teams}
     team, network = arena.teams[0], policies[arena.teams[0].name].networks[0]
-    rollout = seated(type(arena)(**vars(arena) | {"memory": network.model.memory}), policies)
+    rollout = seated(type(arena)(**vars(arena) | {"memory": network.model.memory}), policies, pooled=True)
     for _ in range(3):
         batch = decisions(rollout.collect({})[0], team.name, team.slots, memory=network.model.memory)
-        view = TorchView(network.model, network.weights)
-        outputs = view.outputs(batch.rows, batch.seen, batch.seen - batch.ages() % 3, network.scaling())
-        taken = torch.from_numpy(batch.rows.masks[batch.seen]), torch.from_numpy(batch.action)
-        log_prob, _ = log_prob_and_entropy(network.spaces.actions.head.edges, outputs, view.tail, *taken)
-        np.testing.assert_allclose(batch.log_prob, log_prob.detach(), atol=1e-5)
+        found = Choices(policy_function(network, True), batch).log_probs(np.flatnonzero(batch.real))
+        np.testing.assert_allclose(batch.log_prob[batch.real], found, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", RECURRENT)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparring.experience.links import Links, ages, in_order, link
+from sparring.experience.links import Links, in_order, link
 from sparring.experience.trajectory import Trajectory
 from sparring.ops.arrays import Bools, Floats, Ints
 from sparring.ops.distinct import distinct_rows
@@ -51,10 +51,6 @@ class Decisions:
 
     def __len__(self) -> int:
         return len(self.seen)
-
-    def ages(self) -> Ints:
-        """[decision]: how many come before it in its chain."""
-        return ages(self.chained)
 
     def observed(self) -> list[Observed]:
         return [Observed(self.rows, np.where(self.real, self.seen, -1)[:, None], self.following[:, None])]

@@ -81,6 +81,11 @@ def joint_steps(trajectory: Trajectory, policy: str, cast: Cast, pooled: bool) -
     every = link(trajectory, trajectory.credit(), policy, cast.slots.ravel())
     by_agent = np.argsort(agent_of[every.place % width], kind="stable").reshape(cast.agents, -1)
     links = Links._make(column[by_agent[0]] for column in every)
+    # A team of which nobody is left when time runs out has nothing more to earn.
+    ends = (links.next_place - links.next_place % width)[links.cut, None] + cast.slots[
+        side_of[links.place[links.cut] % width]
+    ]
+    links.next_place[np.flatnonzero(links.cut)[~frames.truncated.take(ends).any(axis=1) & (cast.agents > 1)]] = -1
     seen, following, first, final = in_order(links)
 
     side = side_of[first % width]
@@ -90,7 +95,7 @@ def joint_steps(trajectory: Trajectory, policy: str, cast: Cast, pooled: bool) -
     moment = frames.alive[WAITING].size
     alive = present | (frames.alive.take(places + FIRST * moment * (places < moment)) & ~final[:, None])
     if trajectory.spec.turn_based:
-        # A time limit cuts everyone off at once, though only one would have moved.
+        # A time limit cuts everyone off at once, though only one would have moved. The first stands for it.
         present[final] &= present[final].cumsum(axis=1) == 1
     begins = np.zeros(len(first), bool)
     begins[seen[ages(links.chained) == 0]] = True

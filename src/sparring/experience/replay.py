@@ -104,6 +104,8 @@ class Replay:
             firsts = (firsts - self._oldest) % self._capacity
         else:
             firsts = rng.integers(len(self), size=runs)
+        # Runs do not overlap, so that a step is always drawn with those that share its priority.
+        firsts -= (firsts + self._oldest) % run
         index = (self._oldest + (firsts[:, None] + np.arange(run)) % len(self)) % self._capacity
         _, seen, landing, others, reward, discount, *actions = (
             column.take(index.ravel(), axis=0) for column in self._rings[0].columns

@@ -1,8 +1,9 @@
 """Counterfactual multi-agent policy gradients (Foerster et al., 2018).
 
-A central critic values each of an agent's actions, given its teammates'. An action's advantage is its value less
-their mean under the agent's policy. Departures from the paper: an entropy bonus replaces the floor on probabilities;
-the critic has no target network, since its TD(λ) targets are fixed for a batch; and a batch is spent as in `a2c`.
+A central critic values each of an agent's actions, given its teammates'. An action's advantage is its value less their
+mean under the agent's policy. Departures from the paper: an entropy bonus replaces the floor on probabilities; the
+critic has no target network, since its TD(λ) targets are fixed for a batch; and a batch is spent as in `a2c`.
+Advantages are standardised, and the critic is not shown the last joint action.
 """
 
 from __future__ import annotations

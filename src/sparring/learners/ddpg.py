@@ -1,8 +1,9 @@
 """Deep deterministic policy gradient (Lillicrap et al., 2016).
 
-Departures from the paper: exploration adds Gaussian noise and some uniform actions; there is no batch normalisation;
-targets have n steps; and a small penalty on the actor's outputs keeps them from saturating. A discrete choice is
-explored by its softmax, which climbs the critic's mean value under it, and the finished policy takes the likeliest.
+Departures from the paper: exploration adds Gaussian noise and some uniform actions; there is no batch normalisation or
+weight decay; targets have n steps; and a small penalty on the actor's outputs keeps them from saturating. A discrete
+choice is explored by its softmax, which climbs the critic's mean value under it, and the finished policy takes the
+likeliest.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ from sparring.policies.policy import NetworkPolicy
 
 class DeterministicOptions(ActorCriticOptions):
     noise: float = option(0.1, "The deviation of exploration, where an action's bounds are ±1.", rate=True, gt=0)
-    target_noise: float = option(0.0, "The same for a target's action. It is cut at 2.5 times that.", ge=0)
+    target_noise: float = option(0.0, "The same for a target's action. It is cut at 2.5 times that.", rate=True, ge=0)
 
 
 class DeterministicTrainer(ActorCriticTrainer):

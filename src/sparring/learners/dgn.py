@@ -1,8 +1,10 @@
 """Graph convolutional reinforcement learning (Jiang et al., 2020).
 
-This is Q-learning with attention over neighbours, and a penalty that keeps that attention steady from one step to
-the next. Departures from the paper: an agent's neighbours are those in its own observation (the `graph` model), and
-not its teammates' hidden features, so that each seat can be played alone. So there is one round of attention.
+This is Q-learning with attention over neighbours, and a penalty that keeps that attention steady from one step to the
+next. Departures from the paper: an agent's neighbours are those in its own observation (the `graph` model), and not its
+teammates' hidden features, so that each seat can be played alone. So there is one round of attention, whose scores come
+from a dense layer and not from queries and keys. A flat observation is cut into stand-in neighbours. Targets are those
+of `dqn`.
 """
 
 from __future__ import annotations
@@ -46,14 +48,15 @@ class DgnTrainer(QTrainer):
             now, later = self._attention[Use.LEARNING, number], self._attention[Use.HELD, number]
             # Padding has a hugely negative log-weight. A neighbour who comes or goes is left out.
             both = (now > -1e20) & (later > -1e20) & torch.from_numpy(sample.discount > 0)[:, :, None]
-            loss = loss + options.steadiness * (now.exp() * (now - later).masked_fill(~both, 0)).sum(1).mean()
+            now, later = (own.masked_fill(~both, -1e30).log_softmax(1) for own in (now, later))
+            loss = loss + options.steadiness * (now.exp() * (now - later)).sum(1).mean()
         return loss, q
 
 
 class Dgn(QLearning):
     """Q-learning with attention over neighbours, for crowds."""
 
-    class Options(QOptions, replay_ratio=4.0):
+    class Options(QOptions, n_step=1, replay_ratio=4.0):
         steadiness: float = option(
             0.03, "The weight of the divergence between attention now and next.", rate=True, ge=0
         )

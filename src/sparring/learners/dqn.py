@@ -12,5 +12,5 @@ from sparring.learners.families.q_learning import QLearning, QOptions
 class Dqn(QLearning):
     """Double deep Q-learning with n-step returns: off-policy, for discrete actions."""
 
-    class Options(QOptions, n_step=8):
+    class Options(QOptions, lr=5e-4, n_step=8, target_every=200):
         pass

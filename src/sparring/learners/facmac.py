@@ -20,7 +20,7 @@ from sparring.learners.parts.mixers import MixerOptions, Monotonic
 class Facmac(Deterministic):
     """DDPG for a team, whose value is a monotonic mix of its agents' utilities."""
 
-    class Options(MixerOptions, DeterministicOptions, replay_ratio=16.0, epsilon_steps=20_000):
+    class Options(MixerOptions, DeterministicOptions, replay_ratio=16.0, gamma=0.95, epsilon_steps=20_000):
         pass
 
     supports = dataclasses.replace(Deterministic.supports, state=True, joint=True, pools=True)

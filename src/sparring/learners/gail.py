@@ -1,9 +1,10 @@
 """Generative adversarial imitation (Ho and Ermon, 2016). With several agents it is the decentralised MAGAIL (Song et
 al., 2018): each network has a discriminator of its own agents' observations and actions.
 
-A decision's reward is -log(1 - D), where D is the chance that it was demonstrated. That is never negative, so it
-also pays for staying alive. Departures from the papers: PPO replaces TRPO and ACKTR, and nothing is cloned first. To
-start from a clone, name a `bc` run as the team's `policy`.
+A decision's reward is -log(1 - D), where D is the chance that it was demonstrated. That is never negative, so it also
+pays for staying alive. Departures from the papers: PPO replaces TRPO and ACKTR, and nothing is cloned first. To start
+from a clone, name a `bc` run as the team's `policy`. The discriminator has no entropy bonus, and the reward is GAIL's,
+where MAGAIL's code uses 2D - 1.
 """
 
 from __future__ import annotations

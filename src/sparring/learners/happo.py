@@ -1,7 +1,8 @@
 """Heterogeneous-agent PPO (Kuba et al., 2022): agents move one after another, in an order drawn for each batch.
 
 Each one's advantage is the team's, times the probability ratios of those that have already moved. Departures from the
-paper: values are not clipped; and with `share`, the agents of one network move as one.
+paper: values are not clipped; and with `share`, the agents of one network move as one. The value loss is a square and
+not Huber's. Where a team takes turns, no ratio passes between its agents.
 """
 
 from __future__ import annotations

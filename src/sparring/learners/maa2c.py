@@ -1,7 +1,8 @@
 """Multi-agent A2C (Papoudakis et al., 2021): A2C with a central critic.
 
-Departures from the paper: the critic sees the agent's own observation beside the state; it has no target network,
-since its targets are fixed for a batch; and those of `a2c`.
+Departures from the paper: the critic sees the agent's own observation beside the state; it has no target network, since
+its targets are fixed for a batch; and those of `a2c`. Each agent learns from its own reward, and values are normalised
+where the paper normalises rewards.
 """
 
 from __future__ import annotations

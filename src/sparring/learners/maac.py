@@ -2,7 +2,8 @@
 
 Departures from the paper: it attends within the team; an actor climbs the exact mean over its own choices, which is
 what the paper's sampled gradient and baseline estimate; real numbers are played as in `sac`; inputs have no batch
-normalisation; and targets are chosen by the live actors.
+normalisation; and targets are chosen by the live actors. Targets have n steps, like agents share networks, and there is
+no weight decay or penalty on attention.
 """
 
 from __future__ import annotations
@@ -67,7 +68,9 @@ class AttentionQ(ActionValues):
 class Maac(Soft):
     """Soft actor-critic whose critic attends to each teammate, and so grows slowly with the team."""
 
-    class Options(SoftOptions, critics=1, tune_entropy=False, entropy=0.01, replay_ratio=8.0, epsilon_steps=20_000):
+    class Options(
+        SoftOptions, critics=1, tune_entropy=False, entropy=0.01, replay_ratio=8.0, gamma=0.95, epsilon_steps=20_000
+    ):
         attention_width: int = option(32, "The width of what agents attend to.", ge=1, le=4096, fixed=True)
         heads: int = option(4, "Attention heads.", ge=1, fixed=True)
 

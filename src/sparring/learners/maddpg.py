@@ -2,7 +2,7 @@
 
 That includes the other teams, whose next actions are inferred. Departures from the paper: like agents share an actor
 and a critic unless `share` is false; a discrete choice is valued by its exact mean, and not through a Gumbel-softmax;
-and those of `ddpg`.
+and those of `ddpg`. In a turn-based game, no other team's action is seen.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from sparring.options import option
 from sparring.policies.network import Network
 
 
-class CentralOptions(ActorCriticOptions, replay_ratio=16.0, epsilon_steps=20_000):
+class CentralOptions(ActorCriticOptions, replay_ratio=16.0, gamma=0.95, epsilon_steps=20_000):
     sees_others: bool = option(True, "The critic also sees the other teams' actions.", fixed=True)
 
 

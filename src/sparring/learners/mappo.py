@@ -1,7 +1,8 @@
 """Multi-agent PPO (Yu et al., 2022): PPO with a central critic.
 
 The critic has the paper's agent-specific global state: the environment's state, and the agent's own observation.
-Departures from the paper: values are not clipped, the dead add no samples, and each agent learns from its own reward.
+Departures from the paper: the value loss is a plain square, neither clipped nor Huber's; and, unless a method pools the
+team's rewards, each agent learns from its own, and the dead add no samples.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """Multi-agent TRPO, as in MARLlib (Hu et al., 2023): TRPO with the central critic of `mappo`.
 
-This is not the consensus method that Li and He (2020) gave the same name. Its departures are those of `trpo`.
+This is not the consensus method that Li and He (2020) gave the same name. Its departures are those of `trpo`. Unlike
+MARLlib's, its critic does not see teammates' actions.
 """
 
 from __future__ import annotations

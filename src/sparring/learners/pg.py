@@ -1,7 +1,8 @@
 """The plain policy gradient: REINFORCE with a baseline (Williams, 1992), on the rewards still to come.
 
-A return is the sum of real rewards, and the baseline is a learned value. Departures from the paper: where a batch or
-a time limit cuts an episode, the baseline stands in for the rest of it; and a batch is spent as in `a2c`.
+A return is the sum of real rewards, and the baseline is a learned value. Departures from the paper: where a batch or a
+time limit cuts an episode, the baseline stands in for the rest of it; and a batch is spent as in `a2c`. There is also
+an entropy bonus.
 """
 
 from __future__ import annotations

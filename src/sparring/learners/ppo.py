@@ -1,6 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017). The loss is `Actor.gradient`.
 
-Departures from the paper: the actor and the critic share no layers, and advantages are standardised over the batch.
+Departures from the authors' code: values are not clipped, and advantages are standardised over the whole batch.
 """
 
 from __future__ import annotations

@@ -1,7 +1,8 @@
 """QMIX (Rashid et al., 2018): a team's value is a monotonic mix of its agents', which depends on the state.
 
-Departures from the paper: Adam and a Huber loss; n-step targets from single transitions, and not whole episodes;
-an agent is not shown its last action; and memory and agents' ids are options of the model.
+Departures from the paper: Adam and a Huber loss; n-step targets from single transitions, and not whole episodes; an
+agent is not shown its last action; and memory and agents' ids are options of the model. Targets are double, as in the
+authors' code. With n_step above 1 they count exploring moves, so a game that punishes those needs n_step=1.
 """
 
 from __future__ import annotations

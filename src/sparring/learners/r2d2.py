@@ -1,8 +1,8 @@
 """Recurrent replay DQN (Kapturowski et al., 2019): stored memory, burn-in, rescaled values and prioritised runs.
 
 Departures from the paper: there is one exploration rate, and no distributed replay; a new step has the highest priority
-so far; the gradient also flows through the burn-in; and the network is not shown its last action or reward. A run
-is `model.window` steps, and ends with its batch.
+so far; the gradient also flows through the burn-in; and the network is not shown its last action or reward. The loss is
+Huber's. A window of `model.window` steps never reaches back into an earlier batch, so a batch's first has no burn-in.
 """
 
 from __future__ import annotations
@@ -41,13 +41,12 @@ class R2d2(QLearning):
 
     class Options(
         QOptions,
-        normalize_values=False,
         n_step=5,
         duelling=True,
         prioritized=True,
         priority_exponent=0.9,
-        batch_size=256,
-        replay_ratio=8.0,
+        batch_size=1024,
+        replay_ratio=4.0,
     ):
         rescale: bool = option(True, "Learn the square roots of large values.", fixed=True)
 

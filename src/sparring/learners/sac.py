@@ -2,8 +2,8 @@
 
 A discrete choice is valued by its exact mean, as in Christodoulou (2019). Departures from the papers: the Gaussian's
 deviation is learned apart from the observation; targets have n steps, of which only the last earns its entropy; and a
-discrete choice aims at a share of its greatest entropy that is far below that paper's 0.98. As in the
-authors' first code, a small penalty keeps the actor's outputs from saturating.
+discrete choice aims at a share of its greatest entropy that is far below that paper's 0.98. As in the authors' first
+code, a small penalty keeps the actor's outputs from saturating. Early play mixes in uniform actions.
 """
 
 from __future__ import annotations

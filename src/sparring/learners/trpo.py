@@ -1,8 +1,9 @@
 """Trust region policy optimisation (Schulman et al., 2015), with generalised advantage estimation.
 
 Departures from the paper: the divergence and the Fisher matrix are estimated from the actions taken, so that any head
-can serve; and that matrix is applied with a finite difference, so that no model needs second derivatives. Adam fits
-the critic.
+can serve; and that matrix is applied with a finite difference, so that no model needs second derivatives. The line
+search takes any gain within the region, where the authors' code asks for a share of the predicted gain. Adam fits the
+critic.
 """
 
 from __future__ import annotations
@@ -37,33 +38,41 @@ class RegionOptions(GradientOptions, entropy=0.0, normalize_values=True):
 
 
 class RegionActor(Actor):
-    def _climb(
+    def climb(
         self, choices: Choices, advantage: Floats, updates: Sequence[Minibatch], options: RegionOptions
     ) -> dict[str, float]:
         if not len(every := np.flatnonzero(choices.batch.real)):
             return {}
         weights, view, start = self.function.weights, self.function.view(Use.LEARNING), self.function.weights.copy()
-        old = choices.log_probs(every)
+        old = np.zeros_like(advantage)
+        old[every] = choices.log_probs(every)
 
-        def measure(use: Use) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-            log_prob, entropy = choices.log_prob_and_entropy(use, every)
-            log_ratio = log_prob - torch.from_numpy(old)
-            surrogate = (log_ratio.exp() * torch.from_numpy(advantage[every])).mean()
-            return surrogate + options.entropy * entropy.mean(), (log_ratio.expm1() - log_ratio).mean(), entropy.mean()
+        def measure(use: Use) -> Floats:
+            """The objective, the divergence and the entropy. While learning, it also sums the objective's gradient."""
+            totals = np.zeros(3)
+            for part in choices.portions(every):
+                log_prob, entropy = choices.log_prob_and_entropy(use, part)
+                log_ratio = log_prob - torch.from_numpy(old[part])
+                objective = log_ratio.exp() * torch.from_numpy(advantage[part]) + options.entropy * entropy
+                sums = torch.stack([objective, log_ratio.expm1() - log_ratio, entropy]).sum(1) / len(every)
+                if use is Use.LEARNING:
+                    sums[0].backward()
+                totals += sums.detach().numpy()
+            return totals
 
-        before, _, entropy = measure(Use.LEARNING)
-        gradient = view.gradient(before).copy()
+        view.slopes.fill(0)
+        (before, _, entropy), gradient = measure(Use.LEARNING), view.slopes.copy()
         # Shuffled minibatches give a random subset, in which a window's decisions stay together.
         some = np.unique(np.concatenate([batch.samples for batch in updates])[:_CURVATURE_SAMPLES])
         curve = self._curvature(choices, some, options.damping)
         direction = conjugate_gradient(curve, gradient, options.cg_steps)
-        report = {"policy_loss": -before.item(), "entropy": entropy.item(), "gradient_norm": _length(gradient)}
+        report = {"policy_loss": -before, "entropy": entropy, "gradient_norm": _length(gradient)}
         if (bend := float(direction @ curve(direction))) > 0:
             for halvings in range(_HALVINGS):
                 weights[:] = start + 0.5**halvings * math.sqrt(2 * options.max_kl / bend) * direction
                 after, kl, _ = measure(Use.HELD)
                 if after > before and kl <= options.max_kl:
-                    return report | {"kl": kl.item()}
+                    return report | {"kl": kl}
         weights[:] = start
         return report | {"kl": 0.0}
 

@@ -15,7 +15,7 @@ from sparring.learners.families.q_learning import QLearning, QOptions, QTrainer
 from sparring.learners.parts.mixers import Sum
 
 
-class TeamQOptions(QOptions, batch_size=256, replay_ratio=16.0):
+class TeamQOptions(QOptions, gamma=0.95, normalize_values=True, batch_size=256, replay_ratio=16.0):
     pass
 
 

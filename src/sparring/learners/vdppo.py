@@ -1,6 +1,6 @@
 """Value-decomposition PPO, as in MARLlib (Hu et al., 2023): the critic of `vda2c` with the actor of `ppo`.
 
-Its departures are those of the two.
+Its departures are those of the two. Unlike MARLlib's, it has no KL penalty, and one loss trains all the agents' values.
 """
 
 from __future__ import annotations

@@ -69,10 +69,14 @@ class Experiment:
             "Lower one of them.",
         )
         for own in training.values():
-            learner = own.learner
-            learner.cls.check(learner.options, own.networks, own.stage, rollout.length)
-            size = learner.cls.memory(learner.options, own.networks, own.stage)
-            _require_memory(size, f"the replay of learner '{learner.name}'", "Lower learner.replay_size.")
+            own.learner.cls.check(own.learner.options, own.networks, own.stage, rollout.length)
+        sizes = [
+            (own.learner.cls.memory(own.learner.options, own.networks, own.stage), own) for own in training.values()
+        ]
+        keeping = " and ".join(dict.fromkeys(f"'{own.learner.name}'" for size, own in sizes if size))
+        _require_memory(
+            sum(size for size, _ in sizes), f"the replay of learner {keeping}", "Lower learner.replay_size."
+        )
         sides = Sides(
             [team.name for team in game.teams],
             list(training),

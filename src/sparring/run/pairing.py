@@ -54,7 +54,11 @@ def training_of(config: Config, team: Team, teams: Sequence[Team], spec: EnvSpec
 def require_something_to_pool(training: TeamTraining, game: Game) -> None:
     """A team whose rewards always cancel has nothing to learn from their mean. Finding out may play a few episodes."""
     team, spec = training.stage.team, game.source.spec
-    if not training.learner.cls.supports.pools or len(team.agents) == 1:
+    if (
+        not training.learner.cls.supports.pools
+        or len(team.agents) == 1
+        or getattr(training.learner.options, "reward", None)
+    ):
         return
     declared = spec.constant_sum if len(team.agents) == len(spec.agents) else None
     if declared or (declared is None and checker.rewards_cancel(game.source, game.settings.time_limit, team.slots)):

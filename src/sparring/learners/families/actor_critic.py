@@ -24,8 +24,10 @@ from sparring.ops.distributions import log_softmax
 from sparring.options import option
 
 
-class ActorCriticOptions(ReplayOptions, CriticOptions, batch_size=256, replay_ratio=64.0, epsilon_steps=5000):
-    tau: float = option(0.01, "How far the targets move to the networks in each update.", gt=0, le=1)
+class ActorCriticOptions(
+    ReplayOptions, CriticOptions, normalize_values=True, batch_size=256, replay_ratio=64.0, epsilon_steps=5000
+):
+    tau: float = option(0.01, "How far the targets move to the networks in each update.", rate=True, gt=0, le=1)
     critics: int = option(
         1, "How many critics learn. A target takes the lowest of their values.", ge=1, le=16, fixed=True
     )

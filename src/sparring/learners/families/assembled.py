@@ -77,6 +77,7 @@ class Assembled(Learner):
                 network.statistics[:] = given.statistics
         for trainer in self.trainers:
             trainer.restart()
+        self._curiosity.clear()
         self.steps = 0
 
     def state(self) -> dict[str, Any]:

@@ -1,8 +1,12 @@
 """Off-policy learning from a replay.
 
-Play and learning alternate a batch at a time, so the ratio between them is an option. As in Rainbow, n-step returns
-are not corrected for having come from an older policy. A network with memory is trained on runs of steps, which it
-plays from the memory that it had when it acted; a critic reads that stored memory.
+Play and learning alternate a batch at a time, so the ratio between them is an option. As in Rainbow, n-step returns are
+not corrected for having come from an older policy. Rewards are never clipped. Unlike in the papers, the actor-critics
+and the mixers learn values in PopArt's units by default. In a team, an agent that is cut off while the game goes on
+counts as dead.
+
+A network with memory is trained on runs of steps, which it plays from the memory that it had when it acted; a critic
+reads that stored memory.
 """
 
 from __future__ import annotations
@@ -28,7 +32,7 @@ from sparring.policies.network import Network
 from sparring.policies.policy import NetworkPolicy
 
 
-class ReplayOptions(RewardOptions, max_grad_norm=10.0, normalize_values=True):
+class ReplayOptions(RewardOptions, max_grad_norm=10.0):
     n_step: int = option(3, "How many rewards a target sums before it bootstraps.", ge=1)
     batch_size: int = option(128, "Transitions in each update.", ge=1, le=2**20)
     replay_ratio: float = option(32.0, "Transitions trained on for each new one.", gt=0)
@@ -93,7 +97,7 @@ class ReplayTrainer(Trainer):
             )
             target = self.target(sample, options, rng)
             if number == 0:
-                self.scale.update(target, self.rescale)
+                self.scale.update(target[sample.before.alive], self.rescale)
             self.updates += 1
             errors, report = self.update(sample, self.scale.to_output(target), options, rng)
             if self.replay.priorities:

@@ -7,6 +7,7 @@ as the mean over its parts.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -107,6 +108,8 @@ class CentralQ(LocalQ):
         count, contexts = len(scene.present), []
         team = np.concatenate([own.reshape(count, -1) for own in moves.shown], axis=1) * scene.present[:, self._owner]
         common = np.concatenate([self.overview(scene), moves.others, team], axis=1)
+        # At full strength, so many numbers drown the agent's own observation, which says most about its choices.
+        common /= math.sqrt(common.shape[1])
         for span, size in zip(self._cast.spans, self._cast.sizes, strict=True):
             context = np.empty((count, size, common.shape[1] + size), np.float32)
             context[..., :-size], context[..., -size:] = common[:, None], np.eye(size)

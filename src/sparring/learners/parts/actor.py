@@ -58,11 +58,11 @@ class Actor(Part):
     ) -> dict[str, float]:
         """`advantage[decision]` is in units of its deviation. `updates` hold only real decisions."""
         if not self._anchor:
-            return self._climb(choices, advantage, updates, options)
+            return self.climb(choices, advantage, updates, options)
         ratios = self._anchor.log_ratios(choices.batch)
         divergence = float(ratios.sum() / max(1, choices.batch.real.sum()))
         advantage = advantage - np.float32(options.anchor_weight) * (ratios - np.float32(divergence))
-        return self._climb(choices, advantage, updates, options) | {"anchor_kl": divergence}
+        return self.climb(choices, advantage, updates, options) | {"anchor_kl": divergence}
 
     def clip(self, options: Any) -> float:
         """How far from 1 a probability ratio earns anything."""
@@ -85,7 +85,7 @@ class Actor(Part):
             kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > clip).float().mean()
             return gradient, torch.stack([loss, entropy.mean(), kl, clipped]).numpy()
 
-    def _climb(
+    def climb(
         self, choices: Choices, advantage: Floats, updates: Sequence[Minibatch], options: Any
     ) -> dict[str, float]:
         totals = np.zeros(len(_FIGURES))

@@ -8,7 +8,8 @@ import numpy as np
 
 from sparring.errors import Error
 from sparring.experience.decisions import Decisions
-from sparring.learners.parts.function import Function, Use
+from sparring.experience.links import ages
+from sparring.learners.parts.function import Function, Use, portions
 from sparring.ops.arrays import Floats, Ints
 from sparring.ops.deferred import torch
 from sparring.ops.distributions import log_prob_and_entropy
@@ -23,7 +24,7 @@ class Choices:
         #: [decision, size], in the network's units.
         self.action = batch.action if model.has_head else model.spaces.actions.standardize(batch.action)
         #: [decision]: the row from which it is played.
-        self.starts = batch.seen - batch.ages() % model.options.window if model.memory else batch.seen
+        self.starts = batch.seen - _ages(batch) % model.options.window if model.memory else batch.seen
 
     def log_prob_and_entropy(self, use: Use, chosen: Ints) -> tuple[torch.Tensor, torch.Tensor]:
         model, view, scaling = self._function.model, self._function.view(use), self._function.scaling()
@@ -37,16 +38,22 @@ class Choices:
         return log_prob_and_entropy(model.spaces.actions.head.edges, outputs, view.tail, masks, action)
 
     def log_probs(self, chosen: Ints) -> Floats:
-        """In parts, since a batch of images is large as floats."""
-        parts = np.array_split(chosen, 1 + len(chosen) * self.batch.rows.observations.shape[1] // 2**24)
-        return torch.cat([self.log_prob_and_entropy(Use.HELD, own)[0] for own in parts]).numpy()
+        return torch.cat([self.log_prob_and_entropy(Use.HELD, own)[0] for own in self.portions(chosen)]).numpy()
+
+    def portions(self, chosen: Ints) -> list[Ints]:
+        return portions(chosen, self.batch.rows.observations.shape[1])
+
+
+def _ages(batch: Decisions) -> Ints:
+    """A chain may run through an empty slot, but memory does not."""
+    return ages(batch.chained & batch.real)
 
 
 def recalled(network: Network, batch: Decisions) -> Decisions:
     """The same decisions, with the memory that `network` would have had if it had played each chain from nothing."""
     rows = batch.rows._replace(memory=np.zeros((len(batch.rows.seat), network.model.memory), np.float32))
-    at = np.flatnonzero(batch.ages() == 0)
-    while network.model.memory and len(at := at[batch.chained[at]]):
+    at, goes_on = np.flatnonzero(_ages(batch) == 0), batch.chained & batch.real
+    while network.model.memory and len(at := at[goes_on[at]]):
         rows.memory[batch.seen[at + 1]] = network.remember(rows.take(batch.seen[at]))
         at = at + 1
     return dataclasses.replace(batch, rows=rows)

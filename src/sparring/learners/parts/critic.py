@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sparring.learners.options import CriticOptions
-from sparring.learners.parts.function import Function, Use
+from sparring.learners.parts.function import Function, Use, portions
 from sparring.learners.parts.part import Part
 from sparring.learners.parts.scales import ValueScale
 from sparring.ops import fused_ppo, mlp
@@ -27,8 +27,7 @@ class Critic(Part):
         self._rows, self._inputs, self._scaling = rows, rows.observations, self.function.scaling()
         every = np.arange(len(rows.seat))
         if not self._mlp:
-            # In parts, since a batch of images is large as floats.
-            parts = np.array_split(every, 1 + rows.observations.size // 2**24)
+            parts = portions(every, rows.observations.shape[1])
             outputs = torch.cat([self.function(Use.HELD, rows.take(at)) for at in parts]).numpy()
             return self.scale.to_value(outputs[:, 0])
         if width := rows.memory.shape[1]:

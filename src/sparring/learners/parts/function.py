@@ -14,7 +14,7 @@ from sparring.experience.positions import Sight
 from sparring.learners.parts.part import Part
 from sparring.ops import passes
 from sparring.ops.adam import Adam
-from sparring.ops.arrays import Array, Floats
+from sparring.ops.arrays import Array, Floats, Ints
 from sparring.ops.deferred import torch
 from sparring.policies.models import MODELS, Model, Role, build
 from sparring.policies.network import Network
@@ -155,3 +155,8 @@ def step(functions: Sequence[Function], gradients: Sequence[Floats], lr: float, 
 
 def descend(loss: torch.Tensor, functions: Sequence[Function], lr: float, max_norm: float | None) -> float:
     return step(functions, gradients_of(loss, functions), lr, max_norm)
+
+
+def portions(chosen: Ints, features: int) -> list[Ints]:
+    """Some rows, in parts that a network can take at once. A batch of images is large as floats."""
+    return np.array_split(chosen, min(max(1, len(chosen)), 1 + len(chosen) * features // 2**24))

@@ -1,0 +1,176 @@
+"""What each learner scores: python -m benchmarks.learners [TABLE[:WORD,...] ...]
+
+Each table is rewritten in docs/learners.md. With words, only the rows whose settings hold one of them are run again.
+"""
+
+import concurrent.futures
+import contextlib
+import os
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import sparring
+from benchmarks import page
+from benchmarks.runs import SEEDS
+from sparring.run import layers
+
+SPREAD = "env=mpe/simple_spread"
+#: Steps with default options. They were chosen from trial runs with seed 0.
+STEPS = {
+    **dict.fromkeys(("pg", "a2c"), 1_000_000),
+    **{"trpo": 500_000, "ppo": 2_000_000, "maa2c": 1_000_000, "matrpo": 500_000, "mappo": 1_500_000},
+    **{"coma": 2_000_000, "happo": 2_000_000, "hatrpo": 500_000},
+    **{"vdn": 200_000, "qmix": 250_000, "vda2c": 500_000, "vdppo": 500_000, "facmac": 100_000},
+    **dict.fromkeys(("dqn", "r2d2", "dgn"), 60_000),
+    **dict.fromkeys(("ddpg", "td3", "sac"), 40_000),
+    **{"maddpg": 250_000, "matd3": 100_000, "masac": 200_000, "maac": 100_000},
+}
+
+
+@contextlib.contextmanager
+def trained(command, seed=0):
+    """The run of `sparring train COMMAND`, on one core."""
+    words = command.split()
+    recipe = None if "=" in words[0] else words.pop(0)
+    settings = layers.merge(layers.from_experiment(recipe), layers.from_arguments(words))
+    with tempfile.TemporaryDirectory() as out:
+        yield sparring.train(settings, seed=seed, runtime="inline", out=out, quiet=True)
+
+
+def returns(run, *strategies, **teams):
+    """Each team's, in the original of a twin."""
+    name = run.config["env"]["name"]
+    where = {"env": f"pettingzoo/{name}", "episodes": 400} if name.startswith("mpe/") else {"trust": True}
+    found = sparring.evaluate(*strategies or [run], teams=teams, seed=1, **where)["lineups"][0]["returns"]
+    return {team: own["mean"] for team, own in found.items()}
+
+
+def score(run, *strategies):
+    (mean,) = returns(run, *strategies).values()
+    return mean
+
+
+def number(value):
+    return f"{value:.2f}".replace("-", "−")
+
+
+def cost(run):
+    return f"{run.summary['seconds']:.0f}"
+
+
+def alone(command):
+    with trained(command) as run:
+        return number(score(run)), cost(run)
+
+
+def three_seeds(command):
+    scores, seconds = [], []
+    for seed in SEEDS:
+        with trained(command, seed) as run:
+            scores.append(score(run))
+            seconds.append(run.summary["seconds"])
+    return number(statistics.median(scores)), ", ".join(map(number, scores)), f"{max(seconds):.0f}"
+
+
+def beside_random(command):
+    with trained(command) as run:
+        return number(score(run)), number(score(run, "random")), cost(run)
+
+
+def each_team(command):
+    with trained(command) as run:
+        both = returns(run)
+        pairs = (f"{number(both[team])} ({number(returns(run, **{team: 'random'})[team])})" for team in both)
+        return *pairs, cost(run)
+
+
+def imitate(command):
+    _, demos = next(word for word in command.split() if "demos" in word).split("=")
+    teacher, episodes = {"cartpole.npz": ("cartpole-ppo", 20), "spread.npz": ("spread-ppo stop.steps=1_000_000", 1000)}[
+        demos
+    ]
+    with tempfile.TemporaryDirectory() as folder, trained(teacher) as taught:
+        sparring.record(taught, file := Path(folder, demos), episodes=episodes)
+        with trained(command.replace(demos, str(file))) as run:
+            ours, best, least = score(run), score(taught), score(taught, "random")
+            return str(episodes), *map(number, (ours, best, least)), f"{(ours - least) / (best - least):.0%}", cost(run)
+
+
+TABLES = {
+    "defaults": (
+        alone,
+        ("return", "seconds"),
+        [f"{SPREAD} learner={name} stop.steps={n:_}" for name, n in STEPS.items()],
+    ),
+    "recipes": (
+        three_seeds,
+        ("median return", "seeds", "most seconds"),
+        ["spread-qmix", "spread-maddpg", "spread-mappo"],
+    ),
+    "cooperative": (
+        beside_random,
+        ("return", "random play", "seconds"),
+        [
+            f"env=mpe/simple_{game} learner={name} stop.steps={steps:_}"
+            for game in ("reference", "speaker_listener")
+            for name, steps in (("mappo", 500_000), ("qmix", 100_000), ("maddpg", 100_000))
+        ],
+    ),
+    "competitive": (
+        each_team,
+        ("adversaries (random in their place)", "the rest (random in their place)", "seconds"),
+        [f"{game}-maddpg" for game in ("tag", "adversary", "push", "crypto")],
+    ),
+    "classic": (
+        alone,
+        ("return", "seconds"),
+        [
+            *(
+                f"env=gymnasium/{game}-v1 learner={name} stop.steps=150_000"
+                for game in ("CartPole", "Acrobot")
+                for name in ("ppo", "dqn")
+            ),
+            *(f"env=gymnasium/Pendulum-v1 learner={name} stop.steps=20_000" for name in ("ddpg", "td3", "sac")),
+            "pendulum-ppo",
+            *(f"env=examples/chain.py:Chain learner.curiosity={weight} stop.steps=200_000" for weight in (0, 0.1)),
+        ],
+    ),
+    "imitation": (
+        imitate,
+        ("episodes shown", "return", "demonstrator", "random play", "share of the gap", "seconds"),
+        [
+            f"{SPREAD} learner=gail learner.demos=spread.npz learner.gamma=0.9 stop.steps=2_000_000",
+            f"{SPREAD} learner=bc learner.demos=spread.npz stop.steps=1_000_000",
+            "env=gymnasium/CartPole-v1 learner=gail learner.demos=cartpole.npz stop.steps=200_000",
+            "env=gymnasium/CartPole-v1 learner=bc learner.demos=cartpole.npz stop.steps=20_000",
+        ],
+    ),
+}
+
+
+def enter(name, command, cells):
+    _, heads, commands = TABLES[name]
+    lines = page.section("learners.md", name)[1].splitlines()[2:]
+    rows = {row[0]: row for row in (line.strip("| ").split(" | ") for line in lines)}
+    rows[f"`{command}`"] = f"`{command}`", *cells
+    kept = [rows[key] for own in commands if (key := f"`{own}`") in rows]
+    page.replace("learners.md", name, page.table(("`sparring train`", *heads), kept))
+
+
+def main(asked):
+    with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        running = {
+            pool.submit(TABLES[name][0], command): (name, command)
+            for name, _, words in (own.partition(":") for own in asked)
+            for command in TABLES[name][2]
+            if any(word in f"{command} " for word in words.split(","))
+        }
+        for done in concurrent.futures.as_completed(running):
+            print(*running[done], *done.result(), flush=True)
+            enter(*running[done], done.result())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or TABLES)

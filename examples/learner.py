@@ -1,0 +1,28 @@
+"""A learner from outside the package: sparring train env=gymnasium/CartPole-v1 learner=examples/learner.py:Awr"""
+
+import numpy as np
+
+from sparring.learners.families.policy_gradient import PolicyGradient
+from sparring.learners.parts.actor import Actor, GradientOptions
+from sparring.learners.parts.function import Use, descend
+from sparring.ops.deferred import torch
+from sparring.options import option
+
+
+class WeightedCloning(Actor):
+    def climb(self, choices, advantage, updates, options):
+        weight = torch.from_numpy(np.exp(advantage / options.temperature).clip(max=20))
+        for batch in updates:
+            log_prob, _ = choices.log_prob_and_entropy(Use.LEARNING, batch.samples)
+            loss = -(weight[batch.samples] * log_prob).mean()
+            descend(loss, [self.function], options.lr, options.max_grad_norm)
+        return {"policy_loss": loss.item()}
+
+
+class Awr(PolicyGradient):
+    """Advantage-weighted regression (Peng et al., 2019), on each batch alone: clone the decisions that went well."""
+
+    class Options(GradientOptions, normalize_values=True):
+        temperature: float = option(1.0, "The advantage that makes a decision count e times as much.", rate=True, gt=0)
+
+    actor = WeightedCloning
