@@ -136,15 +136,16 @@ def test_an_agents_n_step_return_ends_when_it_dies():
     assert (sample.reward[first][0].tolist(), sample.discount[first][0].tolist()) == ([1.5, 1.75], [0, 0.125])
 
 
-def test_an_image_is_kept_once_and_as_bytes():
-    class Screen(probes.Roles):
-        length = 50
+@pytest.mark.parametrize("more", [{}, {"speed": probes.UNIT}])
+def test_an_image_is_kept_once_and_as_bytes(more):
+    space = spaces.Dict(screen=spaces.Box(0, 255, (60, 60, 3), np.uint8), **more, seed=0)
 
+    class Screen(probes.Roles):
         def observation_space(self, agent):
-            return spaces.Box(0, 255, (60, 60, 3), np.uint8)
+            return space
 
         def reset(self, seed=None, options=None):
-            return dict.fromkeys(super().reset()[0], np.zeros((60, 60, 3), np.uint8)), {}
+            return {agent: space.sample() for agent in super().reset()[0]}, {}
 
         def step(self, actions):
             return self.reset()[0], self.pay(actions), {}, {}, {}
@@ -152,9 +153,12 @@ def test_an_image_is_kept_once_and_as_bytes():
     (steps,) = batches(arena_of(Screen, envs=1, length=20), 1, model={"hidden": [2]}, central=True)
     replay = Replay(steps.cast, 100)
     replay.add(steps, gamma=1, steps=1)
-    saved = sum(column.nbytes for _, columns in replay.state()["rings"] for column in columns)
+    saved = sum(column.nbytes for ring in replay.state()["rings"] for column in ring["columns"])
     assert saved == pytest.approx(21 * 2 * 60 * 60 * 3, rel=0.02)
     assert Replay.bytes_for(steps.cast, 21) == pytest.approx(saved, rel=0.01)
+    sample = replay.sample(9, np.random.default_rng(0))
+    found, expected = (own.sights[0].rows.observations for own in (sample.before, steps.scene(sample.places.ravel())))
+    np.testing.assert_array_equal(found, expected, strict=True)
 
 
 @given(st.lists(st.floats(0.01, 10), min_size=1, max_size=20), st.integers(0, 9))

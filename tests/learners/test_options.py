@@ -106,7 +106,9 @@ def test_an_anchor_holds_a_policy_nearer_the_more_it_weighs(name):
 def test_an_anchor_may_be_shaped_unlike_the_learner_and_is_kept_with_the_run(tmp_path):
     settings = {"env": "mpe/simple_spread", "rollout": {"envs": 4, "length": 10}}
     anchor = train(settings, model="gru", teams={"agent": {"share": False}}, stop={"iterations": 1})
-    half, whole = (train(settings, learner={"anchor": str(anchor.path)}, stop={"iterations": n}) for n in (1, 2))
+    half, whole = (
+        train(settings, learner={"anchor": anchor}, runtime="process", stop={"iterations": n}) for n in (1, 2)
+    )
     anchor.path.rename(tmp_path / "elsewhere")
     assert weights_of(sparring.resume(half.path, stop={"iterations": 2}).strategy()) == weights_of(whole.strategy())
 

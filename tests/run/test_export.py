@@ -91,6 +91,22 @@ def test_continuous_and_mixed_actions_come_in_the_environments_units():
     np.testing.assert_allclose([played.mean(0), played.std(0)], [normal.mean(0), normal.std(0)], atol=0.02)
 
 
+@pytest.mark.parametrize("learner", ["sac", pytest.param("ddpg", marks=pytest.mark.full)])
+def test_a_squashed_action_is_the_same_in_training_in_a_player_and_in_onnx(learner):
+    run = train(env=probes.Aim, **SMALL | {"learner": learner})
+    sparring.export(run, "policy.safetensors")
+    strategy = sparring.load("policy.safetensors")
+    strategy.policies["agent"].networks[0].weights[-2:] = 1.5, -3
+    sparring.export(strategy, "policy.onnx")
+    mean, std = onnxruntime.InferenceSession("policy.onnx").run(["mean", "std"], {"observation": probes.ONE[None]})
+    assert mean.item() == pytest.approx(2.5 + 0.5 * np.tanh(1.5), abs=0.005)
+    player = strategy.player(seed=0)
+    played = np.array([player.act(probes.ONE) for _ in range(1000)])
+    np.testing.assert_allclose([played.mean(), played.std()], [mean.item(), std.item()], atol=5e-4)
+    earned = sparring.evaluate(strategy, env=probes.Aim)["lineups"][0]["returns"]["agent"]["mean"]
+    assert earned == pytest.approx(2.8 - mean.item(), abs=2e-3)
+
+
 def test_what_onnx_cannot_hold_is_refused():
     run = train(env=probes.Unlike, **SMALL)
     with pytest.raises(sparring.ConfigError, match="--agent blue"):

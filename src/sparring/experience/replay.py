@@ -12,7 +12,8 @@ from sparring.experience.joint import JointSteps
 from sparring.experience.links import ages
 from sparring.experience.positions import Positions, Scene
 from sparring.experience.priorities import Priorities
-from sparring.ops.arrays import Array, Floats, Ints
+from sparring.experience.rings import Ring, RowRing
+from sparring.ops.arrays import Floats, Ints
 from sparring.ops.returns import n_step
 
 
@@ -27,37 +28,23 @@ class Transitions(NamedTuple):
     weight: Floats  # [sample, 1]: what corrects for drawing by priority
 
 
-class _Ring:
-    """Arrays of one length. Entries are numbered from the first ever written, and wrap around."""
-
-    def __init__(self, *columns: Array) -> None:
-        self.columns, self.written = columns, 0
-
-    def write(self, *columns: Array) -> None:
-        count, capacity = len(columns[0]), len(self.columns[0])
-        at = np.arange(self.written, self.written + count)[-capacity:] % capacity
-        for ring, values in zip(self.columns, columns, strict=True):
-            ring[at] = values[-capacity:]
-        self.written += count
-
-
 class Replay:
     """Holds up to `capacity` positions, and the steps between them."""
 
     def __init__(self, cast: Cast, capacity: int, prioritized: bool = False) -> None:
         self._cast, self._capacity, shape = cast, capacity, (capacity, cast.agents)
         sizes = list(zip(cast.networks, cast.sizes, strict=True))
-        rows = tuple(network.blank(capacity * size) for network, size in sizes)
+        rows = [RowRing(network, capacity * size) for network, size in sizes]
         row, age = np.zeros((2, *shape), np.int64)
         state = np.zeros((capacity, cast.state_size), np.float32)
-        self._positions = Positions(rows, row, age, np.zeros(shape, bool), state)
-        steps = _Ring(
+        self._positions = Positions(tuple(own.rows for own in rows), row, age, np.zeros(shape, bool), state)
+        steps = Ring(
             *np.zeros((3, capacity), np.int64),  # the first position of its chain, the one seen, the one landed on
             np.zeros((capacity, cast.others_size), np.float32),
             *np.zeros((2, *shape), np.float32),  # the reward, the discount
             *(np.zeros((capacity, size, network.spaces.actions.size), np.float32) for network, size in sizes),
         )
-        self._rings = steps, _Ring(*self._positions[1:]), *(_Ring(*own) for own in rows)
+        self._rings = steps, Ring(*self._positions[1:]), *rows
         self.priorities = Priorities(capacity) if prioritized else None
         self._oldest = 0
 
@@ -125,14 +112,12 @@ class Replay:
             self.priorities.replace(np.arange(before, self._oldest) % self._capacity, new % self._capacity)
 
     def state(self) -> dict[str, Any]:
-        rings = [[ring.written, [column[: ring.written] for column in ring.columns]] for ring in self._rings]
+        rings = [ring.state() for ring in self._rings]
         return {"rings": rings, "oldest": self._oldest, "priorities": self.priorities and self.priorities.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._oldest = state["oldest"]
-        for ring, (written, columns) in zip(self._rings, state["rings"], strict=True):
-            ring.written = written
-            for column, values in zip(ring.columns, columns, strict=True):
-                column[: len(values)] = values
+        for ring, saved in zip(self._rings, state["rings"], strict=True):
+            ring.restore(saved)
         if self.priorities:
             self.priorities.restore(state["priorities"])

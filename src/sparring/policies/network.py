@@ -76,9 +76,9 @@ class Network:
             np.zeros((count, self.model.memory), np.float32) if memory is None else memory,
         )
 
-    def blank(self, count: int = 1) -> Rows:
+    def blank(self) -> Rows:
         codec = self.spaces.observations
-        return self.rows(np.zeros((count, codec.size), codec.dtype))
+        return self.rows(np.zeros((1, codec.size), codec.dtype))
 
     def outputs(self, rows: Rows) -> tuple[Floats, Floats]:
         """The logits and means `[row, outputs]`, and the memory after them."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pydantic
 
 from sparring.experience.decisions import Decisions
 from sparring.learners.options import CriticOptions
@@ -33,6 +35,12 @@ class GradientOptions(CriticOptions):
     minibatches: int = option(4, "Updates in each pass.", ge=1)
     anchor: Any = option(None, "A strategy to stay near.", fixed=True)
     anchor_weight: float = option(0.5, "The weight of the divergence from the anchor.", rate=True, ge=0)
+
+    @pydantic.field_validator("anchor")
+    @classmethod
+    def _by_name(cls, value: Any) -> Any:
+        """Options travel to workers, and an open run cannot."""
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 class Actor(Part):

@@ -1,0 +1,64 @@
+"""Preallocated arrays that keep the latest of what is written to them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparring.envs.observations import is_image
+from sparring.ops.arrays import Array, Floats, Ints
+from sparring.policies.network import Network
+from sparring.policies.torch_view import Rows
+
+
+class Ring:
+    """Arrays of one length. Entries are numbered from the first ever written, and wrap around."""
+
+    def __init__(self, *columns: Array) -> None:
+        self.columns, self.written = columns, 0
+
+    def write(self, *columns: Array) -> None:
+        count, capacity = len(columns[0]), len(self.columns[0])
+        at = np.arange(self.written, self.written + count)[-capacity:] % capacity
+        for ring, values in zip(self.columns, columns, strict=True):
+            ring[at] = values[-capacity:]
+        self.written += count
+
+    def state(self) -> dict[str, Any]:
+        return {"written": self.written, "columns": [column[: self.written] for column in self.columns]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.written = state["written"]
+        for column, values in zip(self.columns, state["columns"], strict=True):
+            column[: len(values)] = values
+
+
+class RowRing(Ring):
+    """A network's rows. Pixels are kept as bytes, even where an observation has other parts, and so is all floats."""
+
+    def __init__(self, network: Network, capacity: int) -> None:
+        self._is_pixel = np.zeros(network.spaces.observations.size, bool)
+        for _, leaf, span in network.spaces.observations.leaves:
+            self._is_pixel[span] = is_image(leaf)
+        self._pixels = np.zeros((capacity, np.count_nonzero(self._is_pixel)), np.uint8)
+        self._numbers = np.zeros((capacity, np.count_nonzero(~self._is_pixel)), np.float32)
+        whole: Any = self._numbers if not self._pixels.size else self if self._numbers.size else self._pixels
+        #: Its observations can be read with `take`.
+        self.rows: Rows = network.rows(whole)
+        super().__init__(self._pixels, self._numbers, *self.rows[1:])
+
+    def __len__(self) -> int:
+        return len(self._pixels)
+
+    def write(self, *columns: Array) -> None:
+        observations, *rest = columns
+        super().write(observations[:, self._is_pixel], observations[:, ~self._is_pixel], *rest)
+
+    def take(self, at: Ints, axis: int) -> Floats:
+        joined = np.empty((len(at), len(self._is_pixel)), np.float32)
+        joined[:, self._is_pixel], joined[:, ~self._is_pixel] = (
+            self._pixels.take(at, axis),
+            self._numbers.take(at, axis),
+        )
+        return joined
