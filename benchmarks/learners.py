@@ -141,7 +141,7 @@ TABLES = {
         imitate,
         ("episodes shown", "return", "demonstrator", "random play", "share of the gap", "seconds"),
         [
-            f"{SPREAD} learner=gail learner.demos=spread.npz learner.gamma=0.9 stop.steps=2_000_000",
+            f"{SPREAD} learner=gail learner.demos=spread.npz learner.gamma=0.9 stop.steps=3_000_000",
             f"{SPREAD} learner=bc learner.demos=spread.npz stop.steps=1_000_000",
             "env=gymnasium/CartPole-v1 learner=gail learner.demos=cartpole.npz stop.steps=200_000",
             "env=gymnasium/CartPole-v1 learner=bc learner.demos=cartpole.npz stop.steps=20_000",

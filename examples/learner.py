@@ -1,4 +1,7 @@
-"""A learner from outside the package: sparring train env=gymnasium/CartPole-v1 learner=examples/learner.py:Awr"""
+"""A learner from outside the package.
+
+sparring train env=gymnasium/CartPole-v1 learner=examples/learner.py:Awr
+"""
 
 import numpy as np
 

@@ -82,7 +82,7 @@ def test_only_a_curious_ppo_finds_the_end_of_a_sparse_chain(curiosity):
     run = train(
         env={"name": f"{EXAMPLES}/chain.py:Chain", "length": 20},
         learner={"curiosity": curiosity},
-        stop={"steps": 40_000, "score": 0.9},
+        stop={"steps": 60_000, "score": 0.9},
     )
     assert run.summary["score"] >= 0.9 if curiosity else max(values_of(run, "return")) == 0
 

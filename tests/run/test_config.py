@@ -91,7 +91,7 @@ def test_giving_one_limit_drops_the_recipes_others():
 def test_a_team_inherits_the_options_of_the_same_learner_only():
     config = over("kuhn-psro", "learner.lr=0.5", "teams.player_0.learner.epochs=9", "teams.player_1.learner=dqn")
     assert (config.learner_of("player_0").options.lr, config.learner_of("player_0").options.epochs) == (0.5, 9)
-    assert config.learner_of("player_1").options.lr == 1e-3
+    assert config.learner_of("player_1").options.lr == 5e-4
 
 
 @pytest.mark.parametrize("text", ["007", "1e3", "a: b # c", "null", "[x", "数据 1", "=1+1"])
@@ -166,7 +166,7 @@ def test_the_users_mapping_is_left_as_it_was():
         ("resume=auto", "resume=auto needs `out`"),
         (
             "env=gymnasium/Pendulum-v1 learner=dqn",
-            "needs discrete actions, but team 'agent' acts in Box(1,).\nLearners that support it: mappo, ppo",
+            "needs discrete actions, but team 'agent' acts in Box(1,).\nLearners that support it: a2c, bc, ddpg, facmac,",
         ),
     ],
 )

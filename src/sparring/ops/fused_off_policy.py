@@ -68,7 +68,8 @@ def play(
                 log_p[row, choice] = outputs[row, choice] - top if masks[row, choice] else _F(-1e30)
                 entropy[row] -= own[row, choice] * log_p[row, choice]
         for real in range(len(log_std)):
-            value, drawn = np.float64(outputs[row, choices + real]), noise[row, real]
+            value: float = np.float64(outputs[row, choices + real])
+            drawn = noise[row, real]
             if soft:
                 value += math.exp(log_std[real]) * drawn
                 entropy[row] += 0.5 * drawn * drawn + log_std[real] + HALF_LOG_TAU

@@ -162,4 +162,4 @@ class ActorCriticTrainer(ReplayTrainer):
 
 def _shares(counted: Bools) -> Floats:
     """The weights of a mean over those that count."""
-    return counted * np.float32(1 / max(1, np.count_nonzero(counted)))
+    return counted.astype(np.float32) * np.float32(1 / max(1, int(np.count_nonzero(counted))))
