@@ -2,111 +2,71 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Callable, Sequence
 
-import highspy
-import numpy as np
+from sparring.games.dynamics import fictitious_play, prd, regret_matching
+from sparring.games.evolution import alpharank
+from sparring.games.minimax import maxent_nash, nash
+from sparring.games.tables import Floats, uniform
 
-from sparring.games.tables import Floats, member_values
+__all__ = [
+    "CONSTANT_SUM",
+    "MAX_CELLS",
+    "SOLVERS",
+    "Solver",
+    "alpharank",
+    "fictitious_play",
+    "maxent_nash",
+    "nash",
+    "prd",
+    "refusal",
+    "regret_matching",
+    "uniform",
+]
 
 Solver = Callable[[Floats], Sequence[Floats]]
 
+#: The solvers that need two teams whose payoffs have a constant sum.
+CONSTANT_SUM = frozenset({"nash", "maxent_nash"})
 
-def uniform(payoffs: Floats) -> list[Floats]:
-    return [np.full(count, 1 / count) for count in payoffs.shape[1:]]
+#: The most cells that each solves within about a minute on one core: `python -m benchmarks.solvers`.
+MAX_CELLS = {
+    "alpharank": 22_500,
+    "fictitious_play": 4_000_000,
+    "maxent_nash": 1_000_000,
+    "nash": 1_000_000,
+    "prd": 4_000_000,
+    "regret_matching": 4_000_000,
+    "uniform": sys.maxsize,
+}
 
-
-def nash(payoffs: Floats, guess: Sequence[Floats] | None = None) -> list[Floats]:
-    """An equilibrium of a two-team game with a constant sum, by linear programming.
-
-    Few of a population's members have any weight. So given a `guess`, such as the solution before the
-    table last grew, the program is solved over the members that come close to it, and is widened until no
-    member outside it would gain (the double oracle of McMahan, Gordon and Blum, 2003).
-    """
-    matrix = payoffs[0]
-    rows, columns = np.ones(matrix.shape[0], bool), np.ones(matrix.shape[1], bool)
-    old = [np.zeros(count) for count in matrix.shape]
-    if guess is not None:
-        old = [np.pad(mixture, (0, count - len(mixture))) for mixture, count in zip(guess, matrix.shape, strict=True)]
-        rows, columns = (_contenders(member_values(payoffs, old, team), old[team]) for team in (0, 1))
-    while True:
-        x, y, part = np.zeros(len(rows)), np.zeros(len(columns)), matrix[np.ix_(rows, columns)]
-        x[rows], y[columns] = _minimax(part, old[0][rows], old[1][columns])
-        old = [x, y]
-        row_values, column_values = matrix[:, y > 0] @ y[y > 0], x[x > 0] @ matrix[x > 0]
-        value, tolerance = x @ row_values, 1e-9 * np.ptp(part)
-        better_rows = ~rows & (row_values > value + tolerance)
-        better_columns = ~columns & (column_values < value - tolerance)
-        if not better_rows.any() and not better_columns.any():
-            return [x, y]
-        rows |= better_rows | _contenders(row_values, x)
-        columns |= better_columns | _contenders(-column_values, y)
+#: These relate every two members of a team, so a long and narrow table is costly too.
+_MAX_MEMBERS = {"alpharank": 500, "maxent_nash": 1500}
 
 
-def _contenders(values: Floats, mixture: Floats) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
-    chosen = mixture > 0
-    chosen[np.argsort(-values, kind="stable")[: 2 * np.count_nonzero(chosen) + 8]] = True
-    return chosen
+def refusal(name: str, members: Sequence[int]) -> str | None:
+    """Why a table with so many `members` in each team is too large for that solver, if it is."""
+    most, given = MAX_CELLS[name], " × ".join(f"{count:,}" for count in members)
+    if math.prod(members) > most:
+        return f"solver '{name}' takes a table of up to {most:,} cells, but this one is {given}"
+    if max(members) > _MAX_MEMBERS.get(name, most):
+        return f"solver '{name}' takes up to {_MAX_MEMBERS[name]:,} members in a team, but this table is {given}"
+    return None
 
 
-def _minimax(matrix: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """The simplex method starts from the supports of `x` and `y`, which saves most of its steps."""
-    # With every entry positive, the column player's mixture is the largest y with (matrix) y <= 1,
-    # rescaled, and the row player's is that program's dual.
-    positive = (matrix - matrix.min()) / max(np.ptp(matrix), 1e-300) + 1
-    (rows, columns), status = matrix.shape, highspy.HighsBasisStatus
-    starts, indices = np.arange(rows, dtype=np.int32) * columns, np.tile(np.arange(columns, dtype=np.int32), rows)
-    for solver in ("simplex", "ipm"):
-        program = highspy.Highs()
-        program.setOptionValue("output_flag", False)
-        program.setOptionValue("presolve", "off")
-        program.setOptionValue("simplex_scale_strategy", 0)
-        program.setOptionValue("solver", solver)
-        program.addVars(columns, np.zeros(columns), np.full(columns, np.inf))
-        program.changeColsCost(columns, indices[:columns], -np.ones(columns))
-        program.addRows(rows, np.full(rows, -np.inf), np.ones(rows), positive.size, starts, indices, positive.ravel())
-        if solver == "simplex" and x.any():
-            basis = highspy.HighsBasis()
-            basis.col_status = [status.kBasic if weight else status.kLower for weight in y.tolist()]
-            basis.row_status = [status.kUpper if weight else status.kBasic for weight in x.tolist()]
-            program.setBasis(basis)
-        program.run()
-        if program.getModelStatus() == highspy.HighsModelStatus.kOptimal:
-            solution = program.getSolution()
-            return _normalized(-np.array(solution.row_dual)), _normalized(np.array(solution.col_value))
-    raise ArithmeticError(f"the linear program for a Nash equilibrium failed: {program.getModelStatus().name}")
+def _limited(solver: Solver) -> Solver:
+    def solve(payoffs: Floats) -> Sequence[Floats]:
+        if reason := refusal(solver.__name__, payoffs.shape[1:]):
+            raise ValueError(f"{reason}.")
+        return solver(payoffs)
+
+    return solve
 
 
-def _normalized(weights: Floats) -> Floats:
-    kept = np.where(weights > 1e-10 * weights.max(), weights, 0)
-    return kept / kept.sum()
-
-
-def prd(payoffs: Floats, steps: int = 2000, exploration: float = 1e-4) -> list[Floats]:
-    """Projected replicator dynamics (Lanctot et al., 2017), averaged over the second half of the path.
-
-    Each mixture keeps `exploration` of uniform play, so that no member dies out. The paper takes many
-    tiny Euler steps. Here a step uses the payoffs one step ahead, which is stable at a far larger size.
-    """
-    spreads = [max(float(np.ptp(table)), 1e-300) for table in payoffs]
-    scaled = np.stack([(table - table.min()) / spread for table, spread in zip(payoffs, spreads, strict=True)])
-
-    def advance(mixtures: list[Floats], judged_at: list[Floats]) -> list[Floats]:
-        moved = []
-        for team, mixture in enumerate(mixtures):
-            grown = mixture * np.exp(member_values(scaled, judged_at, team))
-            floor = exploration / len(mixture)
-            spare = np.maximum(grown / grown.sum() - floor, 0)
-            moved.append(floor + spare * ((1 - exploration) / spare.sum()))
-        return moved
-
-    mixtures = uniform(payoffs)
-    totals = [np.zeros_like(mixture) for mixture in mixtures]
-    for step in range(steps):
-        mixtures = advance(mixtures, advance(mixtures, mixtures))
-        if step >= steps // 2:
-            totals = [total + mixture for total, mixture in zip(totals, mixtures, strict=True)]
-    return [total / total.sum() for total in totals]
-
-
-SOLVERS: dict[str, Solver] = {"nash": nash, "prd": prd, "uniform": uniform}
+#: By name. Each raises a ValueError that gives the `refusal`, where there is one.
+SOLVERS: dict[str, Solver] = {
+    solver.__name__: _limited(solver)
+    for solver in (alpharank, fictitious_play, maxent_nash, nash, prd, regret_matching, uniform)
+}

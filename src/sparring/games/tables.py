@@ -13,6 +13,21 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 
 
+def uniform(payoffs: Floats) -> list[Floats]:
+    return [np.full(count, 1 / count) for count in payoffs.shape[1:]]
+
+
+def normalized(weights: Floats, negligible: float = 1e-10) -> Floats:
+    """A mixture, without the members whose weight is `negligible` beside the largest."""
+    kept = np.where(weights > negligible * weights.max(), weights, 0)
+    return kept / kept.sum()
+
+
+def rescaled(values: Floats) -> Floats:
+    """From 0 to 1, in double precision."""
+    return np.subtract(values, values.min(), dtype=np.float64) / max(float(np.ptp(values)), 1e-300)
+
+
 def member_values(payoffs: Floats, mixtures: Sequence[Floats], team: int) -> Floats:
     """What each of `team`'s members gets against the other teams' mixtures."""
     values, mixtures = payoffs[team], list(mixtures)

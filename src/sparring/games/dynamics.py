@@ -1,0 +1,83 @@
+"""Solvers that let the teams adapt to one another, and average the path. They take any game, and are approximate."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sparring.games.tables import Floats, rescaled, uniform
+
+
+def prd(payoffs: Floats, steps: int = 2000, exploration: float = 1e-4) -> list[Floats]:
+    """Projected replicator dynamics (Lanctot et al., 2017), averaged over the second half of the path.
+
+    Each mixture keeps `exploration` of uniform play, so that no member dies out. The paper takes many
+    tiny Euler steps. Here a step uses the payoffs one step ahead, which is stable at a far larger size.
+    """
+    values = _valuation(payoffs)
+
+    def advance(mixtures: list[Floats], judged_at: list[Floats]) -> list[Floats]:
+        moved = []
+        for team, mixture in enumerate(mixtures):
+            grown = mixture * np.exp(values(judged_at, team))
+            floor = exploration / len(mixture)
+            spare = np.maximum(grown / grown.sum() - floor, 0)
+            moved.append(floor + spare * ((1 - exploration) / spare.sum()))
+        return moved
+
+    mixtures = uniform(payoffs)
+    totals = [np.zeros_like(mixture) for mixture in mixtures]
+    for step in range(steps):
+        before, mixtures = mixtures, advance(mixtures, advance(mixtures, mixtures))
+        if step >= steps // 2:
+            totals = [total + mixture for total, mixture in zip(totals, mixtures, strict=True)]
+        elif step % 16 == 0 and all(
+            np.abs(new / old - 1).max() < 1e-9 for old, new in zip(before, mixtures, strict=True)
+        ):
+            # The path has come to rest, so this point is the average of what remains.
+            return mixtures
+    return [total / total.sum() for total in totals]
+
+
+def fictitious_play(payoffs: Floats, steps: int = 5000) -> list[Floats]:
+    """Fictitious play (Brown, 1951): at each step, every team adds its best reply to the others' averages so far."""
+    values, counts = _valuation(payoffs), uniform(payoffs)
+    for step in range(1, steps + 1):
+        averages = [own / step for own in counts]
+        for team, own in enumerate(counts):
+            own[values(averages, team).argmax()] += 1
+    return [own / own.sum() for own in counts]
+
+
+def regret_matching(payoffs: Floats, steps: int = 2000) -> list[Floats]:
+    """Regret matching (Hart and Mas-Colell, 2000): a team plays each member in proportion to its regret.
+
+    It is the form that CFR+ uses (Tammelin, 2014): regrets stay at or above zero, the teams move in turn, and the
+    average weights each step by its number.
+    """
+    values, mixtures = _valuation(payoffs), uniform(payoffs)
+    regrets, totals = ([np.zeros_like(mixture) for mixture in mixtures] for _ in range(2))
+    for step in range(1, steps + 1):
+        for team, mixture in enumerate(mixtures):
+            totals[team] += step * mixture
+            own = values(mixtures, team)
+            regrets[team] = regret = np.maximum(regrets[team] + own - own @ mixture, 0)
+            if regret.any():
+                mixtures[team] = regret / regret.sum()
+    return [total / total.sum() for total in totals]
+
+
+def _valuation(payoffs: Floats) -> Callable[[Sequence[Floats], int], Floats]:
+    """`member_values` for thousands of calls, with each team's payoffs rescaled to run from 0 to 1.
+
+    Each team's table is laid out once as `[member, the others' line-up]`, so that a call is one matrix product.
+    """
+    tables = [np.moveaxis(rescaled(own), team, 0).reshape(own.shape[team], -1) for team, own in enumerate(payoffs)]
+
+    def values(mixtures: Sequence[Floats], team: int) -> Floats:
+        others = [*mixtures[:team], *mixtures[team + 1 :]] or [np.ones(1)]
+        return tables[team] @ functools.reduce(lambda later, own: (own[:, None] * later).ravel(), reversed(others))
+
+    return values

@@ -1,0 +1,107 @@
+"""Equilibria of two-team games with a constant sum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import highspy
+import numpy as np
+
+from sparring.games.newton import minimize
+from sparring.games.tables import Floats, member_values, normalized, rescaled
+
+
+def nash(payoffs: Floats, guess: Sequence[Floats] | None = None) -> list[Floats]:
+    """An equilibrium of a two-team game with a constant sum, by linear programming.
+
+    Few of a population's members have any weight. So given a `guess`, such as the solution before the
+    table last grew, the program is solved over the members that come close to it, and is widened until no
+    member outside it would gain (the double oracle of McMahan, Gordon and Blum, 2003).
+    """
+    matrix = payoffs[0]
+    rows, columns = np.ones(matrix.shape[0], bool), np.ones(matrix.shape[1], bool)
+    old = [np.zeros(count) for count in matrix.shape]
+    if guess is not None:
+        old = [np.pad(mixture, (0, count - len(mixture))) for mixture, count in zip(guess, matrix.shape, strict=True)]
+        rows, columns = (_contenders(member_values(payoffs, old, team), old[team]) for team in (0, 1))
+    while True:
+        x, y, part = np.zeros(len(rows)), np.zeros(len(columns)), matrix[np.ix_(rows, columns)]
+        x[rows], y[columns] = _minimax(part, old[0][rows], old[1][columns])
+        old = [x, y]
+        row_values, column_values = matrix[:, y > 0] @ y[y > 0], x[x > 0] @ matrix[x > 0]
+        value, tolerance = x @ row_values, 1e-9 * np.ptp(part)
+        better_rows = ~rows & (row_values > value + tolerance)
+        better_columns = ~columns & (column_values < value - tolerance)
+        if not better_rows.any() and not better_columns.any():
+            return [x, y]
+        rows |= better_rows | _contenders(row_values, x)
+        columns |= better_columns | _contenders(-column_values, y)
+
+
+def _contenders(values: Floats, mixture: Floats) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+    chosen = mixture > 0
+    chosen[np.argsort(-values, kind="stable")[: 2 * np.count_nonzero(chosen) + 8]] = True
+    return chosen
+
+
+def _minimax(matrix: Floats, x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The simplex method starts from the supports of `x` and `y`, which saves most of its steps."""
+    # With every entry positive, the column player's mixture is the largest y with (matrix) y <= 1,
+    # rescaled, and the row player's is that program's dual.
+    positive = rescaled(matrix).astype(np.float64) + 1
+    (rows, columns), status = matrix.shape, highspy.HighsBasisStatus
+    starts, indices = np.arange(rows, dtype=np.int32) * columns, np.tile(np.arange(columns, dtype=np.int32), rows)
+    for solver in ("simplex", "ipm"):
+        program = highspy.Highs()
+        program.setOptionValue("output_flag", False)
+        program.setOptionValue("presolve", "off")
+        program.setOptionValue("simplex_scale_strategy", 0)
+        program.setOptionValue("solver", solver)
+        program.addVars(columns, np.zeros(columns), np.full(columns, np.inf))
+        program.changeColsCost(columns, indices[:columns], -np.ones(columns))
+        program.addRows(rows, np.full(rows, -np.inf), np.ones(rows), positive.size, starts, indices, positive.ravel())
+        if solver == "simplex" and x.any():
+            basis = highspy.HighsBasis()
+            basis.col_status = [status.kBasic if weight else status.kLower for weight in y.tolist()]
+            basis.row_status = [status.kUpper if weight else status.kBasic for weight in x.tolist()]
+            program.setBasis(basis)
+        program.run()
+        if program.getModelStatus() == highspy.HighsModelStatus.kOptimal:
+            solution = program.getSolution()
+            return normalized(-np.array(solution.row_dual)), normalized(np.array(solution.col_value))
+    raise ArithmeticError(f"the linear program for a Nash equilibrium failed: {program.getModelStatus().name}")
+
+
+def maxent_nash(payoffs: Floats) -> list[Floats]:
+    """The equilibrium with the most entropy. It is unique, and so gives equal members equal weights."""
+    matrix = rescaled(payoffs[0])
+    x, y = nash(payoffs)
+    return [_broadest(matrix - (x @ matrix).min()), _broadest((matrix @ y).max() - matrix.T)]
+
+
+def _broadest(surplus: Floats) -> Floats:
+    """The mixture `x` with the most entropy among those for which `x @ surplus` is nowhere negative.
+
+    It is `softmax(surplus @ prices)`, at the prices >= 0 that minimise the softmax's normaliser. Those are infinite
+    where a member has no weight, so they are held in by a barrier, which is then lowered. No constraint is broken by
+    more than the barrier's height.
+    """
+
+    def mixture_at(prices: Floats) -> tuple[Floats, float]:
+        logits = surplus @ prices
+        weights = np.exp(np.maximum(logits - logits.max(), -200))
+        return weights / weights.sum(), logits.max() + np.log(weights.sum())
+
+    def loss(prices: Floats) -> float:
+        return np.inf if prices.min() <= 0 else mixture_at(prices)[1] + barrier * (prices - np.log(prices)).sum()
+
+    def slopes(prices: Floats) -> tuple[Floats, Floats]:
+        mixture, _ = mixture_at(prices)
+        mean = mixture @ surplus
+        spread = np.sqrt(mixture)[:, None] * (surplus - mean)
+        return mean + barrier * (1 - 1 / prices), spread.T @ spread + np.diag(barrier / prices**2)
+
+    prices: Floats = np.ones(surplus.shape[1])
+    for barrier in np.logspace(0, -11, 12):
+        prices = minimize(loss, slopes, prices, tolerance=barrier / 1000)
+    return normalized(mixture_at(prices)[0], negligible=1e-7)

@@ -1,0 +1,34 @@
+"""Newton's method, for the smooth convex problems whose last digits matter.
+
+SciPy's minimisers stop once the loss no longer falls, which leaves the solution with half of its digits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sparring.games.tables import Floats
+
+_MOST_STEPS = 200
+#: A rise in the loss that is this small may be rounding.
+_NOISE = 1e-13
+
+
+def minimize(
+    loss: Callable[[Floats], float], slopes: Callable[[Floats], tuple[Floats, Floats]], start: Floats, tolerance: float
+) -> Floats:
+    """`slopes` gives the gradient and the Hessian. The last step is one that promised to gain under `tolerance`."""
+    point, height = start, loss(start)
+    for _ in range(_MOST_STEPS):
+        gradient, hessian = slopes(point)
+        # The ridge keeps the step finite along directions in which the loss is flat.
+        step = -np.linalg.solve(hessian + np.diag(1e-13 * hessian.diagonal() + 1e-30), gradient)
+        promise, length, noise = -gradient @ step, 1.0, _NOISE * (1 + np.abs(point).max())
+        while (lower := loss(point + length * step)) > height - length * promise / 4 + noise:
+            length /= 2
+        point, height = point + length * step, lower
+        if promise < tolerance:
+            break
+    return point
