@@ -14,7 +14,21 @@ if TYPE_CHECKING:
     from sparring.policies.players import Player, TeamPlayer
     from sparring.policies.strategy import Strategy
     from sparring.population.payoffs import Payoffs
-    from sparring.run.api import check, evaluate, exploit, export, list, load, open, record, resume, start, sweep, train
+    from sparring.run.api import (
+        check,
+        evaluate,
+        exploit,
+        export,
+        list,
+        load,
+        open,
+        record,
+        resume,
+        solve,
+        start,
+        sweep,
+        train,
+    )
     from sparring.run.live import LiveRun, Progress
     from sparring.run.record import Run
 
@@ -43,6 +57,7 @@ __all__ = [
     "open",
     "record",
     "resume",
+    "solve",
     "start",
     "sweep",
     "train",

@@ -26,6 +26,7 @@ Teams = Annotated[
     list[str] | None, typer.Option(metavar="TEAM=STRATEGY", help="Fix who plays a team.", show_default=False)
 ]
 Greedy = Annotated[bool, typer.Option("--greedy", help="Every network takes its likeliest action.")]
+Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Save the ratings.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Leave only errors on standard error.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Let a strategy import the code that it names.")]
@@ -143,6 +144,7 @@ def evaluate(
     team: Teams = None,
     episodes: Annotated[int, typer.Option(help="Episodes for each line-up.")] = 100,
     greedy: Greedy = False,
+    csv: Csv = None,
     trust: Trust = False,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -152,19 +154,47 @@ def evaluate(
     \b
     sparring eval runs/tag
     sparring eval runs/tag --team agent=random --episodes 1000
-    sparring eval runs/tag@best runs/older seed=1
+    sparring eval runs/tag@best runs/older random seed=1
 
-    One strategy plays every team, and several are seated in every way.
+    One strategy plays every team. Several play a tournament with sides swapped, and are rated.
     """
     with diverted(quiet):
         with reporting(BAD_INPUT):
             from sparring.run.matches import Matches
 
             given, play = read_play([word for word in words or [] if is_setting(word)], team, episodes, greedy)
-            matches = Matches([word for word in words or [] if not is_setting(word)], given, play, trust)
+            names = [word for word in words or [] if not is_setting(word)]
+            matches = Matches(names, given, play, trust, csv and user_path(csv).absolute())
         with reporting(FAILED):
             result = matches.play()
     emit(result, as_json, text.evaluation)
+
+
+@app.command()
+def solve(
+    table: Path,
+    kind: Annotated[str | None, typer.Option(help="zero-sum, symmetric, win-rates, wins or results.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="point or comma, where the numbers leave it open.")] = None,
+    solver: Annotated[str | None, typer.Option(help="What finds the equilibrium.")] = None,
+    alpha: Annotated[float | None, typer.Option(help="The strength of selection in alpha-rank.")] = None,
+    population: Annotated[int | None, typer.Option(help="The size of a population in alpha-rank.")] = None,
+    csv: Csv = None,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Give the equilibrium and rankings of a payoff table, a table of win rates, or a list of match results.
+
+    \b
+    sparring solve payoffs.csv
+    sparring solve dilemma.csv --kind symmetric
+    sparring solve matches.csv --csv ratings.csv
+
+    The first line of the result says how the file was read.
+    """
+    options = {"kind": kind, "decimal": decimal, "solver": solver, "alpha": alpha, "population": population}
+    with diverted(quiet), reporting(FAILED):
+        result = sparring.solve(table, csv=csv, **{name: own for name, own in options.items() if own is not None})
+    emit(result, as_json, text.solution)
 
 
 @app.command()

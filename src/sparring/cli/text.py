@@ -3,8 +3,27 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+#: A tournament with more line-ups than this shows only its tables.
+_MOST_LINEUPS = 12
+_RATINGS = {
+    "elo": ("Elo", "+z.0f"),
+    "skill": ("skill", ".2f"),
+    "skill_sigma": ("±σ", ".2f"),
+    "nash_weight": ("Nash weight", ".4f"),
+    "nash_average": ("Nash average", "z.4g"),
+    "alpharank": ("α-rank", ".4f"),
+}
+_KINDS = {
+    "zero-sum": "the row's payoffs in a zero-sum game against the column",
+    "symmetric": "the row's payoffs in a symmetric game",
+    "win-rates": "the row's win rates against the column",
+    "wins": "how often the row beat the column",
+    "results": "a list of match results",
+}
 
 
 def summary(result: Mapping[str, Any]) -> str:
@@ -36,7 +55,59 @@ def evaluation(result: Mapping[str, Any]) -> str:
         others = [["draws", _estimate(lineup["draws"], ".1%")]] if "draws" in lineup else []
         sections.append(f"{_columns(rows)}\n{_columns([*others, ['episode length', _estimate(lineup['length'])]])}")
     heading = f"{result['env']}: means of {result['lineups'][0]['episodes']:,} episodes"
+    if "tournament" in result:
+        if len(sections) > _MOST_LINEUPS:
+            sections = [f"--json has each of the {len(sections):,} line-ups."]
+        heading += " for each line-up"
+        sections += _tournament(result["tournament"])
     return "\n\n".join([f"{heading}, with {result['confidence']:.0%} confidence intervals", *sections])
+
+
+def _tournament(result: Mapping[str, Any]) -> list[str]:
+    names = [row["name"] + (f" as {row['side']}" if row["side"] else "") for row in result["ratings"]]
+
+    def table(title: str, key: str, show: Callable[[Any], str]) -> str:
+        rows = [
+            [str(number), name, *("" if cell is None else show(cell) for cell in cells)]
+            for number, (name, cells) in enumerate(zip(names, result[key], strict=True), 1)
+        ]
+        return f"{title}\n{_columns([['', '', *(row[0] for row in rows)], *rows])}"
+
+    sections = [
+        table("The row's return against the column", "payoffs", _estimate),
+        table("The row's win rate, with a draw as half", "win_rates", lambda cell: _estimate(cell, ".1%")),
+    ]
+    if any(map(any, result["draws"])):
+        sections.append(table("Draws", "draws", "{:.1%}".format))
+    return [*sections, _ratings(result["ratings"]), *result["notes"]]
+
+
+def solution(result: Mapping[str, Any]) -> str:
+    sections = [f"Read as {_KINDS[result['kind']]}.", *map(_printable, result["notes"])]
+    if found := result["equilibrium"]:
+        rows = [
+            [
+                side,
+                f"gets {value:z.6g} with",
+                ", ".join(f"{name} {weight:.4f}" for name, weight in own.items() if weight >= 5e-5),
+            ]
+            for (side, own), value in zip(found["mixtures"].items(), found["values"].values(), strict=True)
+        ]
+        sections.append(f"Equilibrium by {found['solver']}, with NashConv {found['nash_conv']:.2g}\n{_columns(rows)}")
+    return "\n\n".join([*sections, _ratings(result["ratings"])])
+
+
+def _ratings(ratings: Sequence[Mapping[str, Any]]) -> str:
+    """Side by side, and the best first."""
+    labels = [key for key in ("name", "side") if ratings[0][key] is not None]
+    keys = [key for key in _RATINGS if ratings[0][key] is not None]
+    order = [key for key in ("elo", "nash_average", "alpharank") if key in keys]
+    sides = [row["side"] for row in ratings]
+    rows = [
+        [*(row[key] for key in labels), *(format(row[key], _RATINGS[key][1]) for key in keys)]
+        for row in sorted(ratings, key=lambda row: (sides.index(row["side"]), [-round(row[key], 9) for key in order]))
+    ]
+    return _columns([[*labels, *(_RATINGS[key][0] for key in keys)], *rows])
 
 
 def checkup(result: Mapping[str, Any]) -> str:
@@ -126,5 +197,11 @@ def _component(entry: Mapping[str, Any]) -> str:
 
 
 def _columns(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    rows = [list(map(_printable, row)) for row in rows]
     widths = [max(len(row[n]) for row in rows if n < len(row)) for n in range(max(map(len, rows), default=0))]
     return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
+
+
+def _printable(text: str) -> str:
+    """A name may hold a line break, or an escape that a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

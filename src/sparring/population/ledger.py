@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     @classmethod
     def of_episodes(cls, episodes: Episodes, teams: Sequence[Team], constant_sum: bool | None) -> Rows:
         returns = team_means(np.nan_to_num(episodes.returns), teams)
-        standing = _standing(episodes, teams, returns, constant_sum)
+        standing = standing_of(episodes, teams, returns, constant_sum)
         places = [sum((other > own for other in standing), np.zeros(len(own), np.int64)) for own in standing]
         columns = [*episodes.lineup.T, *places]
 
@@ -52,7 +52,7 @@ def team_means(values: Floats, teams: Sequence[Team]) -> Floats:
     return np.stack([sum(values[:, slot] for slot in team.slots) / len(team.slots) for team in teams])
 
 
-def _standing(episodes: Episodes, teams: Sequence[Team], returns: Floats, constant_sum: bool | None) -> Floats:
+def standing_of(episodes: Episodes, teams: Sequence[Team], returns: Floats, constant_sum: bool | None) -> Floats:
     """`[team, episode]`: numbers that order the teams, the winner's highest.
 
     Where the game gives no `ranking`, that is whether the team beat its own median over these episodes.

@@ -11,7 +11,7 @@ import numpy as np
 from sparring.envs.contract import EnvSpec
 from sparring.envs.teams import Team
 from sparring.experience.episodes import Episodes
-from sparring.ops.arrays import Array, Bools
+from sparring.ops.arrays import Array
 from sparring.population.ledger import ranking, team_means
 
 CONFIDENCE = 0.95
@@ -50,8 +50,8 @@ def mean_of(values: Array) -> Estimate:
     return {"mean": mean, "low": mean - reach, "high": mean + reach}
 
 
-def share_of(flags: Bools) -> Estimate:
-    """With Wilson's interval, which stays honest at 0 and 1."""
+def share_of(flags: Array) -> Estimate:
+    """With Wilson's interval, which stays honest at 0 and 1. A flag may be a fraction, which only errs wide."""
     share, pull = float(flags.mean()), _Z**2 / len(flags)
     centre, reach = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
     return {

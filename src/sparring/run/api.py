@@ -13,6 +13,7 @@ from sparring.policies.trust import Trust
 from sparring.run import checking, layers, opening
 from sparring.run import exploit as exploiting
 from sparring.run import export as exporting
+from sparring.run import solve as solving
 from sparring.run.config import EnvSettings, parse_teams
 from sparring.run.game import Game
 from sparring.run.listing import listing
@@ -106,14 +107,30 @@ def load(strategy: Any, /, *, trust: bool = False, **settings: Any) -> Strategy:
 
 
 def evaluate(
-    *strategies: Any, episodes: int = 100, greedy: bool = False, seed: int = 0, trust: bool = False, **settings: Any
+    *strategies: Any,
+    episodes: int = 100,
+    greedy: bool = False,
+    seed: int = 0,
+    csv: str | os.PathLike[str] | None = None,
+    trust: bool = False,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Play strategies against each other, and give each line-up's means with their confidence intervals.
 
-    One strategy plays every team. Several are seated in every way. `teams={"red": strategy}` fixes a team.
+    One strategy plays every team. Several play a `tournament` with sides swapped, whose ratings `csv` saves.
+    `teams={"red": strategy}` fixes a team.
     """
     play = Play.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
-    return Matches(strategies, _given(settings), play, trust).play()
+    return Matches(strategies, _given(settings), play, trust, None if csv is None else _path(csv, "'csv'")).play()
+
+
+def solve(table: Any, /, *, csv: str | os.PathLike[str] | None = None, **options: Any) -> dict[str, Any]:
+    """The `equilibrium` and `ratings` of a payoff table, a table of win rates, or a list of match results.
+
+    `table` is a CSV file, or rows of cells. The options are `kind`, `decimal`, `solver`, `alpha` and `population`.
+    `csv` saves the ratings.
+    """
+    return solving.solve(table, solving.Solving.parse(options, ""), None if csv is None else _path(csv, "'csv'"))
 
 
 def exploit(strategy: Any, /, *, trust: bool = False, **settings: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ COLUMNS = {
 
 #: A spreadsheet would run text that begins with one of these, so it is written after an apostrophe.
 _ACTIVE = ("=", "+", "-", "@", "\t", "\r", "'")
+#: It would turn these into numbers or dates, as 007 into 7.
+_NUMERIC = re.compile(r" *[.,]?\d[\d.,:/ -]*([eE][+-]?\d+|%)? *")
 
 
 class MetricsFile:
@@ -64,5 +67,5 @@ def read_metrics(path: Path, size: int | None = None) -> dict[str, list[Any]]:
 
 
 def guard(text: str) -> str:
-    """Text for a CSV file, which a spreadsheet shows and does not run."""
-    return f"'{text}" if text.startswith(_ACTIVE) else text
+    """Text for a CSV file, which a spreadsheet shows as it is, and does not run."""
+    return f"'{text}" if text.startswith(_ACTIVE) or _NUMERIC.fullmatch(text) else text

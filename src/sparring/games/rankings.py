@@ -1,0 +1,58 @@
+"""Rankings from a payoff table, which unlike a rating can see a cycle: Nash averaging and α-rank."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sparring.games.evolution import SIZE, alpharank, alpharank_symmetric
+from sparring.games.solvers import MAX_CELLS, maxent_nash, refusal
+from sparring.games.tables import Floats
+
+#: The most members that one population may have.
+MAX_MEMBERS = math.isqrt(MAX_CELLS["maxent_nash"])
+
+
+class Rankings(NamedTuple):
+    #: By name, a figure for every member, team after team.
+    columns: dict[str, Floats]
+    #: What was left out, and why.
+    notes: list[str]
+
+
+def nash_average(matrix: Floats) -> tuple[list[Floats], list[Floats]]:
+    """The mixtures and ratings of the rows and the columns of a zero-sum game (Balduzzi et al., 2018).
+
+    The mixtures are the equilibrium with the most entropy. A member's rating is its payoff against the other
+    mixture, less the game's value. So the best have 0, and listing a member twice moves nobody.
+    """
+    x, y = maxent_nash(np.stack([matrix, -matrix]))
+    value, rounding = x @ matrix @ y, 1e-7 * np.ptp(matrix)
+    return [x, y], [np.where(own < -rounding, own, 0) for own in (matrix @ y - value, value - x @ matrix)]
+
+
+def rank_population(matrix: Floats, alpha: float | None = None, size: int = SIZE) -> Rankings:
+    """For one population, in which `i` gets `matrix[i, j]` against `j`. Nash averaging looks at the margins."""
+    if len(matrix) > MAX_MEMBERS:
+        return Rankings({}, [f"Nash averaging and α-rank are left out: they take up to {MAX_MEMBERS:,} players."])
+    (weights, _), (ratings, _) = nash_average((matrix - matrix.T) / 2)
+    shares = alpharank_symmetric(matrix, alpha, size)
+    return Rankings({"nash_weight": weights, "nash_average": ratings, "alpharank": shares}, [])
+
+
+def rank_teams(payoffs: Floats, alpha: float | None = None, size: int = SIZE) -> Rankings:
+    """For a table `[team, *members]`, in which each team has members of its own."""
+    columns: dict[str, Floats] = {}
+    notes = []
+    if reason := "it needs two sides" if len(payoffs) != 2 else refusal("maxent_nash", payoffs.shape[1:]):
+        notes.append(f"Nash averaging is left out: {reason}.")
+    else:
+        weights, ratings = nash_average((payoffs[0] - payoffs[1]) / 2)
+        columns |= {"nash_weight": np.concatenate(weights), "nash_average": np.concatenate(ratings)}
+    if reason := refusal("alpharank", payoffs.shape[1:]):
+        notes.append(f"α-rank is left out: {reason}.")
+    else:
+        columns["alpharank"] = np.concatenate(alpharank(payoffs, alpha, size))
+    return Rankings(columns, notes)

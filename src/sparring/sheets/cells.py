@@ -1,0 +1,178 @@
+"""From a CSV file to cells that know their names, and from cells to numbers."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import csv
+import io
+import math
+import re
+import statistics
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sparring.errors import ConfigError, missing_file
+
+_BLANKS = {"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan"}
+_POINTED = re.compile(r"[+-]?(?=\.?[0-9])([1-9][0-9]{0,2}(,[0-9]{3})+|[0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]+)?")
+_SWAP_MARKS = str.maketrans(".,", ",.")
+_DECORATION = re.compile(r"^'|[$€£¥]\s*|\s*[$€£¥]|\s*%$|(?<=[0-9])[\s'’](?=[0-9]{3}\b)")
+
+
+class Cell(NamedTuple):
+    row: int  # from 0, in the file
+    column: int
+    text: str
+
+    def __str__(self) -> str:
+        """As a spreadsheet names it, and as an editor finds it."""
+        letters, rest = "", self.column + 1
+        while rest:
+            rest, letter = divmod(rest - 1, 26)
+            letters = chr(ord("A") + letter) + letters
+        return f"cell {letters}{self.row + 1} (row {self.row + 1}, column {self.column + 1})"
+
+    @property
+    def blank(self) -> bool:
+        """Empty, or marked as having no value."""
+        return self.text.lower() in _BLANKS
+
+    @property
+    def numeric(self) -> bool:
+        return bool(_readings(self.text))
+
+    @property
+    def wordy(self) -> bool:
+        return not self.blank and not self.numeric
+
+
+#: It ends with its last cell that is not empty.
+Row = list[Cell]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    label: str
+    #: Without empty rows, and without titles of one cell.
+    rows: list[Row]
+    #: `point` or `comma`, if the user said which.
+    decimal: str | None
+    #: Whether 1.234 can be taken for a little over one, if no other number tells.
+    points_usual: bool = True
+
+    @classmethod
+    def read(cls, path: Path, decimal: str | None) -> Sheet:
+        text = _text_of(path)
+        declared = re.match(r'"?sep=(.)"?[\r\n]', text)
+        delimiter = declared[1] if declared else _delimiter(text)
+        records: list[list[str]] = []
+        try:
+            records.extend(_records(text, delimiter, strict=True))
+        except csv.Error as error:
+            raise ConfigError(
+                f"'{path}': row {len(records) + 1} has a quotation mark out of place ({error})."
+            ) from None
+        return cls.of(f"'{path}'", [[], *records[1:]] if declared else records, decimal, delimiter in ", ")
+
+    @classmethod
+    def of(cls, label: str, records: Iterable[Iterable[Any]], decimal: str | None, points_usual: bool = True) -> Sheet:
+        rows = []
+        for number, record in enumerate(records):
+            row = [Cell(number, column, _tidy(value)) for column, value in enumerate(record)]
+            while row and not row[-1].text:
+                row.pop()
+            rows += [row] * bool(row)
+        if not rows:
+            raise ConfigError(f"{label} is empty.")
+        while len(rows) > 1 and _is_title(rows[0], rows[1]):
+            del rows[0]
+        return cls(label, rows, decimal, points_usual)
+
+    def refuse(self, cell: Cell, problem: str) -> ConfigError:
+        holding = f"holds {cell.text!r:.60}, which" if cell.text else "is empty, and"
+        return ConfigError(f"{self.label}: {cell} {holding} {problem}")
+
+    def squared(self, rows: Sequence[Row], width: int) -> list[Row]:
+        """`rows`, filled up to `width` with empty cells. One that is wider is refused."""
+        for row in rows:
+            for cell in row[width:]:
+                if cell.text:
+                    raise self.refuse(cell, "lies beyond the table's last column. The rows should be equally long.")
+        return [row + [Cell(row[0].row, column, "") for column in range(len(row), width)] for row in rows]
+
+    def numbers(self, cells: Sequence[Cell]) -> list[float]:
+        """NaN for a blank. All must have one decimal mark, and any of them may tell which."""
+        readings = [_readings(cell.text) for cell in cells]
+        mark, reason = self.decimal, "as --decimal says"
+        for cell, own in zip(cells, readings, strict=True):
+            if not own and not cell.blank:
+                raise self.refuse(cell, "is not a number.")
+            if len(own) == 1 and mark is None:
+                (mark,), reason = own, f"as {cell} is"
+            if own and mark and mark not in own:
+                raise self.refuse(cell, f"is not written with a decimal {mark}, {reason}.")
+        for cell, own in () if mark else zip(cells, readings, strict=True):
+            if own and own["point"] != own["comma"] and ("," in cell.text or not self.points_usual):
+                problem = f"could be {own['point']:g} or {own['comma']:g}. Give --decimal point or --decimal comma."
+                raise self.refuse(cell, problem)
+        return [own[mark or "point"] if own else math.nan for own in readings]
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    return statistics.mode(map(len, rows))
+
+
+def _text_of(path: Path) -> str:
+    if not path.exists():
+        raise missing_file("the table", path)
+    advice = "Save it as CSV in UTF-8."
+    try:
+        content = path.read_bytes()
+        text = content.decode("utf-16" if content.startswith((codecs.BOM_LE, codecs.BOM_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"cannot read '{path}': {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"'{path}' is not UTF-8 or UTF-16 text, from line {line}. {advice}") from None
+    if "\0" in text:
+        raise ConfigError(f"'{path}' is not a text file. {advice}")
+    return text
+
+
+def _records(text: str, delimiter: str, strict: bool = False) -> Iterable[list[str]]:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _delimiter(text: str) -> str:
+    """The first that splits most rows. A comma comes late, since it may be the decimal mark."""
+    for delimiter in "\t;|, ":
+        with contextlib.suppress(csv.Error):
+            widths = [len(record) for record in _records(text, delimiter) if "".join(record).strip()]
+            # The last rows are surely the table's, whatever stands above it.
+            if widths and statistics.median_high(widths[-3:]) > 1:
+                return delimiter
+    return ","
+
+
+def _tidy(value: Any) -> str:
+    return "" if value is None else unicodedata.normalize("NFC", str(value)).replace("\u200b", "").strip()
+
+
+def _is_title(row: Row, below: Row) -> bool:
+    filled = [cell for cell in row if cell.text]
+    heads_the_only_column = len(row) == len(below) > 1 and sum(bool(cell.text) for cell in below) <= 2
+    return len(filled) == 1 and filled[0].wordy and not heads_the_only_column
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The number that `text` is with a decimal point, and with a decimal comma, where it is one."""
+    bare = _DECORATION.sub("", text).replace("−", "-").replace("–", "-")
+    if bare[:1] + bare[-1:] == "()":
+        bare = f"-{bare[1:-1]}"
+    forms = {"point": bare, "comma": bare.translate(_SWAP_MARKS)}
+    found = {mark: float(form.replace(",", "")) for mark, form in forms.items() if _POINTED.fullmatch(form)}
+    return {mark: value / 100 if text[-1] == "%" else value for mark, value in found.items() if abs(value) < 1e100}

@@ -1,0 +1,117 @@
+"""A sheet as a grid of numbers, with or without names for its rows and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sparring.games.tables import Floats
+from sparring.sheets.cells import Cell, Row, Sheet, usual_width
+
+_SUMMARIES = {"total", "totals", "sum", "mean", "average", "avg"}
+_DOUBT = "may be a name or a mistake. Name every row and column, and leave the corner empty; or name none."
+
+
+class Grid(NamedTuple):
+    rows: list[str] | None
+    columns: list[str] | None
+    cells: list[Row]
+    values: Floats  # [row, column]; NaN where blank
+    notes: list[str]
+
+
+def read_grid(sheet: Sheet) -> Grid:
+    """Where rows and columns have the same names, the columns are put in the rows' order."""
+    cells = _trimmed(sheet)
+    headed, labelled = _layout(sheet, cells)
+    top, left = cells[0][labelled:] if headed else [], [row[0] for row in cells[headed:]] if labelled else []
+    body = [row[labelled:] for row in cells[headed:]]
+    notes = []
+    for names in () if _ends_with_a_player(top, left, body) else (top, left):
+        if len(names) > 1 and names[-1].text.lower() in _SUMMARIES:
+            notes.append(f"The {'column' if names is top else 'row'} '{names.pop().text}' is left out.")
+            body = [row[:-1] for row in body] if names is top else body[:-1]
+    for cell in (*top, *left):
+        if not cell.text:
+            raise sheet.refuse(cell, "should hold a name.")
+    if not (body and body[0]):
+        raise sheet.refuse(cells[0][0], "should begin a table, but no numbers follow.")
+    rows, columns = ([cell.text for cell in names] or None for names in (left, top))
+    if rows and columns and rows != columns and sorted(rows) == sorted(columns) and len(set(rows)) == len(rows):
+        order = [columns.index(name) for name in rows]
+        body, columns = [[row[column] for column in order] for row in body], rows
+
+    flat = [cell for row in body for cell in row]
+    values = sheet.numbers(flat)
+    if percent := next((cell for cell in flat if cell.text.endswith("%")), None):
+        for cell, value in zip(flat, values, strict=True):
+            if abs(value) > 1 and not cell.text.endswith("%"):
+                raise sheet.refuse(cell, f"may or may not be a percentage, as {percent} is. Write them all alike.")
+    return Grid(rows, columns, body, np.reshape(values, (len(body), -1)), notes)
+
+
+def _trimmed(sheet: Sheet) -> list[Row]:
+    """The table alone, with rows of one length."""
+    rows = sheet.rows
+    # A title with a delimiter in it has several cells, but stops short of the header below it.
+    while len(rows) > 2 and rows[0][0].wordy and len(rows[0]) < len(rows[1]) and _is_header(rows[1]):
+        rows = rows[1:]
+    margin = min(next(cell.column for cell in row if cell.text) for row in rows)
+    first, *rest = rows = [row[margin:] for row in rows]
+    if rest and _texts(first) == _texts([row[0] for row in rest]) and usual_width(rest) > len(first) and first[0].wordy:
+        # R writes no corner.
+        rows[0] = first = [first[0]._replace(text=""), *first]
+    return sheet.squared(rows, len(first) if _is_header(first) else usual_width(rows))
+
+
+def _layout(sheet: Sheet, cells: Sequence[Row]) -> tuple[bool, bool]:
+    """Whether the first row holds names, and whether the first column does. Names may look like numbers."""
+    corner, top, left = cells[0][0], cells[0][1:], [row[0] for row in cells[1:]]
+    if corner.numeric:
+        return False, False
+    if (top and _is_one_roll(top, left)) or (_counts(top) and _counts(left)):
+        return True, True
+    if corner.blank:
+        if any(cell.wordy for cell in (*top, *left)):
+            return True, True
+        if len(top) == len(left) and all(row[number].blank for number, row in enumerate(cells)):
+            return False, False
+        raise sheet.refuse(corner, "may be a missing number or a corner. Fill it in, or put a letter in a name.")
+    headed, labelled = (2 * sum(cell.wordy for cell in names) > len(names) or not names for names in (top, left))
+    if not headed and not labelled:
+        raise sheet.refuse(corner, _DOUBT)
+    return headed and bool(top or not any(cell.wordy for cell in left)), labelled and bool(left or not headed)
+
+
+def _is_header(row: Row) -> bool:
+    return (
+        len(row) > 1
+        and not row[0].numeric
+        and any(cell.wordy for cell in row[1:])
+        and (row[0].blank or not any(cell.numeric for cell in row))
+    )
+
+
+def _ends_with_a_player(top: Row, left: Row, body: Sequence[Row]) -> bool:
+    """A player may be named `average`. Then it has a row and a column, and draws with itself."""
+    return bool(top) and sorted(_texts(top)) == sorted(_texts(left)) and body[-1][-1].text == body[0][0].text
+
+
+def _is_one_roll(top: Row, left: Row) -> bool:
+    """Whether both list the same players. Numbers that are negative, fractions or repeated are payoffs."""
+    numbers = [cell.text for cell in top if not cell.wordy]
+    plain = all(map(str.isdigit, numbers)) and len(set(numbers)) == len(numbers)
+    return sorted(_texts(top)) == sorted(_texts(left)) and (plain or len(numbers) < len(top))
+
+
+def _counts(cells: Sequence[Cell]) -> bool:
+    """Whether they are numbered 0, 1, 2, ... or 1, 2, 3, ..."""
+    return bool(cells) and any(
+        _texts(cells) == [str(first + number) for number in range(len(cells))] for first in (0, 1)
+    )
+
+
+def _texts(cells: Sequence[Cell]) -> list[str]:
+    return [cell.text for cell in cells]

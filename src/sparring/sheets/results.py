@@ -1,0 +1,214 @@
+"""A sheet as a list of match results, with a row for each game or each set of games."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from sparring.errors import ConfigError
+from sparring.games.ratings import Finish
+from sparring.sheets.cells import Cell, Row, Sheet, usual_width
+
+ADVICE = "A list of results needs headings such as winner,loser or player_1,player_2,result."
+
+#: A column has the first role for which its heading has a word.
+_ROLES = {
+    "score": {"score", "points", "goals", "return", "reward", "payoff"},
+    "place": {"place", "rank"},
+    "wins": {"wins"},
+    "losses": {"losses"},
+    "draws": {"draws", "ties", "draw", "tie"},
+    "result": {"result", "outcome"},
+    "winner": {"winner"},
+    "loser": {"loser"},
+    "count": {"games", "count", "matches"},
+}
+#: A player's column has no other words than these, single letters and numbers.
+_PLAYER = {
+    *("player", "team", "agent", "strategy", "policy", "model", "bot", "side", "opponent", "name"),
+    *(
+        "home",
+        "away",
+        "white",
+        "black",
+        "red",
+        "blue",
+        "first",
+        "second",
+        "left",
+        "right",
+        "row",
+        "column",
+        "one",
+        "two",
+    ),
+}
+_FIRST, _DRAWN, _SECOND = (0, 1), (0, 0), (1, 0)
+_WORDS = {
+    **dict.fromkeys(("win", "won", "w"), _FIRST),
+    **dict.fromkeys(("draw", "drawn", "tie", "tied", "d", "½", "1/2", "½-½", "1/2-1/2", "0.5-0.5"), _DRAWN),
+    **dict.fromkeys(("loss", "lost", "lose", "l"), _SECOND),
+}
+_FLAGS = {**dict.fromkeys(("1", "true", "yes"), True), **dict.fromkeys(("", "0", "false", "no"), False)}
+
+#: For each role, its columns.
+Columns = Mapping[str, Sequence[int]]
+#: Each side's place.
+Places = tuple[int, ...]
+
+
+class Results(NamedTuple):
+    names: list[str]
+    finishes: Counter[Finish]
+    notes: list[str]
+
+
+def read_results(sheet: Sheet) -> Results | None:
+    """None if the sheet is not such a list."""
+    if not (found := _by_headings(sheet) or _by_position(sheet)):
+        return None
+    header, columns, rows = found
+    if not rows:
+        raise ConfigError(f"{sheet.label} has headings, but no results below them.")
+    numbers: dict[str, int] = {}
+    finishes: Counter[Finish] = Counter()
+    for row, endings in zip(rows, _endings(sheet, header, columns, rows), strict=True):
+        for column in columns["player"]:
+            if not row[column].text:
+                raise sheet.refuse(row[column], "should name a player.")
+        players = [numbers.setdefault(row[column].text, len(numbers)) for column in columns["player"]]
+        for places, count in endings if len(set(players)) > 1 else ():
+            finishes[tuple(sorted(zip(players, places, strict=True)))] += count
+    if not +finishes:
+        raise ConfigError(f"{sheet.label} has no game between two different players.")
+    used = {column for own in columns.values() for column in own}
+    unused = [f"'{cell.text}'" for cell in header if cell.text and cell.column not in used]
+    return Results(list(numbers), +finishes, [f"These columns are not used: {', '.join(unused)}."] * bool(unused))
+
+
+def _by_headings(sheet: Sheet) -> tuple[Row, Columns, list[Row]] | None:
+    for number, header in enumerate(sheet.rows[:5]):
+        rows, roles = sheet.rows[number + 1 :], defaultdict(list)
+        for cell in header:
+            roles[_role(cell.text)].append(cell.column)
+        # A table's players may be named winner and loser.
+        is_table = [row[0].text for row in rows] == [cell.text for cell in header[1:]]
+        if not is_table and (columns := _columns(header, roles)):
+            return header, columns, sheet.squared(rows, len(header))
+    return None
+
+
+def _by_position(sheet: Sheet) -> tuple[Row, Columns, list[Row]] | None:
+    """Two names, and then a result or two scores."""
+    width, named = usual_width(sheet.rows), [len(row) > 1 and row[0].wordy and row[1].wordy for row in sheet.rows[1:]]
+    if 2 * sum(named) <= len(named):
+        return None
+    if width not in (3, 4):
+        raise sheet.refuse(sheet.rows[1 + named.index(True)][1], f"is not a number. {ADVICE}")
+    first, *rest = rows = sheet.squared(sheet.rows, width)
+    columns = {"player": [0, 1], **({"result": [2]} if width == 3 else {"score": [2, 3]})}
+    later = {cell.text for row in rest for cell in row[:2]}
+    headed = first[2].wordy and not _told(first[2], first[:2], []) and not later & {first[0].text, first[1].text}
+    return (first, columns, rest) if headed else ([], columns, rows)
+
+
+def _words(heading: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
+
+
+def _role(heading: str) -> str:
+    words = _words(heading)
+    if role := next((role for role, own in _ROLES.items() if words & own), None):
+        # `winner_elo` is not the winner.
+        return role if role not in ("winner", "loser") or words <= {role, *_PLAYER} else ""
+    playerly = all(word in _PLAYER or len(word) == 1 or word.isdigit() for word in words)
+    return "player" if playerly and any(word.isalpha() for word in words) else ""
+
+
+def _columns(header: Row, roles: Mapping[str, list[int]]) -> Columns | None:
+    """The columns to read, if these roles are enough to tell who won."""
+    players, count = roles["player"], {"count": roles["count"][:1]}
+    if len(roles["winner"]) == len(roles["loser"]) == 1:
+        return {"player": roles["winner"] + roles["loser"], "drawn": roles["draws"][:1]} | count
+    if len(players) == 2 and len(roles["wins"] + roles["losses"]) == 2:
+        wins = roles["wins"] + roles["losses"] if roles["losses"] else _paired(header, players, roles["wins"])
+        return {"player": players, "wins": wins + roles["draws"][:1]}
+    if len(players) == 2 and (
+        told := roles["winner"] or roles["result"] or roles["score"] * (len(roles["score"]) == 1)
+    ):
+        return {"player": players, "winner" if roles["winner"] else "result": told[:1]} | count
+    for role in ("place", "score"):
+        if len(roles[role]) == len(players) > 1:
+            return {"player": players, role: _paired(header, players, roles[role])} | count
+    return None
+
+
+def _paired(header: Row, players: Sequence[int], columns: list[int]) -> list[int]:
+    """`columns` in the players' order: `score_b` goes with `player_b`. Headings that do not tell keep their order."""
+    words = [_words(header[player].text) for player in players]
+    tags = [own - set.intersection(*words) for own in words]
+    paired = [column for own in tags for column in columns if own & _words(header[column].text)]
+    return paired if sorted(paired) == columns else columns
+
+
+def _endings(sheet: Sheet, header: Row, columns: Columns, rows: Sequence[Row]) -> Iterator[list[tuple[Places, int]]]:
+    """For each row, how its games ended, and how many ended so."""
+    if "wins" in columns:
+        for counts in _numbers(sheet, rows, columns["wins"], whole=True):
+            yield list(zip((_FIRST, _SECOND, _DRAWN), map(int, counts), strict=False))
+        return
+    counted = _numbers(sheet, rows, columns.get("count", []), whole=True)
+    for places, counts in zip(_places(sheet, header, columns, rows), counted, strict=True):
+        yield [(places, int(counts[0]) if counts else 1)]
+
+
+def _places(sheet: Sheet, header: Row, columns: Columns, rows: Sequence[Row]) -> list[Places]:
+    for role, sign in (("score", 1), ("place", -1)):
+        if role in columns:
+            marks = _numbers(sheet, rows, columns[role])
+            return [tuple(sum(sign * other > sign * own for other in row) for own in row) for row in marks]
+    if "drawn" in columns:
+        for cell in (row[column] for row in rows for column in columns["drawn"]):
+            if cell.text.lower() not in _FLAGS:
+                raise sheet.refuse(cell, "should say whether the game was drawn: yes or no.")
+        return [_DRAWN if any(_FLAGS[row[c].text.lower()] for c in columns["drawn"]) else _FIRST for row in rows]
+
+    (column,), players = columns.get("winner") or columns["result"], columns["player"]
+    headings = [header[player] for player in players if header]
+    told = {row[column]: _told(row[column], [row[n] for n in players], headings, "winner" in columns) for row in rows}
+    rest = [cell for cell, places in told.items() if not places]
+    for cell in rest:
+        if "winner" in columns or not cell.numeric:
+            raise sheet.refuse(cell, "is not a result: one of the row's players, win, loss, draw, or a score like 2-1.")
+    values = sheet.numbers(rest)
+    # Where a loss is -1, 0 is a draw.
+    scale = {1.0: _FIRST, 0.0: _DRAWN, -1.0: _SECOND} if -1 in values else {1.0: _FIRST, 0.5: _DRAWN, 0.0: _SECOND}
+    for cell, value in zip(rest, values, strict=True):
+        if value not in scale:
+            raise sheet.refuse(cell, "is not a result. A win, a draw and a loss are 1, 0.5 and 0, or else 1, 0 and -1.")
+        told[cell] = scale[value]
+    return [told[row[column]] for row in rows]
+
+
+def _told(result: Cell, players: Row, headings: Row, names_winner: bool = False) -> Places:
+    """The places that a result gives in words, or none. It may name the winner, or the winner's column."""
+    for names in (players, headings) if names_winner or not result.numeric else ():
+        for fold in (str, str.lower):
+            if fold(result.text) in (texts := [fold(cell.text) for cell in names]):
+                return _FIRST if fold(result.text) == texts[0] else _SECOND
+    text = result.text.lower().replace("–", "-").replace(" ", "")
+    if score := re.fullmatch(r"([0-9]{1,9})[-:]([0-9]{1,9})", text):
+        return int(int(score[1]) < int(score[2])), int(int(score[2]) < int(score[1]))
+    return _WORDS.get(text, ())
+
+
+def _numbers(sheet: Sheet, rows: Sequence[Row], columns: Sequence[int], whole: bool = False) -> list[list[float]]:
+    """`[row][column]`."""
+    cells = [row[column] for row in rows for column in columns]
+    values = sheet.numbers(cells)
+    for cell, value in zip(cells, values, strict=True):
+        if cell.blank or (whole and (value < 0 or value % 1)):
+            raise sheet.refuse(cell, "should be a number of games." if whole else "should be a number.")
+    return [values[number * len(columns) : (number + 1) * len(columns)] for number in range(len(rows))]
