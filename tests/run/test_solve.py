@@ -89,6 +89,7 @@ def test_pairs_that_never_met_are_filled_in_and_owned_up_to():
         ([[1, 2]], {"kind": "results"}, "is not a list of results"),
         ([[1, 2]], {"kind": "rates"}, "'kind'"),
         ([[0, -2], [1, 0]], {"kind": "win-rates"}, "cell B1 (row 1, column 2) holds '-2', which is not a win rate"),
+        ([[0.5, 1.2], [0.4, 0.5]], {"kind": "win-rates"}, "holds '1.2', which is not a win rate"),
         ([[3, 0], [5, 1]], {"kind": "symmetric", "solver": "nash"}, "needs payoffs with a constant sum"),
         ([[1, 2]], {"solver": "nsh"}, "Did you mean 'nash'?"),
         (np.zeros((1, 1501)), {}, "up to 1,500 members in a team, but this table is 1 × 1,501. Use --solver"),

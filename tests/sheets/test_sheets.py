@@ -43,6 +43,7 @@ def saved(text, encoding="utf-8"):
         f"Results, week 3\n{PLAIN}",
         "Results,,,,\n,,,,\n,,a,b,\n,a,0,-0.25,\n,,,,\n,b,1250.5,0,\n",
         "row \\ column,b,a\na,-0.25,0\nb,0,1250.5\n",
+        ",B,A\na,-0.25,0\nb,0,1250.5\n",
         "a,b\na,0,-0.25\nb,1250.5,0\n",
         ",a,b,Total\na,0,-0.25,-0.25\nb,1250.5,0,1250.5\nTotal,1250.5,-0.25,1250.25\n",
     ],
@@ -107,6 +108,8 @@ def test_cells_are_named_as_in_a_spreadsheet():
     ("text", "message"),
     [
         ("Title\n\n,a,b\na,0,1\nb\n", "cell B5 (row 5, column 2) is empty"),
+        (",a,b\na,0,1\nb,-1\n", "cell C3 (row 3, column 3) is empty"),
+        (",a,b\na,,60%\nc,40%,\n", "cell A3 (row 3, column 1) holds 'c', which names no column"),
         (",x,y\na,0,1\nb,1\n", "cell C3 (row 3, column 3) is empty"),
         (",a,b\na,0,1,7\nb,1,0\n", "cell D2 (row 2, column 4) holds '7', which lies beyond"),
         ("1,2,3\n4,5\n7,8,9\n", "cell C2 (row 2, column 3) is empty"),
@@ -153,6 +156,8 @@ def test_another_encoding_is_refused_with_the_line():
     [
         "player_1,player_2,result\nAnn,Bo,1\nBo,Ann,0\nAnn,Bo,0.5\nBo,Ann,1",
         "Cup, 3\n\nWhite;Black;Result;Date\nAnn;Bo;1-0;1\nBo;Ann;0-1;2\nAnn;Bo;½-½;3\nBo;Ann;1-0;4",
+        "result,black,white\n1-0,Bo,Ann\n0-1,Ann,Bo\n1/2,Bo,Ann\n1-0,Ann,Bo",
+        "p2,goals,p1,goals\nBo,0,Ann,3\nAnn,2,Bo,1\nBo,1,Ann,1\nAnn,0,Bo,1",
         "a,b,outcome\nAnn,Bo,1\nBo,Ann,-1\nAnn,Bo,0\nBo,Ann,1",
         "player,opponent,result,games\nAnn,Bo,Win,2\nAnn,Bo,draw,1\nAnn,Bo,L,1\nAnn,Ann,W,9",
         "model_a,model_b,winner\nAnn,Bo,Ann\nBo,Ann,model_b\nAnn,Bo,tie\nBo,Ann,bo",
@@ -167,6 +172,11 @@ def test_another_encoding_is_refused_with_the_line():
 def test_a_list_of_results_is_read_in_its_usual_forms(text):
     names, finishes, _ = read_results(Sheet.read(saved(text), None))
     assert (names, finishes) == (["Ann", "Bo"], {((0, 0), (1, 1)): 2, ((0, 0), (1, 0)): 1, ((0, 1), (1, 0)): 1})
+
+
+def test_a_name_that_may_be_misspelt_is_pointed_out():
+    assert "'Ann' and 'ann' are rated as two" in sparring.solve(saved("winner,loser\nAnn,Bo\nBo,ann"))["notes"][0]
+    assert "'c' names a row and no column" in sparring.solve(saved(",a,b\na,0,1\nc,-1,0"))["notes"][0]
 
 
 def test_results_may_have_many_sides_and_names_that_look_like_numbers():

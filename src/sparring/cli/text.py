@@ -12,10 +12,10 @@ _MOST_LINEUPS = 12
 _RATINGS = {
     "elo": ("Elo", "+z.0f"),
     "skill": ("skill", ".2f"),
-    "skill_sigma": ("±σ", ".2f"),
+    "skill_sigma": ("sigma", ".2f"),
     "nash_weight": ("Nash weight", ".4f"),
     "nash_average": ("Nash average", "z.4g"),
-    "alpharank": ("α-rank", ".4f"),
+    "alpharank": ("alpha-rank", ".4f"),
 }
 _KINDS = {
     "zero-sum": "the row's payoffs in a zero-sum game against the column",

@@ -122,6 +122,11 @@ class Sheet:
         return [own[mark or "point"] if own else math.nan for own in readings]
 
 
+def folded(name: str) -> str:
+    """What two spellings of one name have in common."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+
+
 def usual_width(rows: Sequence[Row]) -> int:
     return statistics.mode(map(len, rows))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparring.games.tables import Floats
-from sparring.sheets.cells import Cell, Row, Sheet, usual_width
+from sparring.sheets.cells import Cell, Row, Sheet, folded, usual_width
 
 _SUMMARIES = {"total", "totals", "sum", "mean", "average", "avg"}
 _DOUBT = "may be a name or a mistake. Name every row and column, and leave the corner empty; or name none."
@@ -39,9 +39,13 @@ def read_grid(sheet: Sheet) -> Grid:
     if not (body and body[0]):
         raise sheet.refuse(cells[0][0], "should begin a table, but no numbers follow.")
     rows, columns = ([cell.text for cell in names] or None for names in (left, top))
-    if rows and columns and rows != columns and sorted(rows) == sorted(columns) and len(set(rows)) == len(rows):
-        order = [columns.index(name) for name in rows]
+    if order := _matching(top, left):
         body, columns = [[row[column] for column in order] for row in body], rows
+    elif len(top) == len(left) and (stray := _stray(top, left)):
+        if all(row[number].blank for number, row in enumerate(body)):
+            raise sheet.refuse(stray, "names no column. A blank diagonal needs the same names on both edges.")
+        if set(_texts(top)) & set(_texts(left)):
+            notes.append(f"The rows and the columns are two sides, since '{stray.text}' names a row and no column.")
 
     flat = [cell for row in body for cell in row]
     values = sheet.numbers(flat)
@@ -83,6 +87,22 @@ def _layout(sheet: Sheet, cells: Sequence[Row]) -> tuple[bool, bool]:
     if not headed and not labelled:
         raise sheet.refuse(corner, _DOUBT)
     return headed and bool(top or not any(cell.wordy for cell in left)), labelled and bool(left or not headed)
+
+
+def _matching(top: Row, left: Row) -> list[int] | None:
+    """Each row's column, if both edges list the same names, however they are capitalised."""
+    for spell in (str, folded):
+        columns, rows = ([spell(cell.text) for cell in names] for names in (top, left))
+        if columns == rows:
+            return list(range(len(rows)))
+        if sorted(columns) == sorted(rows) and len(set(rows)) == len(rows):
+            return [columns.index(name) for name in rows]
+    return None
+
+
+def _stray(top: Row, left: Row) -> Cell | None:
+    columns = {folded(cell.text) for cell in top}
+    return next((cell for cell in left if folded(cell.text) not in columns), None)
 
 
 def _is_header(row: Row) -> bool:

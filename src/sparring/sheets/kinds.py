@@ -20,7 +20,7 @@ _ROUNDING = 0.0101
 def interpret(sheet: Sheet, grid: Grid, kind: Kind | None) -> tuple[Kind, Floats, list[str]]:
     """The kind, if none was given; the values, with no blanks and with rates as fractions; and what to tell the user.
 
-    The diagonal of one population may be blank, since nobody need play itself.
+    The diagonal of one population may be all blank, since nobody need play itself.
     """
     values = grid.values
     notes: list[str] = []
@@ -32,14 +32,13 @@ def interpret(sheet: Sheet, grid: Grid, kind: Kind | None) -> tuple[Kind, Floats
             f"{sheet.label}: --kind {kind} needs the same players in the rows and the columns, but {problem}."
         )
     apart = np.eye(len(values), values.shape[1]) == 0
-    needed = apart if population and kind != "zero-sum" and len(values) > 1 else np.ones_like(apart)
-    _require(
-        sheet, grid, ~np.isnan(values) | ~needed, "should hold a number. The rows should be equally long and full."
-    )
+    hollow = population and kind != "zero-sum" and len(values) > 1 and np.isnan(values.diagonal()).all()
+    needed = apart if hollow else np.ones_like(apart)
+    _require(sheet, grid, ~np.isnan(values) | ~needed, "should hold a number. A table must be full.")
     if not population or kind == "zero-sum" or len(values) == 1:
         return kind or "zero-sum", values, notes
 
-    whole = 100 if values[apart].max() > 1 + _ROUNDING else 1
+    whole = 100 if np.median((values + values.T)[apart]) > 2 and not _has_percentages(grid) else 1
     kind = kind or ("win-rates" if _are_rates(values / whole, grid) else None)
     if kind == "wins":
         _require(sheet, grid, ~apart | (values >= 0), "is not a number of wins.")
@@ -48,7 +47,7 @@ def interpret(sheet: Sheet, grid: Grid, kind: Kind | None) -> tuple[Kind, Floats
         _require(sheet, grid, ~apart | ((values >= 0) & (values <= whole)), "is not a win rate.")
         rates = np.where(apart, values / whole, 0.5)
         if uneven := _first(grid, np.abs(rates + rates.T - 1) > _ROUNDING):
-            notes.append(f"The rate in {uneven} and its mirror image do not sum to 100%. The rest counts as draws.")
+            notes.append(f"The rate in {uneven} and its mirror image do not sum to 100%. They share the difference.")
         return kind, (rates + 1 - rates.T) / 2, notes
 
     total = values[0, 1] + values[1, 0]
@@ -74,8 +73,11 @@ def _are_rates(values: Floats, grid: Grid) -> bool:
     if sums.min() >= 1 - _ROUNDING:
         return bool(np.all(np.abs(diagonal - 0.5) <= 0.1) or not diagonal.any())
     # Draws may take the rest, but small payoffs and counts look the same. So there must be another sign.
-    percentages = any(cell.text.endswith("%") for row in grid.cells for cell in row)
-    return percentages or bool(np.all(diagonal == 0.5) and np.nanmax(grid.values) <= 1)
+    return _has_percentages(grid) or bool(np.all(diagonal == 0.5) and np.nanmax(grid.values) <= 1)
+
+
+def _has_percentages(grid: Grid) -> bool:
+    return any(cell.text.endswith("%") for row in grid.cells for cell in row)
 
 
 def _first(grid: Grid, flags: np.ndarray[Any, Any]) -> Cell | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sparring.errors import ConfigError
 from sparring.games.ratings import Finish
-from sparring.sheets.cells import Cell, Row, Sheet, usual_width
+from sparring.sheets.cells import Cell, Row, Sheet, folded, usual_width
 
 ADVICE = "A list of results needs headings such as winner,loser or player_1,player_2,result."
 
@@ -25,25 +25,11 @@ _ROLES = {
     "loser": {"loser"},
     "count": {"games", "count", "matches"},
 }
+_LATER = {"opponent", "away", "black", "second", "right", "column", "two"}
 #: A player's column has no other words than these, single letters and numbers.
 _PLAYER = {
-    *("player", "team", "agent", "strategy", "policy", "model", "bot", "side", "opponent", "name"),
-    *(
-        "home",
-        "away",
-        "white",
-        "black",
-        "red",
-        "blue",
-        "first",
-        "second",
-        "left",
-        "right",
-        "row",
-        "column",
-        "one",
-        "two",
-    ),
+    *("player", "team", "agent", "strategy", "policy", "model", "bot", "side", "name", "red", "blue"),
+    *("home", "white", "first", "left", "row", "one", *_LATER),
 }
 _FIRST, _DRAWN, _SECOND = (0, 1), (0, 0), (1, 0)
 _WORDS = {
@@ -85,7 +71,11 @@ def read_results(sheet: Sheet) -> Results | None:
         raise ConfigError(f"{sheet.label} has no game between two different players.")
     used = {column for own in columns.values() for column in own}
     unused = [f"'{cell.text}'" for cell in header if cell.text and cell.column not in used]
-    return Results(list(numbers), +finishes, [f"These columns are not used: {', '.join(unused)}."] * bool(unused))
+    notes, spellings = [f"These columns are not used: {', '.join(unused)}."] * bool(unused), dict[str, str]()
+    for name in numbers:
+        if (other := spellings.setdefault(folded(name), name)) != name:
+            notes.append(f"'{other}' and '{name}' are rated as two players. If they are one, spell them alike.")
+    return Results(list(numbers), +finishes, notes)
 
 
 def _by_headings(sheet: Sheet) -> tuple[Row, Columns, list[Row]] | None:
@@ -127,9 +117,16 @@ def _role(heading: str) -> str:
     return "player" if playerly and any(word.isalpha() for word in words) else ""
 
 
+def _turn(heading: str) -> tuple[bool, list[int], list[str]]:
+    """A result is White's, or player 1's, whichever column comes first."""
+    words = sorted(_words(heading))
+    return not _LATER.isdisjoint(words), [int(w) for w in words if w.isdecimal()], [w for w in words if len(w) == 1]
+
+
 def _columns(header: Row, roles: Mapping[str, list[int]]) -> Columns | None:
     """The columns to read, if these roles are enough to tell who won."""
-    players, count = roles["player"], {"count": roles["count"][:1]}
+    players = sorted(roles["player"], key=lambda column: _turn(header[column].text))
+    count = {"count": roles["count"][:1]}
     if len(roles["winner"]) == len(roles["loser"]) == 1:
         return {"player": roles["winner"] + roles["loser"], "drawn": roles["draws"][:1]} | count
     if len(players) == 2 and len(roles["wins"] + roles["losses"]) == 2:
@@ -150,7 +147,7 @@ def _paired(header: Row, players: Sequence[int], columns: list[int]) -> list[int
     words = [_words(header[player].text) for player in players]
     tags = [own - set.intersection(*words) for own in words]
     paired = [column for own in tags for column in columns if own & _words(header[column].text)]
-    return paired if sorted(paired) == columns else columns
+    return paired if sorted(paired) == columns else [columns[sorted(players).index(player)] for player in players]
 
 
 def _endings(sheet: Sheet, header: Row, columns: Columns, rows: Sequence[Row]) -> Iterator[list[tuple[Places, int]]]:
