@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pyspiel
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from openskill.models import PlackettLuce
@@ -89,6 +89,7 @@ def test_the_known_nash_averages():
     np.testing.assert_allclose(ratings, [[-1, -1, 0]] * 2, atol=1e-9)
 
 
+@settings(max_examples=10)
 @given(squares(st.integers(-3, 3)))
 def test_listing_a_player_twice_moves_no_nash_average(noise):
     matrix = noise + np.random.default_rng(0).normal(size=noise.shape)

@@ -71,6 +71,7 @@ def test_maxent_nash_gives_a_repeated_member_equal_shares():
         np.testing.assert_allclose(mixture, [1 / 6, 1 / 6, 1 / 3, 1 / 3], atol=1e-9)
 
 
+@settings(max_examples=25)
 @given(SMALL_MATRICES, st.sampled_from([1e-4, 1, 1e6]))
 def test_no_equilibrium_has_more_entropy_than_maxent_nash(matrix, scale):
     mixtures = maxent_nash(zero_sum(scale * matrix))

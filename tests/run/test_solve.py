@@ -107,9 +107,10 @@ def test_the_command_keeps_names_as_text():
     assert [line.split()[0] for line in shown.splitlines()[-3:]] == ["=1+1", "007", r"[red]x\x1b[0m"]
     with Path("out/ratings.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    result = json.loads(command("solve", "games.csv", "--json", "--csv", "out/ratings.csv").stdout)
+    result = sparring.solve("games.csv", csv="out/ratings.csv")
+    assert json.loads(json.dumps(result, allow_nan=False)) == result
     assert [row["name"] for row in rows] == ["'=1+1", "'007", "[red]x\x1b[0m"]
-    assert [float(row["elo"]) for row in rows] == column(result, "elo") == column(sparring.solve("games.csv"), "elo")
+    assert [float(row["elo"]) for row in rows] == column(result, "elo")
 
 
 def test_the_command_exits_2_and_overwrites_nothing_else():

@@ -64,7 +64,10 @@ def evaluation(result: Mapping[str, Any]) -> str:
 
 
 def _tournament(result: Mapping[str, Any]) -> list[str]:
-    names = [row["name"] + (f" as {row['side']}" if row["side"] else "") for row in result["ratings"]]
+    names = [
+        row["name"] + (f" as {side}" if (side := row["side"]) and not row["name"].endswith(f"#{side}") else "")
+        for row in result["ratings"]
+    ]
 
     def table(title: str, key: str, show: Callable[[Any], str]) -> str:
         rows = [
