@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from sparring.envs.contract import Spaces
 from sparring.envs.teams import Team
 from sparring.experience.decisions import Decisions
+from sparring.learners.mmd import MagneticActor, Mmd
 from sparring.learners.parts.critic import Critic
 from sparring.learners.parts.function import critic_function
-from sparring.learners.ppo import ClippedActor, Ppo
 from sparring.ops.fused_ppo import group_by_row
 
 
@@ -55,7 +55,7 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
     shifts = rng.choice([-0.5, -0.1, 0, 0.1, 0.5], count).astype(np.float32)
 
     def results(fused):
-        actor = ClippedActor(network, fused)
+        actor = MagneticActor(network, fused)
         critic = Critic(critic_function(network, state_size, 1, np.random.default_rng(0), fused), normalize=False)
         actor.function.scaling = critic.function.scaling = lambda: scaling
         choices = actor.choices(batch)
@@ -63,7 +63,7 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
         batch.log_prob[:] = choices.log_probs(np.arange(count)) + shifts
         return [
             (np.zeros(1), critic.values(shown)),
-            actor.gradient(choices, advantage, minibatch, Ppo.Options(entropy=0.1)),
+            actor.gradient(choices, advantage, minibatch, Mmd.Options(entropy=0.1, proximity=seed % 2)),
             critic.gradient(seen, target, minibatch),
         ]
 

@@ -147,3 +147,13 @@ def test_the_critic_has_a_rate_of_its_own(name):
     np.testing.assert_allclose(fast.policy.networks[0].weights, slow.policy.networks[0].weights, atol=1e-6)
     errors = [abs(worth(own, next(played(own, 1))) - 1) for own in (slow, fast)]
     assert errors[1] < 0.15 < errors[0]
+
+
+def test_mmd_settles_in_self_play_where_ppo_does_not():
+    def late_nash_conv(learner):
+        shape = {"envs": 256, "length": 4, "batches": 25}
+        options = {"name": learner, "lr": 0.003, "minibatches": 1, "gamma": 1.0}
+        run = train(env="openspiel/kuhn_poker", learner=options, rollout=shape, stop={"iterations": 600})
+        return np.mean(values_of(run, "nash_conv")[-8:])
+
+    assert late_nash_conv("mmd") < 0.15 < late_nash_conv("ppo") / 2

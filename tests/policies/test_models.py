@@ -286,3 +286,12 @@ def test_a_module_may_use_vmap_and_return_integers():
             return (torch.vmap(self.tanh)(observation.expand(-1, 5000))[:, :2] > 0).long()
 
     assert train(env=probes.Noise, model=Unusual, **SMALL).summary["iterations"] == 2
+
+
+def test_a_flat_observation_can_be_read_as_a_grid():
+    settings = {"env": "openspiel/connect_four", "rollout": {"envs": 4, "length": 8}, "stop": {"iterations": 1}}
+    run = train(model={"name": "cnn", "grid": [3, 6, 7], "channels": [4], "hidden": [8]}, **settings)
+    weights = sparring.load(run.path).policies["player_0"].networks[0].weights
+    assert len(weights) == (3 * 9 + 1) * 4 + (4 * 42 + 1) * 8 + (8 + 1) * 7
+    with pytest.raises(sparring.ConfigError, match=r"'model.grid' is \[6, 7\].*Box\(126,\)"):
+        train(model={"name": "cnn", "grid": [6, 7]}, **settings)

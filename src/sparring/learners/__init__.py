@@ -3,7 +3,7 @@
 from sparring.options import Catalog
 
 _NAMES = (
-    *("pg", "a2c", "trpo", "ppo"),
+    *("pg", "a2c", "trpo", "ppo", "mmd"),
     *("maa2c", "matrpo", "mappo", "coma", "happo", "hatrpo"),
     *("vdn", "qmix", "vda2c", "vdppo", "facmac"),
     *("dqn", "r2d2", "dgn"),
@@ -17,3 +17,6 @@ LEARNERS = Catalog(
     aliases={f"i{name}": name for name in ("pg", "a2c", "trpo", "ppo", "ddpg", "sac")}
     | {"iql": "dqn", "magail": "gail"},
 )
+
+#: A method asks for this beside the run's own learner, so users do not name it.
+FOLLOWERS = Catalog("learner", {"average": "sparring.learners.average:Average"})

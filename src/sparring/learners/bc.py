@@ -26,6 +26,12 @@ from sparring.options import option
 from sparring.policies.network import Network
 
 
+class CloningOptions(DescentOptions, max_grad_norm=10.0):
+    entropy: float = option(0.0, "The weight of the entropy bonus.", rate=True, ge=0)
+    batch_size: int = option(256, "Decisions in each update.", ge=1, le=2**20)
+    updates: int = option(64, "Updates for each batch that is played.", ge=1)
+
+
 class Imitating(Assembled):
     @classmethod
     def check(cls, options: Any, networks: Sequence[Network], stage: Stage, length: int) -> None:
@@ -71,10 +77,8 @@ class CloningTrainer(Trainer):
 class Bc(Imitating):
     """Behaviour cloning from a file of demonstrations."""
 
-    class Options(DemoOptions, DescentOptions, max_grad_norm=10.0):
-        entropy: float = option(0.0, "The weight of the entropy bonus.", rate=True, ge=0)
-        batch_size: int = option(256, "Decisions in each update.", ge=1, le=2**20)
-        updates: int = option(64, "Updates for each batch that is played.", ge=1)
+    class Options(DemoOptions, CloningOptions):
+        pass
 
     supports = ANY_ACTIONS
 

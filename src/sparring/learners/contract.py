@@ -71,7 +71,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Experience:
-    """A trajectory, and which of the policies in it is the learner's."""
+    """A trajectory, and the policy in it to learn from: the learner's own, or the one that it follows."""
 
     trajectory: Trajectory
     policy: str

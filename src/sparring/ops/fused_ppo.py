@@ -69,8 +69,12 @@ def actor_gradient(
     batch: Minibatch,
     clip: float,
     entropy_weight: float,
+    proximity: float,
 ) -> tuple[Floats, Floats]:
-    """The gradient of the clipped surrogate less the entropy bonus, and `[loss, entropy, kl, clipped]`."""
+    """The gradient of the clipped surrogate less the entropy bonus, and `[loss, entropy, kl, clipped]`.
+
+    `proximity` weighs a penalty on the divergence from the policy that acted, which the loss shown leaves out.
+    """
     logits, width = edges[-1], mlp.sizes[-1]
     log_std = weights[len(weights) - (width - logits) :]
     gradient, flipped = np.zeros(len(weights), np.float32), transpose(mlp, weights)
@@ -92,7 +96,7 @@ def actor_gradient(
         samples, columns = batch.samples[span], column_of[span]
         log_ratio, ratio, pull = by_sample[0][span], by_sample[1][span], by_sample[2][span]
         _log_ratios(edges, outputs, precision, log_normaliser, data, samples, columns, log_ratio, pull)
-        _pulls(log_ratio, _F(clip), ratio, pull)
+        _pulls(log_ratio, _F(clip), _F(proximity), ratio, pull)
         _add_pulls(edges, outputs, precision, data.action, samples, columns, pull, slope, by_row[0], log_std_slope)
         _put_back(slope, chances, by_row[0], len(rows), share, slopes[at:])
         backward(mlp, flipped, work, slopes, len(rows), gradient)
@@ -195,12 +199,12 @@ def _log_ratios(
 
 
 @inner_kernel
-def _pulls(log_ratio: Floats, clip: float, ratio: Floats, pull: Floats) -> None:
+def _pulls(log_ratio: Floats, clip: float, proximity: float, ratio: Floats, pull: Floats) -> None:
     """`pull` comes as the advantages, and leaves as the loss's slope by each log-probability."""
     for index in range(len(pull)):
         ratio[index] = odds = exp(log_ratio[index])
         free, held = odds * pull[index], clamp(odds, _F(1) - clip, _F(1) + clip) * pull[index]
-        pull[index] = _F(0) if free > held else -free
+        pull[index] = proximity * odds * log_ratio[index] - (_F(0) if free > held else free)
 
 
 @inner_kernel

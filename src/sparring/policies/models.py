@@ -78,6 +78,9 @@ class DenseOptions(SharedOptions):
 
 class CnnOptions(DenseOptions):
     channels: Widths = option((16, 32, 32), "The channels of each convolution over an image or grid.")
+    grid: Widths = option(
+        (), "Read a flat observation as a grid of this shape, such as [3, 6, 7] for Connect Four.", max_length=3
+    )
 
 
 class RecurrentOptions(CnnOptions):
@@ -183,7 +186,7 @@ class Model:
         branches = (
             self.sets
             or (own.per_key and codec.has_keys)
-            or (self.grids and any(is_grid(leaf) for _, leaf, _ in codec.leaves))
+            or (self.grids and (own.grid or any(is_grid(leaf) for _, leaf, _ in codec.leaves)))
         )
         return not (remembers or branches or own.layer_norm or self._ids or self.has_head)
 

@@ -72,6 +72,9 @@ class TorchView:
     def outputs(self, rows: Rows, at: Ints, starts: Ints, scaling: Floats) -> torch.Tensor:
         """The outputs at some rows. With memory, each is reached by playing on from its row in `starts`."""
         if not self.model.memory:
+            if len(rows.seat) * 2 < len(at):
+                # Many decisions share a row.
+                return self.step(rows, scaling)[0][torch.from_numpy(at)]
             return self.step(rows.take(at), scaling)[0]
         # A window that runs past its decisions reads other rows, and nothing before them depends on that.
         firsts, window = np.unique(starts, return_inverse=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from sparring.envs.contract import Source
 from sparring.envs.observations import is_grid
 from sparring.envs.teams import Team
@@ -46,11 +48,21 @@ def with_models(config: Config, game: Game, trust: Trust) -> Config:
                 filled.setdefault("teams", {})[team.name] = {"model": {"name": model.given, **dict(model.options)}}
     config = Config.of(layers.merge(config.layer, filled))
 
-    convolving = [team for team in learning if config.model_of(team.name).name == "cnn"]
+    convolving = []
+    for team in learning:
+        model = config.model_of(team.name)
+        if shape := model.cls.grids and model.options.grid:
+            for spaces in (own for own in team.seats if len(shape) < 2 or math.prod(shape) != own.observations.size):
+                raise ConfigError(
+                    f"'model.grid' is {list(shape)}, but should be two or three sides that hold the whole observation, "
+                    f"and team '{team.name}' {spaces}."
+                )
+        elif model.name == "cnn":
+            convolving.append(team)
     if convolving and not any(map(_grids, convolving)):
         raise ConfigError(
             f"model 'cnn' needs an image or a Box of three dimensions, but team '{convolving[0].name}' "
-            f"{convolving[0].seats[0]}. Use model=mlp."
+            f"{convolving[0].seats[0]}. Use model=mlp, or give its shape as model.grid."
         )
     return config
 

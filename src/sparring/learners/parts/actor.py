@@ -76,19 +76,24 @@ class Actor(Part):
         """How far from 1 a probability ratio earns anything."""
         return math.inf
 
+    def proximity(self, options: Any) -> float:
+        """The weight of the penalty KL(policy || the policy that acted)."""
+        return 0.0
+
     def gradient(self, choices: Choices, advantage: Floats, batch: Minibatch, options: Any) -> tuple[Floats, Floats]:
         """The gradient, and all the `_FIGURES` but the last."""
-        function, made, clip = self.function, choices.batch, self.clip(options)
+        function, made, clip, proximity = self.function, choices.batch, self.clip(options), self.proximity(options)
         if function.fused and function.model.mlp:
             samples = Samples(*made.rows[:2], made.seen, choices.action, made.log_prob, advantage)
             network = function.model.mlp, function.weights, function.scaling(), function.model.spaces.actions.head.edges
-            return fused_ppo.actor_gradient(*network, samples, batch, clip, options.entropy)
+            return fused_ppo.actor_gradient(*network, samples, batch, clip, options.entropy, proximity)
 
         log_prob, entropy = choices.log_prob_and_entropy(Use.LEARNING, batch.samples)
         log_ratio = log_prob - torch.from_numpy(made.log_prob[batch.samples])
         ratio, gain = log_ratio.exp(), torch.from_numpy(advantage[batch.samples])
         loss = -torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain).mean()
-        gradient = function.view(Use.LEARNING).gradient(loss - options.entropy * entropy.mean())
+        penalty = proximity * (ratio * log_ratio - ratio).mean() if proximity else 0
+        gradient = function.view(Use.LEARNING).gradient(loss + penalty - options.entropy * entropy.mean())
         with torch.no_grad():
             kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > clip).float().mean()
             return gradient, torch.stack([loss, entropy.mean(), kl, clipped]).numpy()

@@ -37,8 +37,8 @@ class Choices:
         masks = torch.from_numpy(rows.masks[at])
         return log_prob_and_entropy(model.spaces.actions.head.edges, outputs, view.tail, masks, action)
 
-    def log_probs(self, chosen: Ints) -> Floats:
-        return torch.cat([self.log_prob_and_entropy(Use.HELD, own)[0] for own in self.portions(chosen)]).numpy()
+    def log_probs(self, chosen: Ints, use: Use = Use.HELD) -> Floats:
+        return torch.cat([self.log_prob_and_entropy(use, own)[0] for own in self.portions(chosen)]).numpy()
 
     def portions(self, chosen: Ints) -> list[Ints]:
         return portions(chosen, self.batch.rows.observations.shape[1])

@@ -111,7 +111,10 @@ class Encoder(nn.Module):
         self.grids, self.sets, self.keys = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         by_key: dict[Any, list[slice]] = {}
         found = []
-        for path, leaf, span in codec.leaves:
+        if shape := grids and options.grid:
+            self.grids.append(Convolutions(shape, options.channels))
+            self.grid_spans.append(slice(0, codec.size))
+        for path, leaf, span in () if shape else codec.leaves:
             if grids and is_grid(leaf):
                 self.grids.append(Convolutions(leaf.shape, options.channels))
                 self.grid_spans.append(span)

@@ -1,0 +1,71 @@
+"""An even sample of all the decisions that a policy has ever made (Vitter's algorithm R)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparring.experience.decisions import Decisions
+from sparring.ops.arrays import Array
+from sparring.policies.network import Network
+from sparring.policies.torch_view import Rows
+
+
+class Reservoir:
+    """It keeps runs of consecutive decisions, so that a network with memory can play through them."""
+
+    def __init__(self, network: Network, capacity: int, run: int) -> None:
+        observations, actions = network.spaces.observations, network.spaces.actions
+        shape, self._memory, self._offered = (max(1, capacity // run), run), network.model.memory, 0
+        self._columns: list[Array] = [
+            np.zeros((*shape, observations.size), observations.dtype),
+            np.zeros((*shape, actions.mask_size), bool),
+            np.zeros(shape, np.int64),  # the seat
+            np.zeros((*shape, actions.size), np.float32),
+            np.zeros(shape, bool),  # whether the next decision in the run followed it
+        ]
+
+    def __len__(self) -> int:
+        """In runs."""
+        return min(self._offered, len(self._columns[0]))
+
+    def add(self, batch: Decisions, rng: np.random.Generator) -> None:
+        (room, run), real = self._columns[0].shape[:2], np.flatnonzero(batch.real)
+        if not len(real):
+            return
+        # Runs begin anywhere and wrap around, so that every decision is as likely to be kept as the next.
+        count = len(real) // run + (rng.random() * run < len(real) % run)
+        runs = real[(rng.integers(len(real)) + np.arange(count * run)) % len(real)].reshape(count, run)
+        numbers = self._offered + np.arange(count)
+        places = np.where(numbers < room, numbers, rng.integers(numbers + 1))
+        self._offered += count
+
+        runs, places = runs[places < room], places[places < room]
+        chained = batch.chained[runs] & (np.roll(runs, -1, axis=1) == runs + 1) & (np.arange(run) < run - 1)
+        seen = (column[batch.seen[runs]] for column in batch.rows[:3])
+        for column, new in zip(self._columns, (*seen, batch.action[runs], chained), strict=True):
+            column[places] = new
+
+    def sample(self, count: int, rng: np.random.Generator) -> Decisions:
+        """About `count` decisions, in whole runs."""
+        chosen = rng.integers(len(self), size=-(-count // self._columns[0].shape[1]))
+        observations, masks, seat, action, chained = (
+            column.take(chosen, axis=0).reshape(len(chosen) * column.shape[1], *column.shape[2:])
+            for column in self._columns
+        )
+        seen, zeros = np.arange(len(seat)), np.zeros(len(seat), np.float32)
+        rows = Rows(observations, masks, seat, np.zeros((len(seat), self._memory), np.float32))
+        following, versions = np.where(chained, seen + 1, -1), np.zeros(len(seat), np.int32)
+        return Decisions(rows, seen, following, chained, action, zeros, versions, zeros, np.ones(len(seat), bool))
+
+    def state(self) -> dict[str, Any]:
+        return {"offered": self._offered, "columns": [column[: len(self)] for column in self._columns]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._offered = state["offered"]
+        for column, saved in zip(self._columns, state["columns"], strict=True):
+            column[: len(saved)] = saved
+
+    def restart(self) -> None:
+        self._offered = 0

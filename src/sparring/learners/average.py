@@ -1,0 +1,52 @@
+"""The average policy of NFSP: it clones a reservoir of another learner's decisions.
+
+A network with memory learns from windows of decisions, and plays each of them from an empty memory. Real numbers are
+cloned as one Gaussian, which cannot stand for an average with several modes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from sparring.experience.cast import Cast
+from sparring.experience.decisions import Decisions, decisions
+from sparring.experience.reservoir import Reservoir
+from sparring.learners.bc import CloningOptions, clone
+from sparring.learners.contract import Experience
+from sparring.learners.families.assembled import Assembled, Trainer
+from sparring.learners.families.policy_gradient import ANY_ACTIONS
+from sparring.learners.parts.function import policy_function
+from sparring.options import option
+
+
+class AverageTrainer(Trainer):
+    def __init__(self, cast: Cast, options: Average.Options) -> None:
+        super().__init__(cast)
+        (network,) = cast.networks
+        run = network.model.options.window if network.model.memory else 1
+        self.function, self.reservoir = (
+            policy_function(network, options.fused),
+            Reservoir(network, options.reservoir, run),
+        )
+
+    def view(self, experience: Experience) -> Decisions:
+        return decisions(experience.trajectory, experience.policy, *self.cast.by_team().tolist(), memory=0)
+
+    def learn(self, batch: Decisions, options: Average.Options, rng: np.random.Generator) -> Mapping[str, float]:
+        self.reservoir.add(batch, rng)
+        if not len(self.reservoir):
+            return {}
+        shown = self.reservoir.sample(options.updates * options.batch_size, rng)
+        return clone(self.function, self.cast.networks[0], shown, options.updates, options, rng)
+
+
+class Average(Assembled):
+    class Options(CloningOptions):
+        reservoir: int = option(200_000, "Decisions that it keeps.", ge=1, fixed=True)
+
+    supports = ANY_ACTIONS
+
+    def make_trainer(self, cast: Cast, rng: np.random.Generator) -> Trainer:
+        return AverageTrainer(cast, self.options)

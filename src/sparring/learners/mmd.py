@@ -1,0 +1,64 @@
+"""Magnetic mirror descent (Sokota et al., 2023): PPO's step, held near the last policy and drawn to a magnet.
+
+With a uniform magnet, which is the entropy bonus, self-play settles at a quantal response equilibrium, and annealing
+`entropy` takes that towards Nash. A magnet that trails the policy does so with no annealing. Both are here, each with
+its weight.
+
+Departures from the paper: the trailing magnet averages weights, and not probabilities. And a log barrier keeps every
+action in play. Under entropy alone a poor action becomes exponentially rare, so the opponent's network is never trained
+on what follows it, and drifts there. On Leduc poker that made NashConv rise again as the entropy fell.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparring.learners.families.policy_gradient import PolicyGradient
+from sparring.learners.parts.choices import Choices
+from sparring.learners.parts.function import Use
+from sparring.learners.ppo import ClipOptions, ClippedActor
+from sparring.ops.arrays import Floats
+from sparring.ops.fused_ppo import Minibatch
+from sparring.options import option
+
+#: The barrier treats an action that is less likely than this as if it were this likely.
+RAREST = 1e-4
+
+
+class MagnetOptions(ClipOptions, entropy=0.05):
+    proximity: float = option(0.5, "The weight of the divergence from the policy that acted.", rate=True, ge=0)
+    magnet: float = option(0.2, "The weight of the divergence from the trailing magnet.", rate=True, ge=0)
+    magnet_rate: float = option(0.01, "How far that moves to the policy after each batch.", rate=True, ge=0, le=1)
+    barrier: float = option(
+        0.003, "The weight of the sum of log-probabilities of one discrete action.", rate=True, ge=0
+    )
+
+
+class MagneticActor(ClippedActor):
+    def proximity(self, options: MagnetOptions) -> float:
+        return options.proximity
+
+    def improve(
+        self, choices: Choices, advantage: Floats, updates: Sequence[Minibatch], options: MagnetOptions
+    ) -> dict[str, float]:
+        ratios, real = np.zeros_like(advantage), np.flatnonzero(choices.batch.real)
+        if options.magnet and len(real):
+            ratios[real] = choices.batch.log_prob[real] - choices.log_probs(real, Use.TARGET)
+        advantage = advantage - np.float32(options.magnet) * ratios
+        if (actions := self.function.model.spaces.actions).parts == 1 and not actions.reals:
+            # The mean of this, times the score function, is the gradient of the sum of all log-probabilities.
+            advantage += np.float32(options.barrier) / np.exp(choices.batch.log_prob).clip(RAREST)
+        report = super().improve(choices, advantage, updates, options)
+        self.function.follow(options.magnet_rate)
+        return report | {"magnet_kl": float(ratios.sum() / max(1, len(real)))}
+
+
+class Mmd(PolicyGradient):
+    """Magnetic mirror descent: on-policy self-play that converges in games of imperfect information."""
+
+    class Options(MagnetOptions):
+        pass
+
+    actor = MagneticActor
