@@ -3,46 +3,31 @@
 Each table is rewritten in docs/learners.md. With words, only the rows whose settings hold one of them are run again.
 """
 
-import concurrent.futures
-import contextlib
-import os
 import statistics
-import sys
 import tempfile
 from pathlib import Path
 
 import sparring
-from benchmarks import page
 from benchmarks.runs import SEEDS
-from sparring.run import layers
+from benchmarks.scores import cost, main, number, trained
 
 SPREAD = "env=mpe/simple_spread"
 #: Steps with default options. They were chosen from trial runs with seed 0.
 STEPS = {
     **dict.fromkeys(("pg", "a2c"), 1_000_000),
-    **{"trpo": 500_000, "ppo": 2_000_000, "maa2c": 1_000_000, "matrpo": 500_000, "mappo": 1_500_000},
-    **{"coma": 2_000_000, "happo": 2_000_000, "hatrpo": 500_000},
+    **{"trpo": 500_000, "ppo": 2_000_000, "mmd": 1_000_000, "maa2c": 1_000_000, "matrpo": 500_000, "mappo": 1_500_000},
+    **{"coma": 3_000_000, "happo": 2_000_000, "hatrpo": 500_000},
     **{"vdn": 200_000, "qmix": 250_000, "vda2c": 500_000, "vdppo": 500_000, "facmac": 100_000},
-    **dict.fromkeys(("dqn", "r2d2", "dgn"), 60_000),
-    **dict.fromkeys(("ddpg", "td3", "sac"), 40_000),
-    **{"maddpg": 250_000, "matd3": 100_000, "masac": 200_000, "maac": 100_000},
+    **{"dqn": 60_000, "r2d2": 200_000, "dgn": 60_000},
+    **{"ddpg": 40_000, "td3": 150_000, "sac": 40_000},
+    **{"maddpg": 250_000, "matd3": 100_000, "masac": 400_000, "maac": 100_000},
 }
-
-
-@contextlib.contextmanager
-def trained(command, seed=0):
-    """The run of `sparring train COMMAND`, on one core."""
-    words = command.split()
-    recipe = None if "=" in words[0] else words.pop(0)
-    settings = layers.merge(layers.from_experiment(recipe), layers.from_arguments(words))
-    with tempfile.TemporaryDirectory() as out:
-        yield sparring.train(settings, seed=seed, runtime="inline", out=out, quiet=True)
 
 
 def returns(run, *strategies, **teams):
     """Each team's, in the original of a twin."""
     name = run.config["env"]["name"]
-    where = {"env": f"pettingzoo/{name}", "episodes": 400} if name.startswith("mpe/") else {"trust": True}
+    where = {"env": f"pettingzoo/{name}", "episodes": 400} if name.startswith("mpe/") else {"env": name}
     found = sparring.evaluate(*strategies or [run], teams=teams, seed=1, **where)["lineups"][0]["returns"]
     return {team: own["mean"] for team, own in found.items()}
 
@@ -50,14 +35,6 @@ def returns(run, *strategies, **teams):
 def score(run, *strategies):
     (mean,) = returns(run, *strategies).values()
     return mean
-
-
-def number(value):
-    return f"{value:.2f}".replace("-", "−")
-
-
-def cost(run):
-    return f"{run.summary['seconds']:.0f}"
 
 
 def alone(command):
@@ -150,27 +127,5 @@ TABLES = {
 }
 
 
-def enter(name, command, cells):
-    _, heads, commands = TABLES[name]
-    lines = page.section("learners.md", name)[1].splitlines()[2:]
-    rows = {row[0]: row for row in (line.strip("| ").split(" | ") for line in lines)}
-    rows[f"`{command}`"] = f"`{command}`", *cells
-    kept = [rows[key] for own in commands if (key := f"`{own}`") in rows]
-    page.replace("learners.md", name, page.table(("`sparring train`", *heads), kept))
-
-
-def main(asked):
-    with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        running = {
-            pool.submit(TABLES[name][0], command): (name, command)
-            for name, _, words in (own.partition(":") for own in asked)
-            for command in TABLES[name][2]
-            if any(word in f"{command} " for word in words.split(","))
-        }
-        for done in concurrent.futures.as_completed(running):
-            print(*running[done], *done.result(), flush=True)
-            enter(*running[done], done.result())
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:] or TABLES)
+    main("learners.md", TABLES)

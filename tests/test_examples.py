@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import EXAMPLES, command
+from harness import EXAMPLES, command, train
 
 import sparring
 
@@ -60,3 +60,10 @@ def test_a_trained_strategy_plays_in_the_users_own_loop():
 def test_a_learner_from_outside_the_package_learns_in_a_worker_and_resumes():
     run_as_documented("learner", "stop.steps=6000")
     assert sparring.resume("run", stop={"steps": 15_000}, runtime="inline", quiet=True).summary["score"] > 60
+
+
+def test_a_method_from_outside_the_package_takes_turns_and_resumes():
+    method = {"name": "examples/method.py:TakingTurns", "batches": 1}
+    train(env="openspiel/kuhn_poker", method=method, stop={"iterations": 1}, out="run")
+    sparring.resume("run", stop={"iterations": 3}, quiet=True)
+    assert [own["team"] for own in sparring.list("run")["snapshots"]] == ["player_0", "player_1", "player_0"]

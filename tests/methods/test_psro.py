@@ -162,3 +162,43 @@ def test_dying_is_no_way_around_the_discount_or_a_time_limit(learner, reward, ti
     settings = {"learner": {"gamma": 0.8, "lr": 0.01, **learner}, "method": {"response": {"steps": 6000}}}
     run = psro({"name": Tempted, "time_limit": time_limit}, 1, teams=teams, **settings)
     assert run.strategy("red:1").player("red_1").act(probes.ONE, greedy=True) == 0
+
+
+@pytest.mark.parametrize("solver", ["alpharank", "fictitious_play", "regret_matching", "maxent_nash", "rectified_nash"])
+def test_each_solver_brings_kuhn_poker_well_below_uniform_play(solver):
+    run = train("kuhn-psro", method={"solver": solver, "response": {"episodes": 10_000}}, stop={"iterations": 8})
+    assert min(values_of(run, "nash_conv")) < 0.5
+
+
+def test_a_rectified_response_faces_only_those_that_its_member_beats_or_ties():
+    bots = [lambda observation, legal, move=move: move for move in range(3)]
+    method = {"name": "psro", "solver": "rectified_nash", "symmetric": True, "initial": bots, "games": 1}
+    with sparring.start(env=probes.BiasedRps, method=method, runtime="inline", quiet=True) as run:
+        next(iter(run))
+        member, opponents = run._driver.method._rectified("red")
+    faced = {"red:0": {"red:0": 1, "red:2": 5}, "red:1": {"red:0": 1, "red:1": 10}, "red:2": {"red:1": 10, "red:2": 5}}
+    assert opponents == pytest.approx({name: own / sum(faced[member].values()) for name, own in faced[member].items()})
+
+
+def test_each_level_of_the_pipeline_trains_against_those_below_it():
+    method = {"name": "p2sro", "symmetric": True, "period": {"steps": 4096}, "patience": 9, "threshold": 0}
+    with sparring.start(env="openspiel/kuhn_poker", method=method, runtime="inline", quiet=True) as run:
+        for _ in zip(range(3), run, strict=False):
+            pass
+        lowest, middle, highest = (set(job.lineups.names()) for job in run._driver.method.plan(1))
+    assert lowest == {"player_0/0", "player_0:0"}
+    assert middle == {"player_0/1", "player_0/0"}
+    assert {"player_0/2"} < highest <= {"player_0/2", "player_0/1", "player_0/0"}
+
+
+@pytest.mark.parametrize("kind", ["cce", "ce"])
+def test_jpsro_closes_the_gap_of_kuhn_poker_for_three(kind):
+    run = train("kuhn3-jpsro", method={"equilibrium": kind, "response": {"episodes": 30_000}}, stop={"iterations": 9})
+    assert values_of(run, "nash_conv")[0] == pytest.approx(33 / 16)
+    assert run.summary["nash_conv"] < 0.2
+    assert max(values_of(run, "meta_gap")) < 1e-3
+
+
+def test_a_table_that_is_too_large_is_refused():
+    with pytest.raises(sparring.ConfigError, match=r"of 20 teams .* too many to fill"):
+        train(env={"name": "mpe/simple_spread", "N": 20}, teams="each", method="psro")

@@ -123,16 +123,26 @@ def _train(begin: Callable[[], "LiveRun"], as_json: bool, quiet: bool) -> None:
 
 @app.command()
 def exploit(
-    strategy: str, overrides: Overrides = None, trust: Trust = False, as_json: Json = False, quiet: Quiet = False
+    strategy: str,
+    overrides: Overrides = None,
+    train: Annotated[bool, typer.Option("--train", help="Train responses, even where exact ones are known.")] = False,
+    episodes: Annotated[int | None, typer.Option(help="Episodes that measure each trained response.")] = None,
+    trust: Trust = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
 ) -> None:
-    """Compute exactly how much a best response gains.
+    """How much a best response gains: exactly where the game's tree fits, and otherwise by training one.
 
     \b
     sparring exploit runs/leduc
     sparring exploit random env=openspiel/kuhn_poker
+    sparring exploit runs/tag learner=mappo stop.steps=2_000_000
     """
     with diverted(quiet), reporting(BAD_INPUT):
-        result = sparring.exploit(strategy, trust=trust, **read_settings(overrides))
+        from sparring.run.exploit import KEYS
+
+        settings = read_settings(overrides, *KEYS)
+        result = sparring.exploit(strategy, train=train, episodes=episodes, quiet=quiet, trust=trust, **settings)
     emit(result, as_json, text.exploit)
 
 

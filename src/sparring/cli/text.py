@@ -36,11 +36,30 @@ def summary(result: Mapping[str, Any]) -> str:
 
 
 def exploit(result: Mapping[str, Any]) -> str:
+    if not result["exact"]:
+        return _trained_gains(result)
+    meaning = "the sum of the players' gains by a best response"
+    meaning += ", which is its gap as a coarse correlated equilibrium" * result["correlated"]
     rows = [
-        ["NashConv", f"{result['nash_conv']:.6f}", "exact: the sum of the players' gains by a best response"],
+        ["NashConv", f"{result['nash_conv']:.6f}", f"exact: {meaning}"],
         ["exploitability", f"{result['exploitability']:.6f}", "NashConv divided by the number of players"],
     ]
     return _columns(rows + [[f"gain of {agent}", f"{gain:.6f}"] for agent, gain in result["gains"].items()])
+
+
+def _trained_gains(result: Mapping[str, Any]) -> str:
+    (low, high), training = result["interval"], result["training"]
+    total = _estimate({"mean": result["nash_conv"], "low": low, "high": high})
+    rows = [
+        ["NashConv", total, "a lower bound: the sum of the teams' gains by a trained response"],
+        ["exploitability", f"{result['exploitability']:.4g}", "a lower bound: that, divided by the number of teams"],
+        *([f"gain of {team}", _estimate(gain)] for team, gain in result["gains"].items()),
+    ]
+    return (
+        f"{_columns(rows)}\n\nThe responses trained for {training['steps']:,} steps in all, and each then played "
+        f"{result['episodes']:,} fresh episodes. Intervals are {result['confidence']:.0%}. Longer training, or another "
+        "learner, may gain more."
+    )
 
 
 def evaluation(result: Mapping[str, Any]) -> str:

@@ -61,11 +61,12 @@ class Draws(NamedTuple):
     starts: Ints
     policy: Ints
     cumulative: Floats
-    #: If not 0, the components are played in order, each this many times, and later episodes do not count.
-    games: int
+    #: If not 0, only this many episodes count: of each component if they are played `in_turn`, or else in all.
+    games: int = 0
+    in_turn: bool = False
 
     @classmethod
-    def of(cls, lineups: Lineups, policies: Sequence[str], games: int = 0) -> Draws:
+    def of(cls, lineups: Lineups, policies: Sequence[str]) -> Draws:
         index = {name: number for number, name in enumerate(policies)}
         mixtures = [mixture for _, by_team in lineups.components for mixture in by_team]
         return cls(
@@ -73,7 +74,6 @@ class Draws(NamedTuple):
             np.cumsum([0, *map(len, mixtures)]),
             np.array([index[name] for mixture in mixtures for name in mixture], np.int64),
             np.concatenate([_cumulative(list(mixture.values())) for mixture in mixtures]),
-            games,
         )
 
 
@@ -166,11 +166,12 @@ def begin(episodes: Open, draws: Draws, ended: Bools, aborted: Bools, team_of: I
             for agent in range(len(team_of)):
                 episodes.returns[env, agent], episodes.came[env, agent] = 0, False
             if ended[env]:
-                if draws.games:
+                if draws.in_turn:
                     component = episodes.begun[0] // draws.games
                     episodes.counts[env] = component < components
                     component = min(component, components - 1)
                 else:
+                    episodes.counts[env] = draws.games == 0 or episodes.begun[0] < draws.games
                     component = pick(draws.components, 0, components, uniform(seed, 1))
                 episodes.begun[0] += 1
                 for team in range(teams):

@@ -106,9 +106,7 @@ class Rollout:
         """The policies in open episodes. They keep their seats until those episodes end."""
         return [self._batch.policies[number] for number in np.unique(self._open.lineup)] if self._started else []
 
-    def seat(
-        self, policies: Mapping[str, Policy], lineups: Lineups, terms: Terms | None = None, games: int = 0
-    ) -> None:
+    def seat(self, policies: Mapping[str, Policy], lineups: Lineups, terms: Terms | None = None) -> None:
         """Draw new episodes' line-ups from `lineups`. `policies` holds its names, and those `in_play`."""
         names = list(policies)
         if self._started:
@@ -121,7 +119,7 @@ class Rollout:
         self._batch.policies = names
         self._terms = terms or Terms()
         self._versions = np.array([getattr(policy, "version", 0) for policy in policies.values()], np.int32)
-        self._draws = Draws.of(lineups, names, games)
+        self._draws = Draws.of(lineups, names)
         self._actors.seat(list(policies.values()))
 
     def collect(self, updates: Mapping[str, NetworkPolicy]) -> tuple[Trajectory, Episodes] | None:
@@ -145,17 +143,20 @@ class Rollout:
         seed: int,
         late: Callable[[], bool],
         watch: Callable[[Trajectory], object] = id,
+        drawn: bool = False,
     ) -> Episodes | None:
-        """Play each component of `lineups` `games` times. Returns None if hurried, or once it is `late`.
+        """Play each component of `lineups` `games` times; or that many in all, if each is `drawn` by its weight.
 
+        Returns None if hurried, or once it is `late`.
         An episode counts from when it starts, and is waited for: the first to finish are the short ones.
         `watch` sees each batch as soon as it is played.
         """
         self._seed, self._started = seed, False
         self._actors = Actors(self._arena.source.spec, self._arena.teams, self._shards)
-        self.seat(policies, lineups, games=games)
+        self.seat(policies, lineups)
+        self._draws = self._draws._replace(games=games, in_turn=not drawn)
         parts: list[Episodes] = []
-        missing = games * len(lineups.components)
+        missing = games if drawn else games * len(lineups.components)
         while missing:
             if late() or (finished := self._play(enough=missing)) is None:
                 return None

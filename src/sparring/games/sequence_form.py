@@ -8,6 +8,7 @@ sum of its members' plans, which weights each member by its own chance of reachi
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -61,6 +62,8 @@ class Sequences:
 
 #: A policy for a team: one plan for each of its players.
 Member = Sequence[Floats]
+#: A team's members, each with its weight.
+Mixed = Sequence[tuple[float, Member]]
 
 
 @dataclass(frozen=True)
@@ -96,19 +99,24 @@ class SequenceForm:
                 table[:, *cell] = row
         return table
 
-    def gains(self, teams: Sequence[Sequence[int]], mixtures: Sequence[Sequence[tuple[float, Member]]]) -> Floats:
-        """What each player gains by a best response, when each team draws one member. NashConv is the sum."""
-        reaches = [self._mixed_reach(team, mixture) for team, mixture in zip(teams, mixtures, strict=True)]
-        gains = np.zeros(len(self.players))
-        for index, (team, mixture) in enumerate(zip(teams, mixtures, strict=True)):
-            others = np.prod([np.ones(self.stakes.shape[1]), *reaches[:index], *reaches[index + 1 :]], axis=0)
-            for seat, player in enumerate(team):
-                mates = [(weight, [*member[:seat], *member[seat + 1 :]]) for weight, member in mixture]
-                stakes = self.stakes[player] * others
-                values = stakes * self._mixed_reach([*team[:seat], *team[seat + 1 :]], mates)
-                best = self.players[player].best_value(self._by_sequence(player, values))
-                gains[player] = best - stakes @ reaches[index]
-        return gains
+    def gains(self, teams: Sequence[Sequence[int]], components: Sequence[tuple[float, Sequence[Mixed]]]) -> Floats:
+        """What each player gains by a best response, when a component is drawn, and then a member for each team.
+
+        NashConv is the sum. Where the components correlate the teams, it is the gap of a coarse correlated
+        equilibrium: a player who deviates does not see the draw, and one who can only lose by that gains nothing.
+        """
+        values, earned = np.zeros(self.stakes.shape), np.zeros(len(self.players))
+        for share, mixtures in components:
+            reaches = [self._mixed_reach(team, mixture) for team, mixture in zip(teams, mixtures, strict=True)]
+            earned += share * self.stakes @ np.prod(reaches, axis=0)
+            for index, (team, mixture) in enumerate(zip(teams, mixtures, strict=True)):
+                others = math.prod([*reaches[:index], *reaches[index + 1 :]], start=share)
+                for seat, player in enumerate(team):
+                    mates = [(weight, [*member[:seat], *member[seat + 1 :]]) for weight, member in mixture]
+                    values[player] += others * self._mixed_reach([*team[:seat], *team[seat + 1 :]], mates)
+        values *= self.stakes
+        best = [own.best_value(self._by_sequence(player, values[player])) for player, own in enumerate(self.players)]
+        return np.maximum(best - earned, 0)
 
     def _reach(self, team: Sequence[int], member: Member) -> Floats:
         reach = np.ones(self.endings.shape[1])
@@ -116,7 +124,7 @@ class SequenceForm:
             reach *= plan[self.endings[player]]
         return reach
 
-    def _mixed_reach(self, team: Sequence[int], mixture: Sequence[tuple[float, Member]]) -> Floats:
+    def _mixed_reach(self, team: Sequence[int], mixture: Mixed) -> Floats:
         if len(team) > 1:
             return np.asarray(sum(weight * self._reach(team, member) for weight, member in mixture))
         plans = [sum(np.float64(weight) * member[seat] for weight, member in mixture) for seat in range(len(team))]

@@ -2,4 +2,16 @@
 
 from sparring.options import Catalog
 
-METHODS = Catalog("method", {"joint": "sparring.methods.joint:Joint", "psro": "sparring.methods.psro:Psro"})
+_CLASSES = {
+    "joint": "Joint",
+    "self_play": "SelfPlay",
+    "fsp": "Fsp",
+    "nfsp": "Nfsp",
+    "psro": "Psro",
+    "p2sro": "P2sro",
+    "jpsro": "Jpsro",
+    "league": "League",
+    "pbt": "Pbt",
+}
+
+METHODS = Catalog("method", {name: f"sparring.methods.{name}:{cls}" for name, cls in _CLASSES.items()})

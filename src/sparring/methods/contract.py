@@ -1,6 +1,6 @@
 """The Method contract. A method decides what to train against what, and what to evaluate.
 
-It knows no learner, environment or runtime, and its state is plain data.
+It knows no learner, environment or runtime, and its state is plain data. The contract is provisional.
 """
 
 from __future__ import annotations
@@ -9,6 +9,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from sparring import options
 from sparring.errors import ConfigError
@@ -31,8 +33,10 @@ class Sides:
     asymmetry: str | None
     agents: int
     batch_steps: int
+    #: The method's own name, for its messages.
+    method: str
 
-    def require_opponents(self, method: str) -> None:
+    def require_opponents(self) -> None:
         if len(self.teams) > 1:
             return
         fix = (
@@ -41,7 +45,9 @@ class Sides:
             if self.agents > 1
             else "It has a single agent, so use method=joint."
         )
-        raise ConfigError(f"method '{method}' needs opponents, but the game has one team, '{self.teams[0]}'. {fix}")
+        raise ConfigError(
+            f"method '{self.method}' needs opponents, but the game has one team, '{self.teams[0]}'. {fix}"
+        )
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,10 @@ class Context:
     fixed: Mapping[str, Mixture]
     #: `admit(strategy, team)` adds a named strategy's members for a team to the snapshots.
     admit: Callable[[Any, str], Mixture]
+    #: `admit_whole(strategy)` does so for every team, and keeps any correlation between them.
+    admit_whole: Callable[[Any], Lineups]
+    #: `dice(*path)` is the random stream of that name: the same each time, and derived from the run's seed.
+    dice: Callable[..., np.random.Generator]
 
 
 class Metric(NamedTuple):
@@ -76,6 +86,11 @@ class Method(ABC):
     def fit(cls, options: Any, sides: Sides) -> Any:
         """Refuse a game that the method cannot serve, and fill in the options that depend on it."""
         return options
+
+    @classmethod
+    def learners_for_each_team(cls, options: Any) -> int:
+        """A run whose learners would not fit in memory is refused."""
+        return 1
 
     @abstractmethod
     def start(self) -> None:

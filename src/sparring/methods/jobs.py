@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -32,6 +32,20 @@ class Amount(NamedTuple):
 
 
 NOTHING = Amount(0, 0, 0)
+
+
+class Total(NamedTuple):
+    """A figure, summed over some episodes."""
+
+    sum: float = 0.0
+    episodes: int = 0
+
+    def plus(self, other: Total) -> Total:
+        return Total(self.sum + other.sum, self.episodes + other.episodes)
+
+    @property
+    def mean(self) -> float | None:
+        return self.sum / self.episodes if self.episodes else None
 
 
 @dataclass(frozen=True)
@@ -66,3 +80,7 @@ class Outcome(NamedTuple):
 
     job: Job
     done: Amount
+    #: For each learner, its team's return in the episodes that it played.
+    returns: Mapping[str, Total] = {}
+    #: The same for the metric of the run's `score`, signed so that more is better.
+    scores: Mapping[str, Total] = {}

@@ -16,7 +16,7 @@ from sparring.policies.network import Network
 from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
-from sparring.references import is_reference
+from sparring.references import Reference, is_reference, references_in
 
 
 def save_strategy(path: Path, strategy: Strategy) -> None:
@@ -43,6 +43,14 @@ def policies_to_plain(policies: Mapping[str, Policy]) -> dict[str, Any]:
 
 def policies_from_plain(tree: Mapping[str, Any], trust: Trust) -> Mapping[str, Policy]:
     return _Stored(dict(tree["policies"]), [Spaces.from_plain(plain) for plain in tree["spaces"]], trust)
+
+
+def code_of(policy: Policy) -> list[Reference]:
+    """The user's code that a policy runs."""
+    if isinstance(policy, BotPolicy):
+        return [policy.bot]
+    models = [model for network in policy.networks if (model := network.model_choice)]
+    return list(references_in([[model.given, dict(model.options)] for model in models]))
 
 
 class _Stored(Mapping[str, Policy]):

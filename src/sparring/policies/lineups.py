@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from sparring.ops.arrays import Floats
 
 #: Policies' names, and their probabilities.
 Mixture = Mapping[str, float]
@@ -31,9 +35,31 @@ class Lineups:
         return cls.blend([cls(((1.0, tuple({name: 1.0} for name in lineup)),)) for lineup in lineups])
 
     @classmethod
-    def blend(cls, parts: Sequence[Lineups]) -> Lineups:
-        """One of `parts`, each as likely as the next."""
-        return cls(tuple((weight / len(parts), mixtures) for part in parts for weight, mixtures in part.components))
+    def blend(cls, parts: Sequence[Lineups], shares: Sequence[float] | None = None) -> Lineups:
+        """One of `parts`: in proportion to its share, or each as likely as the next."""
+        shares = [1.0] * len(parts) if shares is None else shares
+        total, chosen = sum(shares), [(part, share) for part, share in zip(parts, shares, strict=True) if share > 0]
+        return cls(tuple((weight * share / total, own) for part, share in chosen for weight, own in part.components))
+
+    @classmethod
+    def joint(cls, members: Sequence[Sequence[str]], chances: Floats) -> Lineups:
+        """From a probability for each cell of the table `[*members]`."""
+        components = []
+        for cell in np.argwhere(chances.any(axis=-1)):
+            row = chances[tuple(cell)]
+            last = {members[-1][member]: float(row[member] / row.sum()) for member in np.flatnonzero(row).tolist()}
+            firsts = ({members[team][member]: 1.0} for team, member in enumerate(cell))
+            components.append((float(row.sum()), (*firsts, last)))
+        return cls(tuple(components))
+
+    @classmethod
+    def product(cls, parts: Sequence[tuple[Sequence[int], Lineups]]) -> Lineups:
+        """Independent draws, each for the teams of those numbers."""
+        order, components = np.argsort([team for teams, _ in parts for team in teams]), []
+        for chosen in itertools.product(*(own.components for _, own in parts)):
+            mixtures = [mixture for _, own in chosen for mixture in own]
+            components.append((math.prod(weight for weight, _ in chosen), tuple(mixtures[at] for at in order)))
+        return cls(tuple(components))
 
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for _, mixtures in self.components for m in mixtures for name in m))
@@ -56,6 +82,22 @@ class Lineups:
             )
         )
 
+    def fielding(self, team: int, mixture: Mixture) -> Lineups:
+        """The distribution when `team` draws from `mixture` instead, and the others as before."""
+        return Lineups(tuple((weight, (*own[:team], mixture, *own[team + 1 :])) for weight, own in self.components))
+
+    def renamed(self, names: Sequence[Mapping[str, str]]) -> Lineups:
+        """With each team's new names for its policies."""
+        return Lineups(
+            tuple(
+                (
+                    weight,
+                    tuple({new[name]: p for name, p in own.items()} for new, own in zip(names, mixtures, strict=True)),
+                )
+                for weight, mixtures in self.components
+            )
+        )
+
     def only(self, team: int) -> Lineups:
         return Lineups.independent([self.marginal(team)])
 
@@ -69,6 +111,27 @@ class Lineups:
     @classmethod
     def from_plain(cls, plain: list[Any]) -> Lineups:
         return cls(tuple((weight, tuple(map(dict, mixtures))) for weight, mixtures in plain))
+
+
+def normalized(weights: Mapping[str, float]) -> Mixture:
+    """In proportion to the weights; or evenly, if they are all 0."""
+    total = sum(weights.values())
+    return {name: own / total if total else 1 / len(weights) for name, own in weights.items() if own or not total}
+
+
+def evenly(names: Iterable[str]) -> Mixture:
+    return normalized(dict.fromkeys(names, 1.0))
+
+
+def thinned(mixture: Mixture, most: int, rng: np.random.Generator) -> Mixture:
+    """A mixture of at most that many members, which on average is this one (systematic sampling)."""
+    if len(mixture) <= most:
+        return mixture
+    names, cumulative = list(mixture), np.cumsum(list(mixture.values()))
+    drawn = np.searchsorted(cumulative[:-1], (rng.random() + np.arange(most)) / most * cumulative[-1], side="right")
+    return {
+        names[member]: int(count) / most for member, count in zip(*np.unique(drawn, return_counts=True), strict=True)
+    }
 
 
 def _choose(weights: list[float], rng: np.random.Generator) -> int:

@@ -27,6 +27,10 @@ class Trust:
     def with_copies(self, copies: Mapping[Path, Path]) -> Trust:
         return replace(self, copies={**self.copies, **copies})
 
+    def with_given(self, references: Iterable[Reference]) -> Trust:
+        known = {own.name for own in self.given}
+        return replace(self, given=(*self.given, *(own for own in references if own.name not in known)))
+
     def reference(self, name: str, kind: str) -> Reference:
         named = Reference(name)
         alike = [own for own in self.again.get(kind, ()) if own.last_name == named.last_name]

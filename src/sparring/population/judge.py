@@ -33,6 +33,10 @@ class Judge:
         """Those of a team's members that can be judged. One that has been before need not be loaded."""
         return [name for name in names if (team, name) in self._plans or self.can_judge(policies[name])]
 
+    def can_judge_all(self, lineups: Lineups, policies: Mapping[str, Policy]) -> bool:
+        members = [list(lineups.marginal(team)) for team in range(len(self._teams))]
+        return all(self.judgeable(team, own, policies) == own for team, own in enumerate(members))
+
     def payoffs(self, members: Sequence[Sequence[str]], policies: Mapping[str, Policy]) -> Floats:
         """`[team, *members]`."""
         plans = [[self._plan(team, name, policies) for name in own] for team, own in enumerate(members)]
@@ -40,11 +44,16 @@ class Judge:
 
     def gains(self, lineups: Lineups, policies: Mapping[str, Policy]) -> Floats:
         """`[agent]`: what each gains by a best response. NashConv is the sum."""
-        mixtures = [
-            [(weight, self._plan(team, name, policies)) for name, weight in lineups.marginal(team).items()]
+        plans = {
+            (team, name): self._plan(team, name, policies)
             for team in range(len(self._teams))
+            for name in lineups.marginal(team)
+        }
+        components = [
+            (share, [[(p, plans[team, name]) for name, p in own.items()] for team, own in enumerate(mixtures)])
+            for share, mixtures in lineups.components
         ]
-        return self._tree.form.gains(self._players, mixtures)
+        return self._tree.form.gains(self._players, components)
 
     def _plan(self, team: int, name: str, policies: Mapping[str, Policy]) -> Member:
         if (team, name) in self._plans:

@@ -28,9 +28,11 @@ class Rows(NamedTuple):
         return cls(lineup, np.zeros_like(lineup), np.ones(count, np.int64), sums, sums**2, np.ones(count, bool))
 
     @classmethod
-    def of_episodes(cls, episodes: Episodes, teams: Sequence[Team], constant_sum: bool | None) -> Rows:
+    def of_episodes(
+        cls, episodes: Episodes, teams: Sequence[Team], constant_sum: bool | None, medians: Floats | None = None
+    ) -> Rows:
         returns = team_means(np.nan_to_num(episodes.returns), teams)
-        standing = standing_of(episodes, teams, returns, constant_sum)
+        standing = standing_of(episodes, teams, returns, constant_sum, medians)
         places = [sum((other > own for other in standing), np.zeros(len(own), np.int64)) for own in standing]
         columns = [*episodes.lineup.T, *places]
 
@@ -52,14 +54,17 @@ def team_means(values: Floats, teams: Sequence[Team]) -> Floats:
     return np.stack([sum(values[:, slot] for slot in team.slots) / len(team.slots) for team in teams])
 
 
-def standing_of(episodes: Episodes, teams: Sequence[Team], returns: Floats, constant_sum: bool | None) -> Floats:
+def standing_of(
+    episodes: Episodes, teams: Sequence[Team], returns: Floats, constant_sum: bool | None, medians: Floats | None = None
+) -> Floats:
     """`[team, episode]`: numbers that order the teams, the winner's highest.
 
-    Where the game gives no `ranking`, that is whether the team beat its own median over these episodes.
+    Where the game gives no `ranking`, that is whether the team beat its own median: as given, or over these episodes.
     """
     standing = ranking(episodes, teams, returns, constant_sum)
     if (unranked := np.isnan(standing)).any():
-        return np.where(unranked, np.sign(returns - np.median(returns, 1)[:, None]), standing)
+        medians = np.median(returns, 1) if medians is None else medians
+        return np.where(unranked, np.sign(returns - medians[:, None]), standing)
     return standing
 
 

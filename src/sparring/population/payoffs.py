@@ -55,6 +55,14 @@ class Table:
         self._means[:, *cells] = sums / games
         return self._means[:, *(slice(len(own)) for own in members)]
 
+    def with_guests(self, members: Sequence[Sequence[str]], guests: Sequence[Sequence[str]], first: int) -> Floats:
+        """The same, with some learners after each team's members, as the rows from `first` on show them."""
+        values = np.pad(self.values(members), [(0, 0), *((0, len(own)) for own in guests)], constant_values=np.nan)
+        everyone = [[*own, *more] for own, more in zip(members, guests, strict=True)]
+        cells, games, sums, _, _ = _totals(self._ledger, everyone, first)
+        values[:, *cells] = sums / games
+        return values
+
 
 def payoffs(ledger: Ledger, teams: Sequence[str], members: Sequence[Sequence[str]]) -> Payoffs:
     cells, games, sums, squares, exact = _totals(ledger, members, 0)

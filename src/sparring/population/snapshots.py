@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparring import storage
 from sparring.errors import unknown
-from sparring.policies.files import policies_from_plain, policies_to_plain
+from sparring.policies.files import code_of, policies_from_plain, policies_to_plain
 from sparring.policies.policy import NetworkPolicy, Policy
 from sparring.policies.trust import Trust
 
@@ -20,11 +20,27 @@ _BUNDLES_IN_MEMORY = 32
 
 class Record(NamedTuple):
     team: str
-    #: Where it came from: "learned", "greedy", or the strategy that the user named.
+    #: Where it came from: "learned", "greedy", a role in a league, or the strategy that the user named.
     origin: str
     iteration: int
     #: The file that holds it, once it is saved.
     file: str | None = None
+
+
+class Selection(Mapping[str, Policy]):
+    """Some policies by name: learners as they are now, and snapshots that are loaded when they are asked for."""
+
+    def __init__(self, names: Sequence[str], learners: Mapping[str, Policy], snapshots: Snapshots) -> None:
+        self._policies, self._snapshots = {name: learners.get(name) for name in names}, snapshots
+
+    def __getitem__(self, name: str) -> Policy:
+        return self._policies[name] or self._snapshots[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._policies)
+
+    def __len__(self) -> int:
+        return len(self._policies)
 
 
 class Snapshots(Mapping[str, Policy]):
@@ -43,6 +59,8 @@ class Snapshots(Mapping[str, Policy]):
         self._counts[team] = self._counts.get(team, 0) + 1
         self._unsaved[name] = policy.copy() if isinstance(policy, NetworkPolicy) else policy
         self.records[name] = Record(team, origin, iteration)
+        # Its code has been let in once, so it may be read back.
+        self._trust = self._trust.with_given(code_of(policy))
         return name
 
     def __getitem__(self, name: str) -> Policy:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from sparring.errors import ConfigError
 from sparring.ops.dice import seed_of
-from sparring.policies.lineups import Mixture
+from sparring.policies.lineups import Lineups, Mixture
 from sparring.policies.policy import NetworkPolicy
 from sparring.policies.trust import Trust
 from sparring.population.snapshots import Snapshots
 from sparring.run.experiment import Experiment
-from sparring.run.naming import find_strategy, label_of, likeliest, policies_for
+from sparring.run.naming import find_strategy, label_of, likeliest, lineups_for, policies_for
 
 
 class Admission:
@@ -25,6 +26,24 @@ class Admission:
         strategy = find_strategy(name, self._trust, lambda: self._experiment.game)
         mixture, policies = policies_for(strategy, self._teams[team], label_of(name))
         return {self._snapshots.add(policies[member], team, label_of(name), 0): p for member, p in mixture.items()}
+
+    def admit_whole(self, name: Any) -> Lineups:
+        strategy, label = find_strategy(name, self._trust, lambda: self._experiment.game), label_of(name)
+        lineups = lineups_for(strategy, self._experiment.game.teams, label)
+        names = [
+            {
+                member: self._snapshots.add(strategy.policies[member], team, label, 0)
+                for member in lineups.marginal(side)
+            }
+            for side, team in enumerate(self._teams)
+        ]
+        return lineups.renamed(names)
+
+    def learner_options(self, team: str, tuning: Mapping[str, Any]) -> Mapping[str, Any]:
+        options = self._experiment.training[team].learner.options
+        for name in filter(options.is_fixed, tuning):
+            raise ConfigError(f"'learner.{name}' shapes what a learner saves, so it cannot differ between members.")
+        return dict(options.parse(dict(options) | dict(tuning), "learner"))
 
     def fixed_teams(self) -> dict[str, Mixture]:
         fixed = [team for team in self._teams if team not in self._experiment.training]

@@ -133,9 +133,23 @@ def solve(table: Any, /, *, csv: str | os.PathLike[str] | None = None, **options
     return solving.solve(table, solving.Solving.parse(options, ""), None if csv is None else _path(csv, "'csv'"))
 
 
-def exploit(strategy: Any, /, *, trust: bool = False, **settings: Any) -> dict[str, Any]:
-    """A strategy's exact `nash_conv`, its `exploitability` (that, for each player), and each player's `gains`."""
-    return exploiting.exploit(strategy, _given(settings), trust)
+def exploit(
+    strategy: Any,
+    /,
+    *,
+    train: bool = False,
+    episodes: int | None = None,
+    quiet: bool = False,
+    trust: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """A strategy's `nash_conv`, its `exploitability` (that, for each player), and the `gains` of best responses.
+
+    It is `exact` where the game's tree fits. Elsewhere, or with `train`, a response is trained for each team, with
+    any `learner`, `model` and `stop`, and the figures are lower bounds from fresh `episodes`, with an `interval`.
+    """
+    inquiry = exploiting.Inquiry.parse({"train": train, "episodes": episodes}, "")
+    return exploiting.exploit(strategy, layers.from_mapping(settings), inquiry, trust, quiet)
 
 
 def export(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +13,7 @@ from sparring.learners.contract import Stage
 from sparring.methods.jobs import Training
 from sparring.methods.roster import Roster
 from sparring.ops import clock
+from sparring.ops.arrays import Floats
 from sparring.ops.dice import seed_of
 from sparring.options import Component
 from sparring.population.snapshots import Snapshots
@@ -36,22 +39,28 @@ class Dispatcher:
         self._learner_of, self._stage_of, self._envs = learner_of, stage_of, arena.envs
         self._hosts: list[int] = []
         self._host_of: dict[str, int] = {}  # for each lane
-        self._placed: set[str] = set()  # learners
+        self._placed: dict[str, int] = {}  # the host of each learner that has been made
+        self._loads = [0.0] * runtime.capacity  # for each host, the budgets that its lanes opened with
         self._held: dict[tuple[int, str | None], set[str]] = {}  # for each host and lane
         self._in_play: dict[str, Sequence[str]] = {}  # for each lane
         self._batches: dict[str, float] = {}  # for each lane, over all resumes
-        #: From a checkpoint, and not yet sent to a host.
+        #: From a checkpoint or a copy, and not yet sent to a host.
         self._saved: dict[str, dict[str, Any]] = {"learners": {}, "lanes": {}}
 
     def run(
-        self, trainings: Sequence[Training], sets: Sequence[MatchSet], seconds: float
+        self, trainings: Sequence[Training], sets: Sequence[MatchSet], seconds: float, medians: Floats | None = None
     ) -> tuple[list[TrainingResult], list[Played | None]]:
         """Run everything side by side, for at most `seconds`."""
         setups = {job.lane: self._open(job, len(trainings)) for job in trainings}
         sharing = min(len(sets), self._runtime.capacity)
         self._start_hosts(max([sharing, *(host + 1 for host in self._host_of.values())]))
 
-        calls = [self._training_call(job, setups[job.lane], seconds) for job in trainings]
+        # Jobs on one host take turns, so they share the time.
+        hosts = [self._host_of[job.lane] for job in trainings]
+        calls = [
+            self._training_call(job, setups[job.lane], medians, seconds / hosts.count(host))
+            for job, host in zip(trainings, hosts, strict=True)
+        ]
         for host in range(sharing):
             own = sets[host::sharing]
             names = dict.fromkeys(name for matches in own for name in matches.lineups.names())
@@ -71,8 +80,16 @@ class Dispatcher:
         )
         return trained, list(itertools.islice(played, len(sets)))
 
+    def copy(self, learner: str, original: str) -> None:
+        """Have a learner made anew before its next job, with all that another now holds."""
+        state = self._saved["learners"].get(original)
+        if original in self._placed:
+            (state,) = self._runtime.submit([Call(self._hosts[self._placed[original]], "save_learner", (original,))])()
+        self._saved["learners"][learner] = copy.deepcopy(state)
+        self._placed.pop(learner, None)
+
     def state(self) -> dict[str, Any]:
-        hosts = [self._saved, *self._runtime.submit([Call(host, "save") for host in self._hosts])()]
+        hosts = [*self._runtime.submit([Call(host, "save") for host in self._hosts])(), self._saved]
         state = {kind: {name: own for host in hosts for name, own in host[kind].items()} for kind in self._saved}
         state |= {"in_play": self._in_play, "batches": self._batches}
         return {kind: list(own.items()) for kind, own in state.items()}
@@ -86,7 +103,8 @@ class Dispatcher:
     def _open(self, job: Training, lanes_at_once: int) -> LaneSetup | None:
         if (lane := job.lane) in self._host_of:
             return None
-        self._host_of[lane] = len(self._host_of) % self._runtime.capacity
+        self._host_of[lane] = host = self._loads.index(min(self._loads))
+        self._loads[host] += size if (size := min(job.budget.steps, job.budget.episodes)) < math.inf else 1
         workers = max(1, self._runtime.capacity // lanes_at_once)
         # The count keeps a lane whose episodes were lost from playing its first ones again.
         seed = seed_of(self._seed, "lane", lane, self._batches.get(lane, 0))
@@ -100,7 +118,7 @@ class Dispatcher:
                 self._hosts += new
                 self._runtime.submit([Call(host, "ready") for host in new])()
 
-    def _training_call(self, job: Training, setup: LaneSetup | None, seconds: float) -> Call:
+    def _training_call(self, job: Training, setup: LaneSetup | None, medians: Floats | None, seconds: float) -> Call:
         roster, host, orders = self._roster, self._host_of[job.lane], {}
         for name in job.learners:
             restart = name in roster.restarting
@@ -109,11 +127,13 @@ class Dispatcher:
                 self._saved["learners"].pop(name, None),
                 None if name in self._placed else self._stage_of(name),
             )
-            orders[name] = LearnerOrder(self._learner_of(name), policy, restart, saved, stage)
-            self._placed.add(name)
+            orders[name] = LearnerOrder(
+                self._learner_of(name), policy, restart, saved, stage, roster.leaders.get(name, name)
+            )
+            self._placed[name] = host
         names = dict.fromkeys([*job.lineups.names(), *sorted(self._in_play.get(job.lane, ()))])
         shipment = self._ship(host, job.lane, [name for name in names if name not in job.learners])
-        return Call(self._hosts[host], "train", (job, shipment, orders, setup, seconds))
+        return Call(self._hosts[host], "train", (job, shipment, orders, setup, medians, seconds))
 
     def _ship(self, host: int, lane: str | None, names: Sequence[str]) -> Shipment:
         held, live = self._held.get((host, lane), set()), self._roster.policies

@@ -8,12 +8,16 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from sparring.envs.teams import mismatch
 from sparring.errors import ConfigError
+from sparring.learners import FOLLOWERS
 from sparring.learners.contract import Stage
 from sparring.methods.contract import Context, Method, Metric
 from sparring.methods.jobs import NOTHING, Evaluation, Job, Outcome, Training
 from sparring.methods.roster import Roster
+from sparring.ops.dice import seed_of
 from sparring.options import Component, Schedule
 from sparring.policies.lineups import Mixture
 from sparring.policies.policy import BotPolicy, Policy
@@ -21,7 +25,8 @@ from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
 from sparring.population.judge import Judge
 from sparring.population.ledger import Ledger
-from sparring.population.snapshots import Snapshots
+from sparring.population.medians import Medians
+from sparring.population.snapshots import Selection, Snapshots
 from sparring.run import evaluations, stopping
 from sparring.run.admission import Admission
 from sparring.run.dispatch import Dispatcher
@@ -46,7 +51,7 @@ class Driver:
         self.ended_schedules: dict[str, float] = {}
         self.snapshots, self.ledger = Snapshots(trust), Ledger(len(experiment.game.teams))
         self._admission = Admission(experiment, self.snapshots, trust)
-        self._roster = Roster(self.snapshots, self._admission.first_policy, self._admission.fresh_policy)
+        self._roster = Roster(self.snapshots, self._admission)
         self._policies: Mapping[str, Policy] = ChainMap(self._roster.policies, self.snapshots)  # type: ignore[arg-type]
         self._judge = Judge(experiment.tree, experiment.game.teams, self.snapshots) if experiment.tree else None
         self.standing = Standing(experiment.score, experiment.sides, self._judge, bool(experiment.eval))
@@ -62,11 +67,12 @@ class Driver:
             self._in_force,
             self._stage_of,
         )
-        self._plateaus = Plateaus()
+        self._plateaus, self._medians = Plateaus(), Medians()
         #: The snapshot that each team's learners stay near, if any.
         self._anchors: dict[str, str] = {}
         self._fixed: dict[str, Mixture] = {}
-        context = Context(experiment.sides, self._roster, self.ledger, self._fixed, self._admission.admit)
+        admission = self._admission.admit, self._admission.admit_whole
+        context = Context(experiment.sides, self._roster, self.ledger, self._fixed, *admission, self._dice)
         self._make_method = lambda: experiment.method.cls(experiment.method.options, context)
 
     def start(self) -> None:
@@ -113,12 +119,15 @@ class Driver:
             sets = [matches for _, own in answers for matches in own]
             seconds = stopping.left(experiment.stop, counters, "seconds")
             self._plateaus.forget(self._roster.restarting)
-            trained, played = self._dispatcher.run(trainings, sets, seconds)
+            trained, played = self._dispatcher.run(trainings, sets, seconds, self._medians.now())
 
-            metrics, outcomes = [], []
+            # Where the run stands for some of its learners, the others are only their sparring partners.
+            learners = self._roster.policies
+            metrics, outcomes, leading = [], [], learners.keys() & self.method.lineups().names() or learners.keys()
             for training, result in zip(trainings, trained, strict=True):
-                metrics += self._commit_training(training, result)
-                outcomes.append(Outcome(training, result.done))
+                self._commit_training(training, result)
+                metrics += self.standing.take_in(result, self._roster.teams, leading)
+                outcomes.append(self.standing.outcome(training, result))
             for evaluation, (exact, own) in zip(asked, answers, strict=True):
                 simulated, played = played[: len(own)], played[len(own) :]
                 if None not in simulated:
@@ -126,9 +135,10 @@ class Driver:
                     outcomes.append(Outcome(evaluation, NOTHING))
             metrics += self.method.commit(outcomes)
             counters.iterations = self.method.iteration
+            self._make_copies()
 
             strategy = self.strategy()
-            metrics += self.standing.judge(strategy, any(name in self._roster.policies for name in strategy.policies))
+            metrics += self.standing.judge(strategy, any(name in learners for name in strategy.policies))
             return metrics + [own for result in trained for own in self._watch_plateaus(result)]
 
     def examine(self, final: bool = False) -> list[Metric]:
@@ -149,7 +159,7 @@ class Driver:
 
     def strategy(self) -> Strategy:
         lineups, game = self.method.lineups(), self.experiment.game
-        policies = {name: self._policies[name] for name in lineups.names()}
+        policies = Selection(lineups.names(), self._roster.policies, self.snapshots)
         return Strategy({team.name: team.agents for team in game.teams}, lineups, policies, game.plain(), self._trust)
 
     def summary(self) -> dict[str, Any]:
@@ -167,6 +177,7 @@ class Driver:
             "fixed": [[team, list(mixture.items())] for team, mixture in self._fixed.items()],
             "anchors": list(self._anchors.items()),
             "plateaus": self._plateaus.state(),
+            "medians": self._medians.state(),
             "method": self.method.state(),
             "roster": self._roster.state(),
             "standing": self.standing.state(),
@@ -178,6 +189,7 @@ class Driver:
         self.counters = Counters(**state["counters"])
         self._fixed |= {team: dict(mixture) for team, mixture in state["fixed"]}
         self._anchors, self._plateaus = dict(state["anchors"]), Plateaus(state["plateaus"])
+        self._medians = Medians(state["medians"])
         self.method = self._make_method()
         self.method.restore(state["method"])
         self._roster.restore(state["roster"], self._trust)
@@ -194,8 +206,19 @@ class Driver:
     def _plan(self) -> Sequence[Job]:
         return self.method.plan(stopping.left(self.experiment.stop, self.counters, "iterations"))
 
+    def _dice(self, *path: Any) -> np.random.Generator:
+        return np.random.default_rng(seed_of(self._seed, "method", *path))
+
+    def _make_copies(self) -> None:
+        for learner, original in self._roster.copying.items():
+            self._dispatcher.copy(learner, original)
+        self._plateaus.forget(self._roster.copying)
+        self._roster.copying.clear()
+
     def _learner_of(self, learner: str) -> Component:
         chosen, tuning = (self.experiment.training[self._roster.teams[learner]].learner, self._roster.tuning[learner])
+        if learner in self._roster.leaders:
+            return FOLLOWERS.choose({"name": "average", **tuning}, "method")
         if not tuning:
             return chosen
         return dataclasses.replace(chosen, options=chosen.options.parse(dict(chosen.options) | tuning, "learner"))
@@ -219,7 +242,7 @@ class Driver:
                 yield Metric(f"learner.{name}", value, self._roster.teams[learner], learner)
             self._plateaus.take_in(learner, options, steps, self.experiment.score, self.standing.score)
 
-    def _commit_training(self, job: Training, result: TrainingResult) -> list[Metric]:
+    def _commit_training(self, job: Training, result: TrainingResult) -> None:
         self.counters.steps += int(result.done.steps)
         self.counters.episodes += int(result.done.episodes)
         self._roster.policies.update(result.policies)
@@ -228,12 +251,12 @@ class Driver:
             self._note_ended_schedules(learner, steps - self.experiment.sides.batch_steps)
         if result.tally:
             self._enter(Played(result.tally.names, result.tally.rows, 0))
-        return self.standing.take_in(result, self._roster.teams)
+            self._medians.add(result.tally.sample)
 
     def _note_ended_schedules(self, learner: str, steps: int) -> None:
         team = self._roster.teams[learner]
         own_keys = getattr(self.experiment.config.teams.get(team), "learner", None) or ()
-        for name, value in self._learner_of(learner).options:
+        for name, value in () if learner in self._roster.leaders else self._learner_of(learner).options:
             if isinstance(value, Schedule) and value.steps <= steps:
                 self.ended_schedules[f"{f'teams.{team}.' * (name in own_keys)}learner.{name}"] = value.end
 

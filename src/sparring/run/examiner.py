@@ -59,7 +59,9 @@ class Examiner:
         parts = math.ceil(settings.episodes / (envs * EPISODES_FOR_EACH_COPY))
 
         def fixture(ours: Sequence[str], opponent: str, theirs: Mapping[str, Mixture]) -> Fixture:
-            seated = Lineups.independent((marginals if team in ours else theirs)[team] for team in teams)
+            seated = lineups
+            for side, team in enumerate(teams):
+                seated = seated if team in ours else seated.fielding(side, theirs[team])
             seed = seed_of(experiment.config.settings.seed, "eval", counters.steps, list(ours), opponent)
             sizes = [(settings.episodes + part) // parts for part in range(parts)]
             return Fixture(

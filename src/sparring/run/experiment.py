@@ -70,8 +70,10 @@ class Experiment:
         )
         for own in training.values():
             own.learner.cls.check(own.learner.options, own.networks, own.stage, rollout.length)
+        each = config.method.cls.learners_for_each_team(config.method.options)
         sizes = [
-            (own.learner.cls.memory(own.learner.options, own.networks, own.stage), own) for own in training.values()
+            (each * own.learner.cls.memory(own.learner.options, own.networks, own.stage), own)
+            for own in training.values()
         ]
         keeping = " and ".join(dict.fromkeys(f"'{own.learner.name}'" for size, own in sizes if size))
         _require_memory(
@@ -84,6 +86,7 @@ class Experiment:
             game.asymmetry(),
             len(source.spec.agents),
             rollout.envs * rollout.length,
+            config.method.name,
         )
         method = dataclasses.replace(config.method, options=config.method.cls.fit(config.method.options, sides))
         exact = (provisional or tree is not None) and not any(model.core for model in models)

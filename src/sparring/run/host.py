@@ -14,6 +14,7 @@ from sparring.experience.rollout import Arena, Rollout, Terms
 from sparring.learners.contract import Experience, Learner, mean_report, require_finite
 from sparring.methods.jobs import NOTHING, Amount, Training
 from sparring.ops import clock, threads
+from sparring.ops.arrays import Floats
 from sparring.ops.dice import seed_of
 from sparring.options import Component
 from sparring.policies.policy import Policy
@@ -45,6 +46,7 @@ class Host:
         shipment: Shipment,
         orders: Mapping[str, LearnerOrder],
         lane: LaneSetup | None,
+        medians: Floats | None,
         seconds: float,
     ) -> TrainingResult:
         late, left_out = self._deadline(seconds), clock.left_out()
@@ -64,7 +66,7 @@ class Host:
                     break
                 trajectory, episodes = batch
                 for name, learner in learners.items():
-                    reports[name].append(learner.learn(Experience(trajectory, name)))
+                    reports[name].append(learner.learn(Experience(trajectory, orders[name].source)))
                     require_finite(reports[name][-1], learner.policy, orders[name].learner.name, name)
                 done = done.plus(Amount(trajectory.steps, len(episodes), 1))
                 finished.append(episodes)
@@ -72,7 +74,7 @@ class Host:
             done,
             {name: learner.policy.copy() for name, learner in learners.items()},
             {name: mean_report(own) for name, own in reports.items()},
-            tally(Episodes.join(finished), list(policies), self._arena) if done.episodes else None,
+            tally(Episodes.join(finished), list(policies), self._arena, medians) if done.episodes else None,
             {name: learner.steps for name, learner in learners.items()},
             crew.in_play(),
             clock.left_out() - left_out,
@@ -88,7 +90,7 @@ class Host:
             for lineups, games, seed, greedy, detailed in sets:
                 names = lineups.names()
                 seated = {name: policies[name].made_greedy() if name in greedy else policies[name] for name in names}
-                episodes = evaluator.evaluate(seated, lineups, games, seed, late)
+                episodes = evaluator.evaluate(seated, lineups, games, seed, late, drawn=detailed)
                 if episodes is None:
                     break
                 rows = Rows.of_episodes(episodes, self._arena.teams, self._arena.source.spec.constant_sum)
@@ -100,6 +102,9 @@ class Host:
             "learners": {name: learner.state() for name, learner in self._learners.items()},
             "lanes": {name: crew.save() for name, crew in self._crews.items()},
         }
+
+    def save_learner(self, name: str) -> dict[str, Any]:
+        return self._learners[name].state()
 
     def close(self) -> None:
         self._closing.close()
@@ -137,7 +142,7 @@ class Host:
         return self._evaluator
 
     def _prepare(self, name: str, order: LearnerOrder) -> Learner:
-        if name not in self._learners:
+        if order.stage:
             with clock.starting_up():
                 self._learners[name] = order.learner.cls(
                     order.learner.options, order.policy, seed_of(self._seed, "learner", name), order.stage

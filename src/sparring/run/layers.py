@@ -27,7 +27,7 @@ _COMPONENTS = ("env", "method", "learner", "model", "runtime")
 _PARTS = (("model", "head"), ("model", "critic"))
 _TEAM_KEY = re.compile(r"(.+?)\.(agents|learner|model|share|policy)(?:\.(.+))?")
 #: Mappings that are replaced whole: giving one limit drops the others.
-_WHOLE = (("stop",), ("method", "response"), ("method", "initial"))
+_WHOLE = (("stop",), ("method", "response"), ("method", "period"), ("method", "initial"))
 _TEXT = (("out",), ("env",), ("env", "name"))
 
 

@@ -39,6 +39,8 @@ class Session:
     signals: Signals
     display: Display
     trust: Trust
+    #: Whether the folder is thrown away afterwards, and so is not worth mentioning.
+    scratch: bool = False
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,8 @@ class LiveRun(Run):
                 self.save()
             display, limit = self._session.display, self._driver.reached()
             display.end(self._status() if self._began else None)
+            if self._session.scratch:
+                return
             if limit and self._began:
                 display.say(f"Reached stop.{limit}. The run is in {self.path}")
             elif limit:
@@ -189,7 +193,7 @@ class LiveRun(Run):
             with self._shutting_down():
                 display.end()
                 display.log(f"Failed: {error!r}")
-                if isinstance(error, KeyboardInterrupt):
+                if isinstance(error, KeyboardInterrupt) and not self._session.scratch:
                     display.say(
                         f"Stopped. To go on from the last checkpoint: {self._folder.resume_command()}", always=True
                     )

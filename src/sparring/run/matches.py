@@ -13,7 +13,6 @@ from sparring.experience.rollout import Arena, Rollout
 from sparring.experience.trajectory import Trajectory
 from sparring.ops.dice import seed_of
 from sparring.options import Options, option
-from sparring.policies.lineups import Lineups
 from sparring.population.results import CONFIDENCE, results
 from sparring.population.tournament import tournament
 from sparring.run import defaults
@@ -21,7 +20,7 @@ from sparring.run.config import RolloutSettings, parse_teams
 from sparring.run.layers import DIVISION, Layer
 from sparring.run.naming import label_of
 from sparring.run.ratings_file import RatingsFile
-from sparring.run.seating import Entrant, Side, seat
+from sparring.run.seating import Entrant, Side, fielded, seat
 from sparring.run.venue import Venue
 from sparring.runtimes.cores import one_thread
 
@@ -89,12 +88,9 @@ class Matches:
         return found
 
     def _play_lineup(self, rollout: Rollout, sides: Sequence[Side], seed: int, watch: Watch) -> Episodes:
-        play = self._play
-        policies = {
-            name: own.made_greedy() if play.greedy else own for side in sides for name, own in side.policies.items()
-        }
-        lineups = Lineups.independent(side.mixture for side in sides)
-        episodes = rollout.evaluate(policies, lineups, play.episodes, seed, late=bool, watch=watch)
+        play, (lineups, policies) = self._play, fielded(sides)
+        policies = {name: own.made_greedy() if play.greedy else own for name, own in policies.items()}
+        episodes = rollout.evaluate(policies, lineups, play.episodes, seed, late=bool, watch=watch, drawn=True)
         assert episodes
         return episodes
 

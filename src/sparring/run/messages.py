@@ -27,10 +27,12 @@ class LearnerOrder(NamedTuple):
     #: Its policy, if it is new to this host or is to restart.
     policy: NetworkPolicy | None
     restart: bool
-    #: Its state from a checkpoint.
+    #: Its state, from a checkpoint or from the learner that it copies.
     saved: dict[str, Any] | None
-    #: If it is new to this host.
+    #: If it is to be made: it is new to this host, or has become a copy of another.
     stage: Stage | None
+    #: The policy whose play it learns from: its own, unless it is a follower.
+    source: str
 
 
 class LaneSetup(NamedTuple):
@@ -62,7 +64,7 @@ class MatchSet(NamedTuple):
     seed: int
     #: The policies that take their likeliest actions.
     greedy: Collection[str] = ()
-    #: Whether each episode is wanted, and not only the sums.
+    #: Whether it is a sample: `games` line-ups are drawn in all, and each episode is wanted, not only the sums.
     detailed: bool = False
 
 

@@ -41,17 +41,30 @@ def find_strategy(name: Any, trust: Trust, game: Callable[[], Game]) -> Strategy
 
 
 def policies_for(strategy: Strategy, team: Team, label: str) -> tuple[Mixture, dict[str, Policy]]:
-    """The part of a strategy that plays `team`: the side of that name or those agents, else one that fits."""
+    """The part of a strategy that plays `team`."""
+    mixture = strategy.lineups.marginal(_side_for(strategy, team, label))
+    return mixture, {member: strategy.policies[member] for member in mixture}
+
+
+def lineups_for(strategy: Strategy, teams: Sequence[Team], label: str) -> Lineups:
+    """How a strategy plays these teams together, with any correlation that it has between them."""
+    sides = [_side_for(strategy, team, label) for team in teams]
+    if len(set(sides)) < max(2, len(sides)):
+        return Lineups.independent(strategy.lineups.marginal(side) for side in sides)
+    return Lineups(tuple((weight, tuple(own[side] for side in sides)) for weight, own in strategy.lineups.components))
+
+
+def _side_for(strategy: Strategy, team: Team, label: str) -> int:
+    """The side of that name or those agents, else one that fits."""
     names = list(strategy.teams)
     names.sort(key=lambda name: (name != team.name, strategy.teams[name] != team.agents))
     reasons = []
     for name in names:
-        mixture = strategy.lineups.marginal(list(strategy.teams).index(name))
-        policies = {member: strategy.policies[member] for member in mixture}
-        seats = next(iter(policies.values())).seats
+        side = list(strategy.teams).index(name)
+        seats = strategy.policies[next(iter(strategy.lineups.marginal(side)))].seats
         reasons.append(mismatch(seats, team.seats, f"its team '{name}'", f"team '{team.name}' here"))
         if not reasons[-1]:
-            return mixture, policies
+            return side
     raise ConfigError(f"strategy '{label}' does not fit this game: {reasons[0]}.")
 
 

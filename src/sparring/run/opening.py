@@ -20,7 +20,7 @@ from sparring.run.metrics import MetricsFile
 from sparring.run.signals import Signals
 
 
-def begin(layer: Layer, quiet: bool, trusting: bool = False) -> LiveRun:
+def begin(layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = False) -> LiveRun:
     refuse_while_importing()
     config = Config.of(layer)
     folder = None if config.settings.out is None else Folder(user_path(config.settings.out).absolute())
@@ -50,10 +50,10 @@ def begin(layer: Layer, quiet: bool, trusting: bool = False) -> LiveRun:
         folder.write_manifest(config.settings.seed, teams, code.keep_copies(folder, experiment.plain()))
         undo.pop_all()
     display.log_to(folder.log)
-    _introduce(driver.experiment, display, f"Training in {folder.path}")
+    _introduce(driver.experiment, display, "Training" if scratch else f"Training in {folder.path}")
     for warning in warnings:
         display.say(f"Warning: {warning}")
-    return LiveRun(Session(folder, runtime, signals, display, trust), driver, metrics)
+    return LiveRun(Session(folder, runtime, signals, display, trust, scratch), driver, metrics)
 
 
 def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False) -> LiveRun:

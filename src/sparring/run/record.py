@@ -90,7 +90,7 @@ class Run:
         """The payoff table of the population, with standard errors."""
         ledger, members = self._matches()
         if members is None:
-            raise ConfigError(f"method '{self.config['method']['name']}' keeps no population, and so no payoff table.")
+            raise ConfigError(f"method '{self.config['method']['name']}' keeps no payoff table.")
         return payoffs(ledger, list(self._manifest["teams"]), members)
 
     def _snapshots(self) -> Snapshots:

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from sparring.methods.jobs import Total
 from sparring.run.config import Score
 
 #: A recent mean covers the latest jobs, as few as hold this many episodes between them.
 RECENT_EPISODES = 100
 #: With fewer episodes than this, there is no score yet.
 FEWEST_EPISODES = 10
-
-
-class Total(NamedTuple):
-    sum: float
-    episodes: int
 
 
 class Recent:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +12,12 @@ import numpy as np
 from sparring.envs.teams import Team
 from sparring.errors import ConfigError
 from sparring.ops.dice import seed_of
-from sparring.policies.lineups import Mixture
+from sparring.policies.lineups import Lineups
 from sparring.policies.policy import Policy
 from sparring.policies.strategy import Strategy
 from sparring.population.standings import distinct
 from sparring.population.tournament import Draw
-from sparring.run.naming import policies_for
+from sparring.run.naming import lineups_for, policies_for
 
 MOST_LINEUPS = 1000
 
@@ -31,18 +31,31 @@ class Entrant(NamedTuple):
 class Side(NamedTuple):
     """One strategy's part for one team."""
 
-    label: str
-    mixture: Mixture
-    policies: Mapping[str, Policy]
+    entrant: Entrant
+    team: Team
 
     @classmethod
     def of(cls, entrant: Entrant, team: Team) -> Side:
-        mixture, policies = policies_for(entrant.strategy, team, entrant.label)
+        """One that does not fit is refused."""
+        policies_for(entrant.strategy, team, entrant.label)
+        return cls(entrant, team)
+
+    @property
+    def label(self) -> str:
+        return self.entrant.label
+
+
+def fielded(sides: Sequence[Side]) -> tuple[Lineups, dict[str, Policy]]:
+    """Entrants draw apart, and one that plays several teams draws for them together."""
+    parts, policies = [], dict[str, Policy]()
+    for number, label, strategy in {side.entrant.number: side.entrant for side in sides}.values():
+        places = [place for place, side in enumerate(sides) if side.entrant.number == number]
+        own = lineups_for(strategy, [sides[place].team for place in places], label)
         # Two runs have members of one name.
-        renamed = {name: f"{entrant.number}/{name}" for name in mixture}
-        return cls(
-            entrant.label, {renamed[n]: p for n, p in mixture.items()}, {renamed[n]: policies[n] for n in mixture}
-        )
+        names = {name: f"{number}/{name}" for name in own.names()}
+        parts.append((places, own.renamed([names] * len(places))))
+        policies |= {new: strategy.policies[name] for name, new in names.items()}
+    return Lineups.product(parts), policies
 
 
 def seat(

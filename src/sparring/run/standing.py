@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from sparring.methods.contract import Metric, Sides
+from sparring.methods.jobs import Outcome, Total, Training
 from sparring.policies.lineups import Lineups
 from sparring.policies.strategy import Strategy
 from sparring.population.judge import Judge
 from sparring.run.config import Score
 from sparring.run.examiner import PREFIX
 from sparring.run.messages import TrainingResult
-from sparring.run.scores import FEWEST_EPISODES, RECENT_EPISODES, Recent, Total, is_as_good
+from sparring.run.scores import FEWEST_EPISODES, RECENT_EPISODES, Recent, is_as_good
 from sparring.run.tally import info_metric
 
 
@@ -29,8 +30,10 @@ class Standing:
         #: The best strategy, if it is newer than the one on disk.
         self.new_best: Strategy | None = None
 
-    def take_in(self, result: TrainingResult, learner_teams: Mapping[str, str]) -> list[Metric]:
-        """The figures of one training job."""
+    def take_in(
+        self, result: TrainingResult, learner_teams: Mapping[str, str], leading: Collection[str]
+    ) -> list[Metric]:
+        """The figures of one training job. Only the games of the `leading` learners say how the run is doing."""
         metrics = [
             Metric(name, value, learner_teams[learner], learner)
             for learner, figures in result.figures.items()
@@ -46,19 +49,32 @@ class Standing:
                     (name, team, learner or ""): own for name, own in tally.team_figures(number, learner).items()
                 }
         totals["episode_length", "", ""] = tally.length
-        self._recent.add({("agent", agent): total for agent, total in tally.agents.items()})
-        self._recent.add({("metric", name, team): total for (name, team, _), total in totals.items()})
+        if any(learner in leading for learner in result.policies):
+            self._recent.add({("agent", agent): total for agent, total in tally.agents.items()})
+            self._recent.add({("metric", *key[:2]): own for key, own in totals.items() if key[2] in ("", *leading)})
         # A number in `info` gives way to a learner's figure of the same name.
         renamed = {metric.metric: f"info_{metric.metric}" for metric in metrics}
         means = [Metric(renamed.get(name, name), own.sum / own.episodes, *who) for (name, *who), own in totals.items()]
         return means + metrics
+
+    def outcome(self, job: Training, result: TrainingResult) -> Outcome:
+        """A learner's own games cannot show a NashConv, so there its score is its return."""
+        if (tally := result.tally) is None:
+            return Outcome(job, result.done)
+        metric, sign = str(self._score.metric), -1 if self._score.mode == "min" else 1
+        metric, sign = ("return", 1) if metric == "nash_conv" else (metric, sign)
+        metric = metric if metric in ("return", "episode_length") else info_metric(metric)
+        returns, scores = ({name: tally.total(own, name) for name in job.learners} for own in ("return", metric))
+        return Outcome(
+            job, result.done, returns, {name: own._replace(sum=sign * own.sum) for name, own in scores.items()}
+        )
 
     def judge(self, strategy: Strategy, changed: bool) -> list[Metric]:
         """Bring the NashConv and the best strategy up to date. `changed` says that it holds new weights."""
         metrics = []
         if self._judge and (changed or strategy.lineups != self._judged):
             self._judged, self.nash_conv = strategy.lineups, None
-            if all(self._judge.can_judge(policy) for policy in strategy.policies.values()):
+            if self._judge.can_judge_all(strategy.lineups, strategy.policies):
                 self.nash_conv = float(self._judge.gains(strategy.lineups, strategy.policies).sum())
                 metrics.append(Metric("nash_conv", self.nash_conv))
         if not self.examined:

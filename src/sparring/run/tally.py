@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from sparring.experience.episodes import Episodes
 from sparring.experience.rollout import Arena
-from sparring.ops.arrays import Array
-from sparring.population.ledger import Rows
-from sparring.run.scores import Total
+from sparring.methods.jobs import Total
+from sparring.ops.arrays import Array, Floats
+from sparring.population.ledger import Rows, team_means
+from sparring.population.medians import sample_of
 
 
 class Tally(NamedTuple):
@@ -23,6 +25,8 @@ class Tally(NamedTuple):
     length: Total
     #: The numbers in `info`, for each team's number and each policy that played it.
     info: Mapping[tuple[int, str], Mapping[str, Total]]
+    #: [team, episode]: some of the returns, for the running medians.
+    sample: Floats
 
     def team_figures(self, team: int, policy: str | None = None) -> dict[str, Total]:
         """The return and the numbers in `info`, over the episodes in which `policy` played that team, or over all."""
@@ -30,14 +34,20 @@ class Tally(NamedTuple):
         figures = {"return": Total(float(self.rows.sums[chosen, team].sum()), int(self.rows.games[chosen].sum()))}
         for (number, played), totals in self.info.items():
             for name, total in totals.items() if number == team and policy in (None, played) else ():
-                before = figures.get(name, Total(0.0, 0))
-                figures[name] = Total(before.sum + total.sum, before.episodes + total.episodes)
+                figures[name] = figures.get(name, Total()).plus(total)
         return figures if figures["return"].episodes else {}
 
+    def total(self, metric: str, policy: str) -> Total:
+        """A figure over the episodes that `policy` played, on whichever sides."""
+        if metric == "episode_length":
+            return self.length
+        figures = [self.team_figures(team, policy) for team in range(self.rows.lineup.shape[1])]
+        return functools.reduce(Total.plus, (own.get(metric, Total()) for own in figures))
 
-def tally(episodes: Episodes, names: Sequence[str], arena: Arena) -> Tally:
+
+def tally(episodes: Episodes, names: Sequence[str], arena: Arena, medians: Floats | None) -> Tally:
     spec, info = arena.source.spec, {}
-    rows = Rows.of_episodes(episodes, arena.teams, spec.constant_sum)
+    rows = Rows.of_episodes(episodes, arena.teams, spec.constant_sum, medians)
     agents = _totals(dict(zip(spec.agents, episodes.returns.T, strict=True)))
     for number, team in enumerate(arena.teams if episodes.info else ()):
         values, played = episodes.team_info(team.slots), episodes.lineup[:, number]
@@ -45,7 +55,8 @@ def tally(episodes: Episodes, names: Sequence[str], arena: Arena) -> Tally:
             info[number, names[policy]] = _totals(
                 {info_metric(key): own[played == policy] for key, own in values.items()}
             )
-    return Tally(names, rows, agents, Total(float(episodes.length.sum()), len(episodes)), info)
+    sample = sample_of(team_means(np.nan_to_num(episodes.returns), arena.teams))
+    return Tally(names, rows, agents, Total(float(episodes.length.sum()), len(episodes)), info, sample)
 
 
 def info_metric(key: str) -> str:

@@ -35,16 +35,11 @@ class Venue:
         found = zip(self._names, self._saved, strict=True)
         return [saved or find_strategy(name, self._trust, self.game) for name, saved in found]
 
-    def env_name(self) -> Any:
-        """As it was given or recorded. Nothing is imported."""
-        home = self._home()
-        return self._given.get("env", {}).get("name", home and home.env["name"])
-
     def game(self) -> Game:
         if self._game is None:
             division, teams = parse_teams(self._given)
             agents = {name: team.agents for name, team in teams.items() if team.agents}
-            self._game = Game.open(EnvSettings.of(self._env()), division, agents)
+            self._game = Game.open(EnvSettings.of(self.env()), division, agents)
             present = set(self._game.source.spec.agents)
             sides: dict[str, Sequence[str]] = {}
             for strategy in () if division or agents else filter(None, self._saved):
@@ -72,7 +67,8 @@ class Venue:
     def _home(self) -> Strategy | None:
         return next((strategy for strategy in self._saved if strategy and strategy.env), None)
 
-    def _env(self) -> Layer:
+    def env(self) -> Layer:
+        """The game's settings: those recorded, under those given."""
         given, home = self._given.get("env", {}), self._home()
         if home is None:
             if "name" not in given:

@@ -1,0 +1,125 @@
+"""What the population methods score: python -m benchmarks.methods [TABLE[:WORD,...] ...]
+
+Each table is rewritten in docs/methods.md. With words, only the rows whose settings hold one of them are run again.
+"""
+
+import statistics
+
+import sparring
+from benchmarks import judges
+from benchmarks.runs import SEEDS
+from benchmarks.scores import cost, main, number, trained
+from examples import duos
+from sparring.population.results import mean_of
+
+
+def curve(run, metric):
+    columns = run.metrics
+    rows = zip(columns["metric"], columns["seconds"], columns["value"], strict=True)
+    return [(seconds, value) for name, seconds, value in rows if name == metric]
+
+
+def interval(mean, low, high):
+    return f"{number(mean)} ({number(low)} to {number(high)})"
+
+
+def poker(command):
+    finals, reached, seconds = [], [], []
+    for seed in SEEDS:
+        with trained(command, seed) as run:
+            finals.append(run.summary["nash_conv"])
+            reached.append(next((at for at, value in curve(run, "nash_conv") if value <= 0.3), float("inf")))
+            seconds.append(run.summary["seconds"])
+    seeds, soon = ", ".join(number(own, 3) for own in finals), statistics.median(reached)
+    return number(statistics.median(finals), 3), seeds, f"{soon:.1f}".replace("inf", "never"), f"{max(seconds):.0f}"
+
+
+def search(command):
+    with trained(command) as run:
+        name = run.config["env"]["name"].removeprefix("openspiel/")
+        bot, label = (judges.perfect, "minimax") if name == "tic_tac_toe" else (judges.mcts, "MCTS")
+        wins, draws, losses = judges.against_search(run.strategy(), name, bot)
+        return label, f"{wins}, {draws}, {losses}", f"{(wins + draws / 2) / (wins + draws + losses):.1%}", cost(run)
+
+
+def volleyball(command):
+    with trained(command) as run:
+        return interval(*mean_of(judges.against_slime_bot(run.strategy())).values()), cost(run)
+
+
+def trained_exploitability(command):
+    with trained(command) as run:
+        found = sparring.exploit(run, runtime="inline", quiet=True)
+        gains = (number(own["mean"]) for own in found["gains"].values())
+        return interval(found["nash_conv"], *found["interval"]), *gains, cost(run)
+
+
+def found_and_exact(command):
+    with trained(command) as run:
+        found, exact = sparring.exploit(run, train=True, runtime="inline", quiet=True), run.summary["nash_conv"]
+        share = f"{found['nash_conv'] / exact:.0%}"
+        return (
+            number(exact),
+            interval(found["nash_conv"], *found["interval"]),
+            share,
+            f"{found['training']['seconds']:.0f}",
+        )
+
+
+def between_teams(command):
+    with trained(command) as run:
+        ours, uniform = duos.nash_conv(run.strategy()), duos.nash_conv(sparring.load("random", env=duos.Duos))
+        return number(ours, 3), f"{ours / uniform:.0%}", cost(run)
+
+
+def best_member(command):
+    with trained(command) as run:
+        (found,) = sparring.evaluate(run, seed=1)["lineups"][0]["returns"].values()
+        return f"{found['mean']:.0f}", cost(run)
+
+
+DUOS = {
+    "psro": "psro",
+    "fsp": "fsp",
+    "league": "league",
+    "solved league": "league method.solver=nash",
+}
+TABLES = {
+    "poker": (
+        poker,
+        ("median NashConv", "seeds", "median seconds to 0.3", "most seconds"),
+        ["leduc-psro stop.episodes=60_000_000", "leduc-p2sro", "leduc-nfsp", "leduc-mmd", "kuhn-fsp", "kuhn3-jpsro"],
+    ),
+    "search": (
+        search,
+        ("opponent", "wins, draws, losses", "score", "seconds"),
+        [
+            *(f"env=openspiel/tic_tac_toe method={name} stop.episodes=3_000_000" for name in ("self_play", "league")),
+            "connect-four-league",
+        ],
+    ),
+    "volleyball": (volleyball, ("mean score", "seconds"), ["slimevolley-league"]),
+    "tag": (
+        trained_exploitability,
+        ("NashConv, at least", "the predators' gain", "the prey's gain", "seconds"),
+        ["tag-league", "tag-league method=joint"],
+    ),
+    "duos": (
+        between_teams,
+        ("NashConv", "of uniform play's", "seconds"),
+        [
+            f"examples/duos.yaml method={method} learner={learner}"
+            for method in DUOS.values()
+            for learner in ("mappo", "qmix")
+        ],
+    ),
+    "pbt": (best_member, ("return", "seconds"), ["cartpole-pbt", "cartpole-pbt method.replace=0"]),
+    "exploit": (
+        found_and_exact,
+        ("exact NashConv", "found by training", "share", "seconds"),
+        ["leduc-psro stop.score=0.5"],
+    ),
+}
+
+if __name__ == "__main__":
+    main("methods.md", TABLES)

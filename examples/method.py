@@ -1,0 +1,49 @@
+"""A method from outside the package.
+
+sparring train env=openspiel/kuhn_poker method=examples/method.py:TakingTurns
+"""
+
+from sparring.methods.contract import Method, Metric
+from sparring.methods.jobs import Amount, Training
+from sparring.options import Options, option
+from sparring.policies.lineups import Lineups
+
+
+class TakingTurns(Method):
+    """One team learns at a time, while the others stand still. An iteration is one turn."""
+
+    class Options(Options):
+        batches: int = option(4, "The length of a turn.", ge=1)
+
+    default_stop = {"iterations": 20}  # noqa: RUF012
+
+    def start(self):
+        self.played = 0
+        for team in self.context.sides.learning:
+            self.context.roster.enlist(team, team)
+
+    def mover(self):
+        learning = self.context.sides.learning
+        return learning[self.iteration % len(learning)]
+
+    def plan(self, iterations_left):
+        left = Amount(batches=max(1, self.options.batches - self.played))
+        return [Training(lane=self.mover(), learners=[self.mover()], lineups=self.lineups(), budget=left)]
+
+    def commit(self, outcomes):
+        self.played += sum(outcome.done.batches for outcome in outcomes)
+        if self.played < self.options.batches:
+            return []
+        team, self.played, self.iteration = self.mover(), 0, self.iteration + 1
+        self.context.roster.freeze(team, self.iteration)
+        return [Metric("turns", self.iteration, team)]
+
+    def lineups(self):
+        return Lineups.independent(self.context.fixed.get(team, {team: 1.0}) for team in self.context.sides.teams)
+
+    def state(self):
+        return super().state() | {"played": self.played}
+
+    def restore(self, state):
+        super().restore(state)
+        self.played = state["played"]

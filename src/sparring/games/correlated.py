@@ -1,0 +1,87 @@
+"""Correlated and coarse correlated equilibria of a payoff table, for any number of teams.
+
+An equilibrium is a distribution over the table's cells, `[*members]`. Among the many, the one of greatest Gini
+impurity (Marris et al., 2021) is unique, and spreads its weight as widely as it can.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparring.games.tables import Floats
+
+#: The most cells that a table may have, for a solution in seconds.
+MAX_CELLS = 1_000_000
+#: A cell this much less likely than the likeliest is dropped.
+_NEGLIGIBLE = 1e-6
+
+
+def deviation_gains(payoffs: Floats, joint: Floats, coarse: bool) -> list[Floats]:
+    """For each team, `[member told, member fielded]`: what it gains by fielding the one when told the other.
+
+    If `coarse`, it must choose before it is told, and there is a single row.
+    """
+    gains = []
+    for team, own in enumerate(payoffs):
+        values, chances = _by_member(own, team), _by_member(joint, team)
+        earned = np.einsum("mo,mo->m", chances, values)
+        gains.append(
+            (values @ chances.sum(axis=0) - earned.sum())[None] if coarse else chances @ values.T - earned[:, None]
+        )
+    return gains
+
+
+def gap(payoffs: Floats, joint: Floats, coarse: bool) -> float:
+    """The sum over teams of the most that each gains by deviating, within the table."""
+    return float(sum(own.max(axis=1).clip(0).sum() for own in deviation_gains(payoffs, joint, coarse)))
+
+
+def equilibrium(payoffs: Floats, coarse: bool, welfare: float = 0.0) -> Floats:
+    """The equilibrium that maximises `welfare` times the teams' mean payoff, less half the sum of its squares.
+
+    Payoffs are counted in units of their range. The dual of this program has a variable for each deviation, and
+    not for each cell, and is smooth: the distribution is a projection onto the simplex.
+    """
+    from scipy.optimize import minimize
+
+    table = (payoffs - payoffs.mean()) / max(float(np.ptp(payoffs)), 1e-300)
+    by_team = [_by_member(own, team) for team, own in enumerate(table)]
+    shapes = [(1 if coarse else count, count) for count in table.shape[1:]]
+    ends, cells = np.cumsum([rows * columns for rows, columns in shapes]), table[0].size
+
+    def respond(prices: Floats) -> tuple[Floats, Floats]:
+        """The distribution, in units of the uniform one's cells, and what each cell is worth at these prices."""
+        worth = welfare * cells * table.mean(axis=0)
+        for team, (own, values) in enumerate(zip(np.split(prices, ends[:-1]), by_team, strict=True)):
+            own = own.reshape(shapes[team])
+            cost = own @ values - own.sum(axis=1, keepdims=True) * values
+            worth = worth - np.moveaxis(cost.reshape(np.moveaxis(worth, team, 0).shape), 0, team)
+        return _onto_simplex(worth, cells), worth
+
+    def dual(prices: Floats) -> tuple[float, Floats]:
+        joint, worth = respond(prices)
+        slopes = np.concatenate([own.ravel() for own in deviation_gains(table, joint, coarse)])
+        return float(np.vdot(joint, worth - joint / 2)) / cells, -slopes / cells
+
+    limits = {"maxiter": 2000, "maxcor": 30, "ftol": 0, "gtol": 1e-8}
+    found = minimize(
+        dual, np.zeros(ends[-1]), jac=True, method="L-BFGS-B", bounds=[(0, None)] * ends[-1], options=limits
+    )
+    joint, _ = respond(found.x)
+    joint[joint < _NEGLIGIBLE * joint.max()] = 0
+    return joint / joint.sum()
+
+
+def _by_member(cells: Floats, team: int) -> Floats:
+    """`[member of team, line-up of the others]`."""
+    return np.moveaxis(cells, team, 0).reshape(cells.shape[team], -1)
+
+
+def _onto_simplex(values: Floats, total: float) -> Floats:
+    """The nearest array that is not negative and has that sum (Michelot, 1986)."""
+    kept = values.ravel()
+    while True:
+        level = (kept.sum() - total) / len(kept)
+        if (above := kept > level).all():
+            return np.maximum(values - level, 0)
+        kept = kept[above]

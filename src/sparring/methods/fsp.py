@@ -1,0 +1,46 @@
+"""Fictitious self-play (Heinrich, Lanctot and Silver, 2015).
+
+Each iteration trains a response for every team against the others' averages. Departure from the paper: the average is
+kept exactly, as a mixture of all the responses, and not learned. `nfsp` learns it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sparring.methods.contract import Context, Metric
+from sparring.methods.responding import Responding, ResponseOptions
+from sparring.options import option
+from sparring.policies.lineups import Lineups, normalized
+
+
+class Fsp(Responding):
+    """Respond to the average of all past responses. An iteration is one response for each team."""
+
+    class Options(ResponseOptions, add="greedy"):
+        recency: float = option(0.0, "The k-th member weighs k to this power. 0 is the plain average.", ge=0, le=8)
+
+    def __init__(self, options: Options, context: Context) -> None:
+        super().__init__(options, context)
+        self.past: dict[str, list[str]] = {population: [] for population in self.populations}
+
+    def add(self, population: str, members: Sequence[str]) -> None:
+        self.past[population] += members
+
+    def end_period(self) -> list[Metric]:
+        super().end_period()
+        self.iteration += 1
+        return [Metric("members", len(own), population) for population, own in self.past.items()]
+
+    def lineups(self) -> Lineups:
+        power = self.options.recency
+        weights = {name: {member: k**power for k, member in enumerate(own, 1)} for name, own in self.past.items()}
+        return self.drawing({population: normalized(own) for population, own in weights.items()})
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"past": list(self.past.items())}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.past = dict(state["past"])

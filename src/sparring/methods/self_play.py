@@ -1,0 +1,60 @@
+"""Self-play: the latest policies train against each other, and for a share of their games against past ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from sparring.methods.budgets import Period
+from sparring.methods.contract import Context, Metric
+from sparring.methods.jobs import Job, Outcome, Training
+from sparring.methods.sided import ArchiveOptions, Sided
+from sparring.options import option
+from sparring.policies.lineups import Lineups, evenly, thinned
+
+LANE = "self_play"
+
+
+class SelfPlay(Sided):
+    """Train against the latest policy, and a share of past ones. An iteration ends with a snapshot."""
+
+    class Options(ArchiveOptions):
+        past: float = option(0.5, "The share of games against past snapshots.", ge=0, le=1)
+        window: int | None = option(None, "Only this many of the latest snapshots are played; null for all.", ge=1)
+
+    def __init__(self, options: Options, context: Context) -> None:
+        super().__init__(options, context)
+        self.past: dict[str, list[str]] = {}
+
+    def start(self) -> None:
+        for population in self.populations:
+            self.context.roster.enlist(population, population)
+            self.past[population] = self.founders(population)
+
+    def plan(self, iterations_left: float) -> Sequence[Job]:
+        options, dice = self.options, self.context.dice("opponents", self.iteration, self.period.batches)
+        recent = {population: evenly(own[-(options.window or 0) :]) for population, own in self.past.items()}
+        past = self.drawing({population: thinned(own, options.opponents, dice) for population, own in recent.items()})
+        against_past = Lineups.blend([self.facing(learner, past) for learner in self.populations])
+        lineups = Lineups.blend([self.lineups(), against_past], [1 - options.past, options.past])
+        left = self.period.left({LANE: options.period.amount()})[LANE]
+        return [Training(LANE, self.populations, lineups, left, team_reward=True)]
+
+    def commit(self, outcomes: Sequence[Outcome]) -> Sequence[Metric]:
+        self.period.take_in(outcomes)
+        if not self.period.is_over({LANE: self.options.period.amount()}):
+            return []
+        self.iteration, self.period = self.iteration + 1, Period()
+        for population, own in self.past.items():
+            own.append(self.context.roster.freeze(population, self.iteration))
+        return [Metric("members", len(own), population) for population, own in self.past.items()]
+
+    def lineups(self) -> Lineups:
+        return self.drawing({population: {population: 1.0} for population in self.populations})
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"past": list(self.past.items())}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.past = dict(state["past"])

@@ -1,0 +1,33 @@
+"""Each team's running median return. Where returns do not cancel, a side wins by beating it."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from sparring.ops.arrays import Floats
+
+#: The median runs over this many training jobs, each of which gives this many of its episodes.
+JOBS, EPISODES = 32, 64
+
+
+def sample_of(returns: Floats) -> Floats:
+    """Some of `returns[team, episode]`, from all through the job."""
+    return returns[:, :: -(-returns.shape[1] // EPISODES)].copy()
+
+
+class Medians:
+    def __init__(self, state: Sequence[Floats] = ()) -> None:
+        self._samples = deque(state, JOBS)
+
+    def add(self, sample: Floats) -> None:
+        self._samples.append(sample)
+
+    def now(self) -> Floats | None:
+        """`[team]`, once an episode has ended."""
+        return np.median(np.concatenate(self._samples, axis=1), axis=1) if self._samples else None
+
+    def state(self) -> list[Floats]:
+        return list(self._samples)

@@ -1,0 +1,67 @@
+"""How often each learner has lately finished ahead of each opponent, from the ledger."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparring.ops.arrays import Floats
+from sparring.population.ledger import Ledger
+
+#: A rate is estimated as if this many games had been drawn before the first.
+PRIOR_GAMES = 6
+#: A learner changes, so its past against one opponent counts for at most this many games.
+MEMORY_GAMES = 100
+
+
+class WinRates:
+    """A draw is half a win. With more than two teams, each pair in a line-up counts as a game."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._read = ledger, 0
+        #: {learner: {opponent: [wins, games]}}
+        self._records: dict[str, dict[str, list[float]]] = {}
+
+    def read(self, learners: Collection[str]) -> None:
+        """Take in the new games of these learners."""
+        rows, names = self._ledger.rows(self._read), list(self._ledger.names)
+        self._read, new = len(self._ledger), dict[tuple[str, str], list[float]]()
+        ours = np.isin(rows.lineup, [self._ledger.names.get(name, -1) for name in learners]) & ~rows.exact[:, None]
+        for team, other in itertools.permutations(range(rows.lineup.shape[1]), 2):
+            scores = (1 + np.sign(rows.places[:, other] - rows.places[:, team])) / 2
+            for row in np.flatnonzero(ours[:, team]):
+                record = new.setdefault((names[rows.lineup[row, team]], names[rows.lineup[row, other]]), [0.0, 0.0])
+                record[0] += float(scores[row] * rows.games[row])
+                record[1] += float(rows.games[row])
+        for (learner, opponent), (wins, games) in new.items():
+            won, played = self._records.setdefault(learner, {}).get(opponent, (0.0, 0.0))
+            kept = min(1.0, MEMORY_GAMES / max(played, 1))
+            self._records[learner][opponent] = [kept * won + wins, kept * played + games]
+
+    def rate(self, learner: str, opponent: str) -> float:
+        wins, games = self._records.get(learner, {}).get(opponent, (0.0, 0.0))
+        return (wins + PRIOR_GAMES / 2) / (games + PRIOR_GAMES)
+
+    def wins(self, learners: Sequence[str]) -> Floats:
+        """`[learner, opponent]`: the games that the one has won against the other."""
+        counts = [
+            [self._records.get(own, {}).get(other, [0.0])[0] * (own != other) for other in learners] for own in learners
+        ]
+        return np.array(counts)
+
+    def fade(self, keep: float) -> None:
+        """Trust the past less, so that an opponent who is never met becomes unknown again."""
+        for record in itertools.chain.from_iterable(own.values() for own in self._records.values()):
+            record[:] = [keep * min(1.0, MEMORY_GAMES / max(record[1], 1)) * count for count in record]
+
+    def forget(self, learner: str) -> None:
+        self._records.pop(learner, None)
+
+    def state(self) -> dict[str, Any]:
+        return {"read": self._read, "records": [[name, list(own.items())] for name, own in self._records.items()]}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._read, self._records = state["read"], {name: dict(own) for name, own in state["records"]}

@@ -1,0 +1,129 @@
+"""A lower bound on NashConv, for any game: train a response for each team, and measure its gain on fresh episodes."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from sparring.experience.rollout import Arena, Rollout
+from sparring.ops.arrays import Floats
+from sparring.ops.dice import seed_of
+from sparring.policies.lineups import Lineups
+from sparring.policies.policy import Policy
+from sparring.policies.strategy import Strategy
+from sparring.population.ledger import team_means
+from sparring.population.results import CONFIDENCE, Estimate
+from sparring.run import defaults, layers, opening
+from sparring.run.config import RolloutSettings
+from sparring.run.game import Game
+from sparring.run.layers import Layer
+from sparring.run.naming import lineups_for
+from sparring.runtimes.cores import one_thread
+
+#: The settings of the training, which `exploit` takes beside those of a venue.
+KEYS = ("learner", "rollout", "runtime", "device", "stop", "checkpoint", "seed", "out")
+#: The default training for each team, in batches, by what a step runs in.
+BATCHES = {"compiled": 1000, "native": 250, "python": 100}
+#: By default a line-up is played for this share of the episodes that a response trained on, within these limits.
+EPISODE_SHARE, FEWEST_EPISODES, MOST_EPISODES = 0.2, 200, 200_000
+
+
+def trained_gains(
+    strategy: Strategy, label: str, game: Game, settings: Layer, episodes: int | None, quiet: bool, trusting: bool
+) -> dict[str, Any]:
+    """`settings` name the game and the training. The run is kept only if they have an `out`."""
+    target = lineups_for(strategy, game.teams, label)
+    settings = layers.merge(_defaults(game, settings), settings)
+    settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": strategy}
+    with tempfile.TemporaryDirectory() as scratch:
+        run = opening.begin({"out": scratch} | settings, quiet, trusting, scratch="out" not in settings).finish()
+        summary, responses = run.summary, run.strategy()
+        learners = [side for side, team in enumerate(game.teams) if team.name in responses.policies]
+
+    episodes = episodes or int(
+        np.clip(EPISODE_SHARE * summary["episodes"] / len(learners), FEWEST_EPISODES, MOST_EPISODES)
+    )
+    theirs = target.renamed(
+        [{name: f"target/{name}" for name in target.marginal(side)} for side in range(len(game.teams))]
+    )
+    policies: dict[str, Policy] = {f"target/{name}": strategy.policies[name] for name in target.names()}
+    with contextlib.closing(_Games(game, episodes, run.config["seed"])) as games, one_thread():
+        baseline = games.returns(policies, theirs, "baseline")
+        answers = {
+            side: games.best_form(policies, theirs, side, responses.policies[game.teams[side].name])
+            for side in learners
+        }
+    total = _difference(list(answers.values()), baseline[learners].sum(axis=0))
+    return {
+        "env": game.name,
+        "exact": False,
+        "lower_bound": True,
+        "nash_conv": total["mean"],
+        "interval": [total["low"], total["high"]],
+        "confidence": CONFIDENCE,
+        "exploitability": (total["mean"] or 0) / len(game.teams),
+        "gains": {game.teams[side].name: _difference([own], baseline[side]) for side, own in answers.items()},
+        "episodes": episodes,
+        "training": {
+            "learner": run.config["learner"]["name"],
+            "steps": summary["steps"],
+            "seconds": summary["seconds"],
+        },
+    }
+
+
+def _defaults(game: Game, given: Layer) -> Layer:
+    """PPO explores widely at first, so that it finds the weakness, and ends sharp, so that it takes all of it."""
+    shape = defaults.fit_rollout(RolloutSettings(), game.source, uses_torch=False)
+    assert shape.envs and shape.length  # noqa: PT018
+    stop = given.get("stop") or {"steps": BATCHES[game.source.engine] * shape.envs * shape.length * len(game.teams)}
+    layer: Layer = {"stop": stop, "score": {"metric": "return"}}
+    if "name" not in given.get("learner", {}) and isinstance(steps := stop.get("steps"), int | float) and steps > 0:
+        each = math.ceil(steps / len(game.teams))
+        rates = {
+            "lr": {"start": 3e-3, "end": 1e-4, "steps": each},
+            "entropy": {"start": 0.1, "end": 0.0, "steps": each},
+        }
+        layer["learner"] = {"name": "ppo", **rates}
+    return layer
+
+
+class _Games:
+    def __init__(self, game: Game, episodes: int, seed: int) -> None:
+        source = game.flatten()[0]
+        shape = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False)
+        assert shape.envs and shape.length  # noqa: PT018
+        arena = Arena(source, game.teams, shape.envs, shape.length, game.settings.time_limit).for_evaluation()
+        self._rollout, self._teams = Rollout(arena, range(arena.envs), 0), game.teams
+        self._episodes, self._seed = episodes, seed
+
+    def returns(self, policies: Mapping[str, Policy], lineups: Lineups, *stream: Any, share: float = 1) -> Floats:
+        """`[team, episode]`."""
+        count, seed = math.ceil(share * self._episodes), seed_of(self._seed, "exploit", *stream)
+        played = self._rollout.evaluate(policies, lineups, count, seed, bool, drawn=True)
+        assert played
+        return team_means(np.nan_to_num(played.returns), self._teams)
+
+    def best_form(self, policies: Mapping[str, Policy], theirs: Lineups, side: int, response: Policy) -> Floats:
+        """The returns of a response, sampled or greedy. The games that choose between those are not counted."""
+        lineups = theirs.fielding(side, {"response": 1.0})
+        forms = [{**policies, "response": own} for own in (response, response.made_greedy())]
+        best = max(forms, key=lambda form: self.returns(form, lineups, "choice", side, share=0.5)[side].mean())
+        return self.returns(best, lineups, "gain", side)[side]
+
+    def close(self) -> None:
+        self._rollout.close()
+
+
+def _difference(samples: Sequence[Floats], baseline: Floats) -> Estimate:
+    """The sum of some independent samples' means, less the baseline's."""
+    mean = float(sum(own.mean() for own in samples) - baseline.mean())
+    variance = sum(own.var(ddof=1) / len(own) for own in (*samples, baseline))
+    reach = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) * math.sqrt(variance)
+    return {"mean": mean, "low": mean - reach, "high": mean + reach}
