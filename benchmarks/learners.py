@@ -19,7 +19,7 @@ STEPS = {
     **{"coma": 3_000_000, "happo": 2_000_000, "hatrpo": 500_000},
     **{"vdn": 200_000, "qmix": 250_000, "vda2c": 500_000, "vdppo": 500_000, "facmac": 100_000},
     **{"dqn": 60_000, "r2d2": 200_000, "dgn": 60_000},
-    **{"ddpg": 40_000, "td3": 150_000, "sac": 40_000},
+    **{"ddpg": 40_000, "td3": 60_000, "sac": 40_000},
     **{"maddpg": 250_000, "matd3": 100_000, "masac": 400_000, "maac": 100_000},
 }
 
@@ -109,7 +109,10 @@ TABLES = {
                 for game in ("CartPole", "Acrobot")
                 for name in ("ppo", "dqn")
             ),
-            *(f"env=gymnasium/Pendulum-v1 learner={name} stop.steps=20_000" for name in ("ddpg", "td3", "sac")),
+            *(
+                f"env=gymnasium/Pendulum-v1 learner={name} stop.steps={steps:_}"
+                for name, steps in (("ddpg", 20_000), ("td3", 60_000), ("sac", 20_000))
+            ),
             "pendulum-ppo",
             *(f"env=examples/chain.py:Chain learner.curiosity={weight} stop.steps=200_000" for weight in (0, 0.1)),
         ],

@@ -7,7 +7,7 @@ import numpy as np
 class Chain(gymnasium.Env):
     """Only the far end of a corridor pays. A wrong step leads back to its start, and which one is wrong varies."""
 
-    def __init__(self, length=30):
+    def __init__(self, length=20):
         self.length, self.forward = length, np.random.default_rng(0).integers(2, size=length)
         self.observation_space = gymnasium.spaces.Discrete(length + 1)
         self.action_space = gymnasium.spaces.Discrete(2)

@@ -1,4 +1,3 @@
 # sparring train examples/duos.yaml method=fsp learner=qmix
 env: duos.py:Duos
-rollout: {envs: 32, length: 4}
-stop: {iterations: 20}
+rollout: {envs: 16, length: 4, batches: 32}

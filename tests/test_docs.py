@@ -12,6 +12,7 @@ from benchmarks.page import section
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+QUICK = ("README.md", "methods.md", "runs.md")
 
 
 def blocks(page):
@@ -19,7 +20,12 @@ def blocks(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "sparring" in str(blocks(page))], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[] if page.name in QUICK else pytest.mark.full)
+        for page in PAGES
+        if "sparring" in str(blocks(page))
+    ],
 )
 def test_the_examples_run(page):
     scope = {}

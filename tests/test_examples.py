@@ -38,7 +38,15 @@ def test_nim_is_solved():
     assert first_lineup("run", teams={"second": "examples/nim.py:perfect"}, greedy=True)["wins"]["first"]["mean"] == 1
 
 
-@pytest.mark.parametrize(("name", "times"), [("couriers", 1.2), ("encoder", 4), ("pointer", 3), ("batched", 1.5)])
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("couriers", 1.2),
+        pytest.param("encoder", 4, marks=pytest.mark.full),
+        pytest.param("pointer", 3, marks=pytest.mark.full),
+        ("batched", 1.5),
+    ],
+)
 def test_an_example_beats_random_play(name, times):
     run_as_documented(name)
     ours, random = (

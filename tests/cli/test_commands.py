@@ -39,7 +39,7 @@ def test_help_imports_nothing_heavy():
         ("resume .", "is not a run folder"),
         ("exploit absent", "'absent' does not exist"),
         ("exploit random", "env=openspiel/kuhn_poker"),
-        ("exploit random env=openspiel/chess", "needs the game's whole tree"),
+        ("exploit random env=openspiel/chess --episodes 1", "'episodes' is 1"),
         ("eval random --team red", "should be TEAM=STRATEGY"),
         ("eval absent", "'absent' does not exist"),
         ("check absent.py:Env", "absent.py' does not exist"),

@@ -82,7 +82,12 @@ def test_both_paths_train_alike(env):
 
 
 @pytest.mark.parametrize(
-    ("learner", "model"), [("ppo", "mlp"), pytest.param("hatrpo", "mlp", marks=pytest.mark.full), ("vdppo", "gru")]
+    ("learner", "model"),
+    [
+        ("ppo", "mlp"),
+        pytest.param("hatrpo", "mlp", marks=pytest.mark.full),
+        pytest.param("vdppo", "gru", marks=pytest.mark.full),
+    ],
 )
 def test_a_second_core_gives_the_same_weights(learner, model):
     settings = {

@@ -80,7 +80,7 @@ def test_a_bad_reward_function_is_named(reward, error, message):
 @pytest.mark.parametrize("curiosity", [0, 0.1])
 def test_only_a_curious_ppo_finds_the_end_of_a_sparse_chain(curiosity):
     run = train(
-        env={"name": f"{EXAMPLES}/chain.py:Chain", "length": 20},
+        env=f"{EXAMPLES}/chain.py:Chain",
         learner={"curiosity": curiosity},
         stop={"steps": 60_000, "score": 0.9},
     )

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparring
-from sparring.methods.matchmaking import PRIORITIES, prioritized
+from sparring.methods.matchmaking import PRIORITIES, MatchmakingOptions, opponents, prioritized
 from sparring.policies.lineups import normalized, thinned
 
 
@@ -127,3 +127,18 @@ def test_self_play_meets_the_latest_snapshots_for_its_share_of_games():
     assert rows.games[last & ~np.isin(names[rows.lineup], ["red", "red:2", "red:3"]).all(axis=1)].sum() <= 16
     assert {"red:2", "red:3"} <= set(names[rows.lineup[last]].ravel())
     assert rows.games[last & (names[rows.lineup] != "red").any(axis=1)].sum() / 1024 == pytest.approx(0.25, abs=0.05)
+
+
+def test_a_main_agent_returns_to_what_it_has_forgotten_and_a_hopeless_exploiter_to_the_past():
+    members = {"old": "main", "older": "main", "trick": "main_exploiter", "stray": "league_exploiter"}
+    rate = {"old": 0.5, "older": 1.0, "trick": 0.2, "stray": 0.1, "now": 0.05}.get
+    assert opponents("main", MatchmakingOptions(), {"now": 1.0}, members, rate)[2] == {"trick": 1}
+    (easier,) = opponents("main_exploiter", MatchmakingOptions(), {"now": 1.0}, members, rate)
+    assert easier == pytest.approx({"now": 0.1, "old": 0.9})
+
+
+def test_a_job_loads_only_the_snapshots_that_it_plays(monkeypatch):
+    monkeypatch.setattr("sparring.population.snapshots._BUNDLE_BYTES", 1)
+    first = league(iterations=1, initial=["random"] * 60, opponents=2, main_exploiters=0, league_exploiters=0)
+    run = sparring.resume(first.path, stop={"iterations": 2}, quiet=True)
+    assert 0 < run._driver.snapshots._bundle.cache_info().misses <= 8

@@ -46,12 +46,15 @@ def test_an_export_replaces_only_an_earlier_export(kuhn_run):
     [
         {"model": {"name": "mlp", "normalize": True, "per_key": False}},
         {"model": {"name": "lstm", "agent_id": True}},
-        {"model": "gru", "teams.agent.share": False},
+        pytest.param({"model": "gru", "teams.agent.share": False}, marks=pytest.mark.full),
         pytest.param({"model": {"name": "cnn", "layer_norm": True}}, marks=pytest.mark.full),
         pytest.param({"model": {"name": "transformer", "context": 3, "layers": 2}}, marks=pytest.mark.full),
         pytest.param({"model": "graph"}, marks=pytest.mark.full),
         pytest.param({"learner": {"name": "dqn", "replay_size": 100}}, marks=pytest.mark.full),
-        {"env": f"{EXAMPLES}/pointer.py:Targets", "model.head": f"{EXAMPLES}/pointer.py:Pointer"},
+        pytest.param(
+            {"env": f"{EXAMPLES}/pointer.py:Targets", "model.head": f"{EXAMPLES}/pointer.py:Pointer"},
+            marks=pytest.mark.full,
+        ),
         pytest.param({"env": probes.Noise, "model": f"{EXAMPLES}/encoder.py:Residual"}, marks=pytest.mark.full),
     ],
     ids=str,

@@ -2,6 +2,9 @@
 
 Each iteration trains a response for every team against the others' averages. Departure from the paper: the average is
 kept exactly, as a mixture of all the responses, and not learned. `nfsp` learns it.
+
+No solver can pass over a poor response here. So by default each begins with no leaning at all to the last, in which a
+team that has agreed on a plan would otherwise stay.
 """
 
 from __future__ import annotations
@@ -18,7 +21,7 @@ from sparring.policies.lineups import Lineups, normalized
 class Fsp(Responding):
     """Respond to the average of all past responses. An iteration is one response for each team."""
 
-    class Options(ResponseOptions, add="greedy"):
+    class Options(ResponseOptions, add="greedy", warm_start=0.0):
         recency: float = option(0.0, "The k-th member weighs k to this power. 0 is the plain average.", ge=0, le=8)
 
     def __init__(self, options: Options, context: Context) -> None:

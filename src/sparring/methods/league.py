@@ -12,15 +12,17 @@ conditioned on a statistic of human play.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sparring.errors import ConfigError
-from sparring.methods import solving
+from sparring.methods import matchmaking, solving
 from sparring.methods.budgets import Period
 from sparring.methods.contract import Context, Metric, Sides
 from sparring.methods.jobs import Amount, Job, Outcome, Training
-from sparring.methods.matchmaking import prioritized
+from sparring.methods.matchmaking import LEAGUE_EXPLOITER, MAIN, MAIN_EXPLOITER, MatchmakingOptions
 from sparring.methods.meta_game import MetaGame
 from sparring.methods.sided import ArchiveOptions, Sided
 from sparring.methods.tabled import TableOptions
@@ -28,9 +30,6 @@ from sparring.options import option
 from sparring.policies.lineups import Lineups, Mixture, evenly, thinned
 from sparring.population.win_rates import WinRates
 
-MAIN, MAIN_EXPLOITER, LEAGUE_EXPLOITER, FOUNDER = "main", "main_exploiter", "league_exploiter", "initial"
-#: Below these win rates, a main agent has forgotten a past one, and a main exploiter turns to easier opponents.
-FORGOTTEN, HOPELESS = 0.3, 0.1
 #: How much of what is known of a win rate is kept at each iteration.
 FADE = 0.9
 
@@ -45,16 +44,11 @@ class Lane(NamedTuple):
 class League(Sided):
     """Train main agents beside exploiters of their weaknesses. An iteration ends with a snapshot of each main agent."""
 
-    class Options(ArchiveOptions, TableOptions):
+    class Options(ArchiveOptions, MatchmakingOptions, TableOptions):
         main_agents: int = option(1, "How many each team has.", ge=1, le=1024, fixed=True)
         main_exploiters: int = option(1, "How many each team has.", ge=0, le=1024, fixed=True)
         league_exploiters: int = option(1, "How many each team has.", ge=0, le=1024, fixed=True)
         exploiter_pace: float = option(0.5, "What an exploiter trains, as a share of what a main agent does.", gt=0)
-        self_play: float = option(0.35, "The share of a main agent's games against the main agents.", ge=0, le=1)
-        forgotten: float = option(
-            0.15, "Its share against the past that beats it. The rest is by priority.", ge=0, le=1
-        )
-        priority: Literal["hard", "even", "uniform"] = option("hard", "By win rate x: (1-x)^2, x(1-x), or none.")
         freeze_above: float = option(0.7, "The win rate at which an exploiter is frozen.", ge=0, le=1)
         patience: int = option(8, "The iterations after which an exploiter is frozen in any case.", ge=1)
         reset_chance: float = option(0.25, "The chance that a frozen league exploiter is reset.", ge=0, le=1)
@@ -91,7 +85,7 @@ class League(Sided):
     def start(self) -> None:
         roster = self.context.roster
         for number, population in enumerate(self.populations):
-            self._admit(population, self.founders(population), FOUNDER)
+            self._admit(population, self.founders(population), "initial")
             for role, learners in self.lanes.values():
                 roster.enlist(learner := learners[number], population)
                 if role != MAIN:
@@ -113,10 +107,10 @@ class League(Sided):
         self.rates.read(self.context.roster.teams)
         if not self.period.is_over(self._budgets()):
             return []
-        metrics = [own for lane in self.lanes.values() for own in self._figures(lane)]
+        everyone = [(learner, role) for role, learners in self.lanes.values() for learner in learners]
+        metrics = [figure for one in everyone for figure in self._figures(*one)]
         # All are judged before any joins the league, since nobody has yet met the newcomers.
-        due = [(learner, role) for role, own in self.lanes.values() for learner in own if self._is_due(learner, role)]
-        for learner, role in due:
+        for learner, role in [one for one in everyone if self._is_due(*one)]:
             self._freeze(learner, role)
         self.rates.fade(FADE)
         self.iteration, self.period = self.iteration + (not self.options.solver), Period()
@@ -139,46 +133,30 @@ class League(Sided):
 
     def _matches_of(self, learner: str, role: str) -> Lineups:
         dice = self.context.dice("opponents", learner, self.iteration, self.period.batches)
-        by_rival = {
-            rival: self._opponents(learner, role, rival) for rival in self.rivals(self.context.roster.teams[learner])
-        }
-        shares = self._shares(role)
+        by_rival, shares = self._opponents(learner, role), matchmaking.shares(role, self.options)
         parts = [
             self.drawing({rival: thinned(own[kind], self.options.opponents, dice) for rival, own in by_rival.items()})
             for kind in range(len(shares))
         ]
         return self.facing(learner, Lineups.blend(parts, shares))
 
-    def _shares(self, role: str) -> list[float]:
-        own, forgotten = self.options.self_play, self.options.forgotten
-        return [own, 1 - own - forgotten, forgotten] if role == MAIN else [1.0]
-
-    def _opponents(self, learner: str, role: str, rival: str) -> list[Mixture]:
-        """What a rival population fields against a learner, for each of its `_shares`."""
-        mains, roles = evenly(self._mains(rival)), self.roles[rival]
-        league = self._rates(learner, roles)
-        if role == LEAGUE_EXPLOITER:
-            return [prioritized(league, self.options.priority)]
-        if role == MAIN_EXPLOITER:
-            past = {member: rate for member, rate in league.items() if roles[member] == MAIN}
-            if past and max(self._rates(learner, mains).values()) < HOPELESS:
-                # A few games still meet the main agents, to tell when they have come within reach.
-                return [
-                    {name: 0.1 * p for name, p in mains.items()}
-                    | {n: 0.9 * p for n, p in prioritized(past, "even").items()}
-                ]
-            return [mains]
-        lost = {
-            member: rate
-            for member, rate in league.items()
-            if rate < FORGOTTEN and roles[member] in (MAIN, MAIN_EXPLOITER)
+    def _opponents(self, learner: str, role: str) -> dict[str, list[Mixture]]:
+        rate = functools.partial(self.rates.rate, learner)
+        return {
+            rival: matchmaking.opponents(role, self.options, self._quarry(role, rival), self.roles[rival], rate)
+            for rival in self.rivals(self.context.roster.teams[learner])
         }
-        return [mains, prioritized(league, self.options.priority), prioritized(lost, "hard") if lost else mains]
+
+    def _quarry(self, role: str, rival: str) -> Mixture:
+        """The main agents. But where the run stands for a solution, that is what there is to exploit."""
+        if role == MAIN_EXPLOITER and self.options.solver:
+            return self.game.mixtures()[self.owners.index(rival)]
+        return evenly(self._mains(rival))
 
     def _is_due(self, learner: str, role: str) -> bool:
         if role == MAIN or self.iteration + 1 - self.exploiters[learner][1] >= self.options.patience:
             return True
-        return min(self._targets(learner, role).values()) > self.options.freeze_above
+        return min(self._win_rates(learner, role)) > self.options.freeze_above
 
     def _freeze(self, learner: str, role: str) -> None:
         """An exploiter may then be reset."""
@@ -189,42 +167,33 @@ class League(Sided):
             return
         start, _ = self.exploiters[learner]
         self.exploiters[learner] = start, iteration
-        if (
-            role == MAIN_EXPLOITER
-            or self.context.dice("reset", learner, iteration).random() < self.options.reset_chance
-        ):
-            self.rates.forget(learner)
-            if self.options.reset_to == "start":
-                roster.restart_from(learner, start)
-            else:
-                roster.restart(learner, roster.policies[self._mains(population)[0]])
+        luck = self.context.dice("reset", learner, iteration).random()
+        if role == LEAGUE_EXPLOITER and luck >= self.options.reset_chance:
+            return
+        self.rates.forget(learner)
+        if self.options.reset_to == "start":
+            roster.restart_from(learner, start)
+        else:
+            roster.restart(learner, roster.policies[self._mains(population)[0]])
 
-    def _targets(self, learner: str, role: str) -> dict[str, float]:
-        """A learner's win rates against those that it is there to beat."""
+    def _win_rates(self, learner: str, role: str) -> list[float]:
+        """Against each of those that a learner is there to beat."""
         rivals = self.rivals(self.context.roster.teams[learner])
-        groups = [self._mains(rival) if role == MAIN_EXPLOITER else list(self.roles[rival]) for rival in rivals]
-        return self._rates(learner, [name for group in groups or self.context.fixed.values() for name in group])
+        groups = [self._quarry(role, rival) if role == MAIN_EXPLOITER else self.roles[rival] for rival in rivals]
+        return [self.rates.rate(learner, name) for group in groups or self.context.fixed.values() for name in group]
 
-    def _figures(self, lane: Lane) -> Iterator[Metric]:
-        for learner in lane.learners:
-            population, rates = self.context.roster.teams[learner], self._targets(learner, lane.role).values()
-            yield Metric("mean_win_rate", sum(rates) / len(rates), population, learner)
-            yield Metric("worst_win_rate", min(rates), population, learner)
-            against: dict[str, float] = {}
-            for rival in (rivals := self.rivals(population)):
-                for share, mixture in zip(
-                    self._shares(lane.role), self._opponents(learner, lane.role, rival), strict=True
-                ):
-                    for name, chance in mixture.items():
-                        kind = f"past_{self.roles[rival][name]}" if name in self.roles[rival] else MAIN
-                        against[kind] = against.get(kind, 0) + share * chance / len(rivals)
-            yield from (Metric(f"against_{kind}", share, population, learner) for kind, share in against.items())
+    def _figures(self, learner: str, role: str) -> Iterator[Metric]:
+        rates, by_rival = self._win_rates(learner, role), self._opponents(learner, role)
+        figures = defaultdict(float, mean_win_rate=sum(rates) / len(rates), worst_win_rate=min(rates))
+        for rival, mixtures in by_rival.items():
+            for share, mixture in zip(matchmaking.shares(role, self.options), mixtures, strict=True):
+                for name, chance in mixture.items():
+                    kind = f"past_{self.roles[rival][name]}" if name in self.roles[rival] else MAIN
+                    figures[f"against_{kind}"] += share * chance / len(by_rival)
+        yield from (Metric(name, own, self.context.roster.teams[learner], learner) for name, own in figures.items())
 
     def _mains(self, population: str) -> list[str]:
         return [lane.learners[self.populations.index(population)] for lane in self.lanes.values() if lane.role == MAIN]
-
-    def _rates(self, learner: str, opponents: Sequence[str] | Mapping[str, Any]) -> dict[str, float]:
-        return {opponent: self.rates.rate(learner, opponent) for opponent in opponents}
 
     def _admit(self, population: str, members: Sequence[str], role: str) -> None:
         self.roles[population] |= dict.fromkeys(members, role)

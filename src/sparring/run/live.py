@@ -6,7 +6,7 @@ import contextlib
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -128,9 +128,11 @@ class LiveRun(Run):
         return self._driver.experiment.plain()
 
     def strategy(self, which: str = "last") -> Strategy:
-        if which == "last":
-            return self._driver.strategy()
-        return (which == "best" and self._driver.standing.new_best) or super().strategy(which)
+        live = (
+            self._driver.strategy() if which == "last" else self._driver.standing.new_best if which == "best" else None
+        )
+        # The driver's own load their snapshots on demand, but the user's must outlive the folder.
+        return replace(live, policies=dict(live.policies)) if live else super().strategy(which)
 
     def set(self, key: str, value: Any) -> None:
         """Change a setting from the next round on, such as `learner.lr` or `stop.seconds`."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from sparring.envs.contract import Source
 from sparring.experience.rollout import Arena, Rollout
 from sparring.ops.arrays import Floats
 from sparring.ops.dice import seed_of
@@ -39,7 +40,8 @@ def trained_gains(
 ) -> dict[str, Any]:
     """`settings` name the game and the training. The run is kept only if they have an `out`."""
     target = lineups_for(strategy, game.teams, label)
-    settings = layers.merge(_defaults(game, settings), settings)
+    source, _ = game.flatten()
+    settings = layers.merge(_defaults(game, source, settings), settings)
     settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": strategy}
     with tempfile.TemporaryDirectory() as scratch:
         run = opening.begin({"out": scratch} | settings, quiet, trusting, scratch="out" not in settings).finish()
@@ -53,7 +55,7 @@ def trained_gains(
         [{name: f"target/{name}" for name in target.marginal(side)} for side in range(len(game.teams))]
     )
     policies: dict[str, Policy] = {f"target/{name}": strategy.policies[name] for name in target.names()}
-    with contextlib.closing(_Games(game, episodes, run.config["seed"])) as games, one_thread():
+    with contextlib.closing(_Games(game, source, episodes, run.config["seed"])) as games, one_thread():
         baseline = games.returns(policies, theirs, "baseline")
         answers = {
             side: games.best_form(policies, theirs, side, responses.policies[game.teams[side].name])
@@ -78,25 +80,29 @@ def trained_gains(
     }
 
 
-def _defaults(game: Game, given: Layer) -> Layer:
-    """PPO explores widely at first, so that it finds the weakness, and ends sharp, so that it takes all of it."""
-    shape = defaults.fit_rollout(RolloutSettings(), game.source, uses_torch=False)
+def _defaults(game: Game, source: Source, given: Layer) -> Layer:
+    """PPO explores widely at first, so that it finds the weakness, and ends sharp, so that it takes all of it.
+
+    Against a Leduc strategy, tanh layers found half of the exact gain, and ReLU layers nine tenths.
+    """
+    shape = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False)
     assert shape.envs and shape.length  # noqa: PT018
-    stop = given.get("stop") or {"steps": BATCHES[game.source.engine] * shape.envs * shape.length * len(game.teams)}
+    stop = given.get("stop") or {"steps": BATCHES[source.engine] * shape.envs * shape.length * len(game.teams)}
     layer: Layer = {"stop": stop, "score": {"metric": "return"}}
-    if "name" not in given.get("learner", {}) and isinstance(steps := stop.get("steps"), int | float) and steps > 0:
+    if isinstance(steps := stop.get("steps"), int | float) and steps > 0:
         each = math.ceil(steps / len(game.teams))
         rates = {
             "lr": {"start": 3e-3, "end": 1e-4, "steps": each},
             "entropy": {"start": 0.1, "end": 0.0, "steps": each},
         }
         layer["learner"] = {"name": "ppo", **rates}
+    if "model" not in given and not any("policy" in own for own in given["teams"].values()):
+        layer["model"] = {"activation": "relu"}
     return layer
 
 
 class _Games:
-    def __init__(self, game: Game, episodes: int, seed: int) -> None:
-        source = game.flatten()[0]
+    def __init__(self, game: Game, source: Source, episodes: int, seed: int) -> None:
         shape = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False)
         assert shape.envs and shape.length  # noqa: PT018
         arena = Arena(source, game.teams, shape.envs, shape.length, game.settings.time_limit).for_evaluation()
