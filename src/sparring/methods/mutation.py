@@ -51,7 +51,7 @@ class Choice:
     extremes: Sequence[Any]
 
     def draw(self, rng: np.random.Generator) -> Any:
-        return self.extremes[rng.integers(len(self.extremes))]
+        return self.extremes[int(rng.integers(len(self.extremes)))]
 
     def perturb(self, value: Any, rng: np.random.Generator) -> Any:
         if value not in self.extremes:
