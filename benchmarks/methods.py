@@ -78,12 +78,7 @@ def best_member(command):
         return f"{found['mean']:.0f}", cost(run)
 
 
-DUOS = {
-    "psro": "psro",
-    "fsp": "fsp",
-    "league": "league",
-    "solved league": "league method.solver=nash",
-}
+DUOS = ("fsp stop.iterations=60", "psro", "league method.solver=nash", "league")
 TABLES = {
     "poker": (
         poker,
@@ -107,11 +102,7 @@ TABLES = {
     "duos": (
         between_teams,
         ("NashConv", "of uniform play's", "seconds"),
-        [
-            f"examples/duos.yaml method={method} learner={learner}"
-            for method in DUOS.values()
-            for learner in ("mappo", "qmix")
-        ],
+        [f"examples/duos.yaml method={method} learner={learner}" for method in DUOS for learner in ("mappo", "qmix")],
     ),
     "pbt": (best_member, ("return", "seconds"), ["cartpole-pbt", "cartpole-pbt method.replace=0"]),
     "exploit": (

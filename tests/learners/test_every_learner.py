@@ -66,7 +66,7 @@ class Orders(probes.Single):
 
 @learners("compound", "continuous", always=("sac",))
 def test_a_compound_action_is_learned(name):
-    learner = {"name": name, **quick(name, replay_ratio=4, entropy=0.02)}
+    learner = {"name": name, **quick(name, replay_ratio=4, entropy=0.02, lr=0.003 if name == "vda2c" else 0.01)}
     run = train(env=Orders, learner=learner, rollout={"length": 16}, stop={"steps": 6000})
     action = run.strategy().player().act(probes.ONE, greedy=True)
     assert [*action["gears"], *action["turn"]] == pytest.approx([1, 2, 1], abs=0.3)

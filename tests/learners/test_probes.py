@@ -36,7 +36,9 @@ def outputs(network, *observations):
 @every_learner
 @pytest.mark.parametrize("limit", [{"limit": 5}, {"time_limit": 5}])
 def test_a_time_limit_is_not_an_ending(name, limit):
-    learner = learned(arena_of(probes.Endless, envs=8, length=10, **limit), name, 60, gamma=0.9)
+    # Rescaled values and attention need a gentler rate to settle.
+    batches, lr = (100, 0.003) if name in ("r2d2", "dgn") else (60, 0.01)
+    learner = learned(arena_of(probes.Endless, envs=8, length=10, **limit), name, batches, gamma=0.9, lr=lr)
     assert value(learner) == pytest.approx(10, abs=0.3)
 
 
@@ -56,7 +58,8 @@ def test_the_winner_and_the_loser_of_a_turn_based_game_both_learn_their_result(n
 @learners("joint")
 def test_a_team_that_takes_turns_is_discounted_once_for_each_of_its_moves(name):
     source = probes.ScriptedSource([("a", {}), ("b", {}), ("a", {"a": 4, "b": 4})])
-    learner = learned(arena_of(source, envs=16, length=2, teams={"both": ["a", "b"]}), name, 80, gamma=0.5)
+    fading = {"start": 0.01, "end": 0.001, "steps": 80 * 32}
+    learner = learned(arena_of(source, envs=16, length=2, teams={"both": ["a", "b"]}), name, 80, gamma=0.5, lr=fading)
     assert [value(learner, seat) for seat in (0, 1)] == pytest.approx([1, 2], abs=0.15)
 
 
@@ -83,7 +86,7 @@ def test_agents_that_die_or_join_learn_their_own_returns(name, env, own, teams):
         def show(self, agents):
             return {agent: 6 * int(agent[-1]) + self.played[agent] for agent in agents}
 
-    learner = learned(arena_of(Clocked, envs=8, length=7), name, 60, gamma=1)
+    learner = learned(arena_of(Clocked, envs=8, length=7), name, 120 if name in ("pg", "dgn") else 60, gamma=1)
     expected = teams if learner.supports.pools else own
     assert [value(learner, seat) for seat in (0, 1)] == pytest.approx(expected, abs=0.25)
 

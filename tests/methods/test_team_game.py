@@ -15,5 +15,7 @@ def test_uniform_play_loses_two_thirds_on_each_side():
 @pytest.mark.parametrize("learner", ["mappo", "qmix"])
 @pytest.mark.parametrize("method", ["psro", "fsp", {"name": "league", "solver": "nash"}], ids=str)
 def test_it_halves_the_nash_conv_of_uniform_play(method, learner):
-    run = train(EXAMPLES / "duos.yaml", method=method, learner=learner)
+    run = train(
+        EXAMPLES / "duos.yaml", method=method, learner=learner, stop={"iterations": 60 if method == "fsp" else 30}
+    )
     assert duos.nash_conv(run.strategy()) <= 2 / 3

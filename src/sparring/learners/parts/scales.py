@@ -57,7 +57,9 @@ class ValueScale(Part):
                 float(targets.var(dtype=np.float64)) - self.variance + (1 - share) * shift * shift
             )
             self.mean += share * shift
-            if rescale:
+            # To keep an untrained network's values when the first targets are all alike is to blow up its outputs.
+            # The error that this leaves can kill every ReLU before them.
+            if rescale and (self.batches > 1 or self.deviation > _LEAST_DEVIATION):
                 rescale(deviation / self.deviation, (mean - self.mean) / self.deviation)
 
     def level(self, values: Floats, reward: Floats, seen: Ints, following: Ints, gamma: float) -> Floats:
