@@ -79,6 +79,7 @@ def best_member(command):
 
 
 DUOS = ("fsp stop.iterations=60", "psro", "league method.solver=nash", "league")
+BRIEF_EXPLORATION = "learner.epsilon_steps=1500 learner.epsilon_end=0.3 learner.lr=0.003"
 TABLES = {
     "poker": (
         poker,
@@ -102,7 +103,14 @@ TABLES = {
     "duos": (
         between_teams,
         ("NashConv", "of uniform play's", "seconds"),
-        [f"examples/duos.yaml method={method} learner={learner}" for method in DUOS for learner in ("mappo", "qmix")],
+        [
+            *(
+                f"examples/duos.yaml method={method} learner={learner}"
+                for method in DUOS
+                for learner in ("mappo", "qmix")
+            ),
+            f"examples/duos.yaml method=fsp learner=qmix {BRIEF_EXPLORATION}",
+        ],
     ),
     "pbt": (best_member, ("return", "seconds"), ["cartpole-pbt", "cartpole-pbt method.replace=0"]),
     "exploit": (
