@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sparring.games.tables import Floats
+from sparring.games.tables import Floats, by_member
 
 #: The most cells that a table may have, for a solution in seconds.
 MAX_CELLS = 1_000_000
@@ -23,7 +23,7 @@ def deviation_gains(payoffs: Floats, joint: Floats, coarse: bool) -> list[Floats
     """
     gains = []
     for team, own in enumerate(payoffs):
-        values, chances = _by_member(own, team), _by_member(joint, team)
+        values, chances = by_member(own, team), by_member(joint, team)
         earned = np.einsum("mo,mo->m", chances, values)
         gains.append(
             (values @ chances.sum(axis=0) - earned.sum())[None] if coarse else chances @ values.T - earned[:, None]
@@ -45,7 +45,7 @@ def equilibrium(payoffs: Floats, coarse: bool, welfare: float = 0.0) -> Floats:
     from scipy.optimize import minimize
 
     table = (payoffs - payoffs.mean()) / max(float(np.ptp(payoffs)), 1e-300)
-    by_team = [_by_member(own, team) for team, own in enumerate(table)]
+    by_team = [by_member(own, team) for team, own in enumerate(table)]
     shapes = [(1 if coarse else count, count) for count in table.shape[1:]]
     ends, cells = np.cumsum([rows * columns for rows, columns in shapes]), table[0].size
 
@@ -70,11 +70,6 @@ def equilibrium(payoffs: Floats, coarse: bool, welfare: float = 0.0) -> Floats:
     joint, _ = respond(found.x)
     joint[joint < _NEGLIGIBLE * joint.max()] = 0
     return joint / joint.sum()
-
-
-def _by_member(cells: Floats, team: int) -> Floats:
-    """`[member of team, line-up of the others]`."""
-    return np.moveaxis(cells, team, 0).reshape(cells.shape[team], -1)
 
 
 def _onto_simplex(values: Floats, total: float) -> Floats:

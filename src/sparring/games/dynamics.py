@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sparring.games.tables import Floats, rescaled, uniform
+from sparring.games.tables import Floats, by_member, rescaled, uniform
 
 
 def prd(payoffs: Floats, steps: int = 2000, exploration: float = 1e-4) -> list[Floats]:
@@ -74,7 +74,7 @@ def _valuation(payoffs: Floats) -> Callable[[Sequence[Floats], int], Floats]:
 
     Each team's table is laid out once as `[member, the others' line-up]`, so that a call is one matrix product.
     """
-    tables = [np.moveaxis(rescaled(own), team, 0).reshape(own.shape[team], -1) for team, own in enumerate(payoffs)]
+    tables = [by_member(rescaled(own), team) for team, own in enumerate(payoffs)]
 
     def values(mixtures: Sequence[Floats], team: int) -> Floats:
         others = [*mixtures[:team], *mixtures[team + 1 :]] or [np.ones(1)]

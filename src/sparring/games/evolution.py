@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from sparring.games.tables import Floats, normalized
+from sparring.games.tables import Floats, marginals, normalized
 
 SIZE = 50
 
@@ -25,7 +25,7 @@ def alpharank(payoffs: Floats, alpha: float | None = None, size: int = SIZE) -> 
         fitness = alpha * own.astype(np.float64).ravel()
         log_rates.append(_log_fixation(fitness[targets[-1]] - fitness[:, None], size))
     mass = _time_shares(np.hstack(targets), np.hstack(log_rates), size).reshape(shape)
-    return [normalized(np.moveaxis(mass, team, 0).reshape(count, -1).sum(axis=1)) for team, count in enumerate(shape)]
+    return [normalized(own) for own in marginals(mass)]
 
 
 def alpharank_symmetric(matrix: Floats, alpha: float | None = None, size: int = SIZE) -> Floats:

@@ -28,6 +28,16 @@ def rescaled(values: Floats) -> Floats:
     return np.subtract(values, values.min(), dtype=np.float64) / max(float(np.ptp(values)), 1e-300)
 
 
+def by_member(cells: Floats, team: int) -> Floats:
+    """`[member of team, line-up of the others]`, from a figure for each cell."""
+    return np.moveaxis(cells, team, 0).reshape(cells.shape[team], -1)
+
+
+def marginals(joint: Floats) -> list[Floats]:
+    """Each team's part of a distribution over the cells."""
+    return [by_member(joint, team).sum(axis=1) for team in range(joint.ndim)]
+
+
 def member_values(payoffs: Floats, mixtures: Sequence[Floats], team: int) -> Floats:
     """What each of `team`'s members gets against the other teams' mixtures."""
     values, mixtures = payoffs[team], list(mixtures)

@@ -10,11 +10,9 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-import numpy as np
-
 from sparring.errors import ConfigError
 from sparring.games import correlated
-from sparring.games.tables import Floats
+from sparring.games.tables import Floats, marginals
 from sparring.methods.contract import Context, Metric, Sides
 from sparring.methods.meta_game import require_table_fits
 from sparring.methods.responding import ResponseOptions
@@ -51,10 +49,7 @@ class Jpsro(Tabled):
     def solve(self) -> list[Metric]:
         table, coarse = self.game.table(), self.options.equilibrium == "cce"
         self._take(joint := correlated.equilibrium(table, coarse, self.options.welfare))
-        marginals = [
-            np.moveaxis(joint, team, 0).reshape(count, -1).sum(axis=1) for team, count in enumerate(joint.shape)
-        ]
-        return self.game.settle(marginals, correlated.gap(table, joint, coarse))
+        return self.game.settle(marginals(joint), correlated.gap(table, joint, coarse))
 
     def lineups(self) -> Lineups:
         return self._lineups or super().lineups()
