@@ -130,8 +130,7 @@ def test_a_table_with_nothing_to_choose_gives_mixtures(name):
 def test_a_table_that_is_too_large_is_refused(name):
     side = math.isqrt(MAX_CELLS[name])
     assert refusal(name, [side, side]) is None
-    with pytest.raises(ValueError, match=f"'{name}' takes a table of up to {MAX_CELLS[name]:,} cells"):
-        SOLVERS[name](np.broadcast_to(0.0, (2, side + 1, side + 1)))
+    assert f"'{name}' takes a table of up to {MAX_CELLS[name]:,} cells" in refusal(name, [side + 1, side + 1])
 
 
 def test_a_long_and_narrow_table_is_refused_where_it_is_costly():

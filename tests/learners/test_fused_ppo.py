@@ -63,7 +63,9 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
         batch.log_prob[:] = choices.log_probs(np.arange(count)) + shifts
         return [
             (np.zeros(1), critic.values(shown)),
-            actor.gradient(choices, advantage, minibatch, Mmd.Options(entropy=0.1, proximity=seed % 2)),
+            actor.gradient(
+                choices, advantage, minibatch, Mmd.Options(entropy=0.1, proximity=seed % 2, barrier=seed % 3 / 20)
+            ),
             critic.gradient(seen, target, minibatch),
         ]
 

@@ -56,17 +56,7 @@ def refusal(name: str, members: Sequence[int]) -> str | None:
     return None
 
 
-def _limited(solver: Solver) -> Solver:
-    def solve(payoffs: Floats) -> Sequence[Floats]:
-        if reason := refusal(solver.__name__, payoffs.shape[1:]):
-            raise ValueError(f"{reason}.")
-        return solver(payoffs)
-
-    return solve
-
-
-#: By name. Each raises a ValueError that gives the `refusal`, where there is one.
+#: By name. Ask for the `refusal` first.
 SOLVERS: dict[str, Solver] = {
-    solver.__name__: _limited(solver)
-    for solver in (alpharank, fictitious_play, maxent_nash, nash, prd, regret_matching, uniform)
+    solver.__name__: solver for solver in (alpharank, fictitious_play, maxent_nash, nash, prd, regret_matching, uniform)
 }

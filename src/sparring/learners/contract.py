@@ -85,6 +85,8 @@ class Learner(ABC):
     shares: ClassVar[bool] = True
     #: Its model's settings, unless the user names a model.
     default_model: ClassVar[Mapping[str, Any]] = {}
+    #: The defaults that change where it must keep trying other moves, as in self-play at a board game.
+    exploring: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, options: Any, policy: NetworkPolicy, seed: int, stage: Stage) -> None:
         #: May be replaced between batches.

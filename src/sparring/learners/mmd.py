@@ -23,22 +23,20 @@ from sparring.ops.arrays import Floats
 from sparring.ops.fused_ppo import Minibatch
 from sparring.options import option
 
-#: The barrier treats an action that is less likely than this as if it were this likely.
-RAREST = 1e-4
-
 
 class MagnetOptions(ClipOptions, entropy=0.05):
     proximity: float = option(0.5, "The weight of the divergence from the policy that acted.", rate=True, ge=0)
     magnet: float = option(0.2, "The weight of the divergence from the trailing magnet.", rate=True, ge=0)
     magnet_rate: float = option(0.01, "How far that moves to the policy after each batch.", rate=True, ge=0, le=1)
-    barrier: float = option(
-        0.003, "The weight of the sum of log-probabilities of one discrete action.", rate=True, ge=0
-    )
+    barrier: float = option(0.003, "The weight of the sum of the legal choices' log-probabilities.", rate=True, ge=0)
 
 
 class MagneticActor(ClippedActor):
     def proximity(self, options: MagnetOptions) -> float:
         return options.proximity
+
+    def barrier(self, options: MagnetOptions) -> float:
+        return 0.0 if self.function.model.has_head else options.barrier
 
     def improve(
         self, choices: Choices, advantage: Floats, updates: Sequence[Minibatch], options: MagnetOptions
@@ -47,9 +45,6 @@ class MagneticActor(ClippedActor):
         if options.magnet and len(real):
             ratios[real] = choices.batch.log_prob[real] - choices.log_probs(real, Use.TARGET)
         advantage = advantage - np.float32(options.magnet) * ratios
-        if (actions := self.function.model.spaces.actions).parts == 1 and not actions.reals:
-            # The mean of this, times the score function, is the gradient of the sum of all log-probabilities.
-            advantage += np.float32(options.barrier) / np.exp(choices.batch.log_prob).clip(RAREST)
         report = super().improve(choices, advantage, updates, options)
         self.function.follow(options.magnet_rate)
         return report | {"magnet_kl": float(ratios.sum() / max(1, len(real)))}

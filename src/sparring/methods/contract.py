@@ -76,6 +76,8 @@ class Method(ABC):
     Options: ClassVar[type[options.Options]]
     #: When a run stops, unless it is told.
     default_stop: ClassVar[Mapping[str, float]]
+    #: Whether its learners mostly meet themselves and their own past, so that they must explore by themselves.
+    meets_itself: ClassVar[bool] = False
 
     def __init__(self, options: Any, context: Context) -> None:
         self.options, self.context = options, context
@@ -107,6 +109,10 @@ class Method(ABC):
     @abstractmethod
     def lineups(self) -> Lineups:
         """What the run stands for."""
+
+    def retune(self, options: Any) -> None:
+        """Go on with these options, after the user has set one, and after a resume."""
+        self.options = options
 
     def members(self) -> Sequence[Sequence[str]] | None:
         """Each team's members in the payoff table, if the method keeps one."""

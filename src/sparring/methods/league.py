@@ -19,7 +19,6 @@ from typing import Any, Literal, NamedTuple
 
 from sparring.errors import ConfigError
 from sparring.methods import matchmaking, solving
-from sparring.methods.budgets import Period
 from sparring.methods.contract import Context, Metric, Sides
 from sparring.methods.jobs import Amount, Job, Outcome, Training
 from sparring.methods.matchmaking import LEAGUE_EXPLOITER, MAIN, MAIN_EXPLOITER, MatchmakingOptions
@@ -56,6 +55,8 @@ class League(Sided):
         solver: Any = option(
             None, "With one, the run stands for the solution of the league's payoff table, as in psro.", fixed=True
         )
+
+    meets_itself = True
 
     @classmethod
     def fit(cls, options: Options, sides: Sides) -> Options:
@@ -96,24 +97,24 @@ class League(Sided):
             return missing
         return [
             Training(name, self.lanes[name].learners, self._matches(self.lanes[name]), left, team_reward=True)
-            for name, left in self.period.left(self._budgets()).items()
+            for name, left in self.left().items()
         ]
 
     def commit(self, outcomes: Sequence[Outcome]) -> Sequence[Metric]:
         if self.game.take_in(outcomes):
             self.iteration += all(self.game.solved_members())
             return self.game.solve(self.options.solver)
-        self.period.take_in(outcomes)
         self.rates.read(self.context.roster.teams)
-        if not self.period.is_over(self._budgets()):
-            return []
+        return super().commit(outcomes)
+
+    def end_period(self) -> list[Metric]:
         everyone = [(learner, role) for role, learners in self.lanes.values() for learner in learners]
         metrics = [figure for one in everyone for figure in self._figures(*one)]
         # All are judged before any joins the league, since nobody has yet met the newcomers.
         for learner, role in [one for one in everyone if self._is_due(*one)]:
             self._freeze(learner, role)
         self.rates.fade(FADE)
-        self.iteration, self.period = self.iteration + (not self.options.solver), Period()
+        self.iteration += not self.options.solver
         return metrics + [Metric("league_size", len(own), population) for population, own in self.roles.items()]
 
     def lineups(self) -> Lineups:
@@ -124,7 +125,7 @@ class League(Sided):
     def members(self) -> Sequence[Sequence[str]] | None:
         return self.game.solved_members() if self.options.solver else None
 
-    def _budgets(self) -> dict[str, Amount]:
+    def budgets(self) -> dict[str, Amount]:
         paces = {name: 1 if lane.role == MAIN else self.options.exploiter_pace for name, lane in self.lanes.items()}
         return {name: self.options.period.amount(pace) for name, pace in paces.items()}
 

@@ -12,9 +12,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sparring.methods.budgets import Period
 from sparring.methods.contract import Metric
-from sparring.methods.jobs import Job, Outcome, Training
+from sparring.methods.jobs import Amount, Job, Training
 from sparring.methods.sided import PeriodOptions, Sided
 from sparring.options import option
 from sparring.policies.lineups import Lineups
@@ -37,25 +36,28 @@ class Nfsp(Sided):
         for population in self.populations:
             self.context.roster.enlist(population, population)
             self.context.roster.enlist_follower(_average(population), population)
+        self.retune(self.options)
+
+    def retune(self, options: Options) -> None:
+        super().retune(options)
+        tuning = {name.removeprefix("average_"): own for name, own in options.plain().items() if "average_" in name}
+        for population in self.populations:
+            self.context.roster.retune(_average(population), tuning | {"reservoir": options.reservoir})
 
     def plan(self, iterations_left: float) -> Sequence[Job]:
-        options, averages = self.options, [_average(population) for population in self.populations]
-        tuning = {name.removeprefix("average_"): own for name, own in options.plain().items() if "average_" in name}
-        for average in averages:
-            self.context.roster.retune(average, tuning | {"reservoir": options.reservoir})
-        chance = options.anticipation
+        chance, averages = self.options.anticipation, [_average(population) for population in self.populations]
         others = self.drawing({name: {name: chance, _average(name): 1 - chance} for name in self.populations})
         lineups = Lineups.blend([self.facing(response, others) for response in self.populations])
-        left = self.period.left({LANE: options.period.amount()})[LANE]
-        return [Training(LANE, [*self.populations, *averages], lineups, left, team_reward=True)]
+        return [Training(LANE, [*self.populations, *averages], lineups, self.left()[LANE], team_reward=True)]
 
-    def commit(self, outcomes: Sequence[Outcome]) -> Sequence[Metric]:
-        self.period.take_in(outcomes)
-        if self.period.is_over({LANE: self.options.period.amount()}):
-            self.iteration, self.period = self.iteration + 1, Period()
-            for response in self.populations:
-                if not (policy := self.context.roster.policies[response]).greedy and self.options.warm_start < 1:
-                    self.context.roster.restart(response, policy.softened(self.options.warm_start))
+    def budgets(self) -> dict[str, Amount]:
+        return {LANE: self.options.period.amount()}
+
+    def end_period(self) -> list[Metric]:
+        self.iteration += 1
+        for response in self.populations:
+            if not (policy := self.context.roster.policies[response]).greedy and self.options.warm_start < 1:
+                self.context.roster.restart(response, policy.softened(self.options.warm_start))
         return []
 
     def lineups(self) -> Lineups:

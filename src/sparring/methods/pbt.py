@@ -16,7 +16,6 @@ import numpy as np
 
 from sparring.errors import ConfigError
 from sparring.games.ratings import elo
-from sparring.methods.budgets import Period
 from sparring.methods.contract import Context, Metric, Sides
 from sparring.methods.jobs import Amount, Job, Outcome, Total, Training
 from sparring.methods.mutation import Choice, Range, domain
@@ -81,27 +80,27 @@ class Pbt(Sided):
 
     def plan(self, iterations_left: float) -> Sequence[Job]:
         everyone, jobs = self.drawing({population: evenly(own) for population, own in self.learners.items()}), []
-        for lane, left in self.period.left(self._budgets()).items():
+        for lane, left in self.left().items():
             learners = [own[int(lane)] for own in self.learners.values()]
             lineups = Lineups.blend([self.facing(learner, everyone) for learner in learners])
             jobs.append(Training(lane, learners, lineups, left, team_reward=self.options.fitness == "rating"))
         return jobs
 
     def commit(self, outcomes: Sequence[Outcome]) -> Sequence[Metric]:
-        self.period.take_in(outcomes)
         self.rates.read(self.context.roster.teams if self.options.fitness == "rating" else ())
-        if not self.period.is_over(self._budgets()):
-            return []
+        return super().commit(outcomes)
+
+    def end_period(self) -> list[Metric]:
         fitness = self._fitness()
         metrics = [own for population in self.populations for own in self._select(population, fitness)]
         self.rates.fade(0)
-        self.iteration, self.period = self.iteration + 1, Period()
+        self.iteration += 1
         return metrics
 
     def lineups(self) -> Lineups:
         return self.drawing({population: {learner: 1.0} for population, learner in self.best.items()})
 
-    def _budgets(self) -> dict[str, Amount]:
+    def budgets(self) -> dict[str, Amount]:
         return {str(member): self.options.period.amount() for member in range(self.options.size)}
 
     def _fitness(self) -> dict[str, float]:

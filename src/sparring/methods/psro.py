@@ -9,12 +9,15 @@ it beats or ties. Departure from that paper: one member is drawn for each iterat
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sparring.methods import solving
 from sparring.methods.contract import Metric, Sides
 from sparring.methods.responding import ResponseOptions
 from sparring.methods.tabled import SolverOptions, Tabled
+from sparring.options import option
 from sparring.policies.lineups import Lineups, Mixture, normalized
 
 
@@ -22,7 +25,7 @@ class Psro(Tabled):
     """Grow a population of best responses to its own equilibrium. An iteration is one growth."""
 
     class Options(ResponseOptions, SolverOptions):
-        pass
+        solver: Any = option("auto", f"{solving.RECTIFIED}, {solving.HELP}")
 
     @classmethod
     def fit(cls, options: Options, sides: Sides) -> Options:

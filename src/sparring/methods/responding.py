@@ -10,9 +10,9 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Literal
 
-from sparring.methods.budgets import Budget, Period
+from sparring.methods.budgets import Budget
 from sparring.methods.contract import Metric
-from sparring.methods.jobs import Amount, Job, Outcome, Training
+from sparring.methods.jobs import Amount, Job, Training
 from sparring.methods.sided import FoundedOptions, Sided
 from sparring.options import option
 from sparring.policies.lineups import Lineups
@@ -40,7 +40,6 @@ class Responding(Sided):
         return self.lineups()
 
     def budgets(self) -> dict[str, Amount]:
-        """For each lane, in one period."""
         return dict.fromkeys(self.populations, self.options.response.amount())
 
     def start(self) -> None:
@@ -51,15 +50,8 @@ class Responding(Sided):
     def plan(self, iterations_left: float) -> Sequence[Job]:
         return [
             Training(learner, [learner], self.facing(learner, self.opponents(learner)), left, team_reward=True)
-            for learner, left in self.period.left(self.budgets()).items()
+            for learner, left in self.left().items()
         ]
-
-    def commit(self, outcomes: Sequence[Outcome]) -> Sequence[Metric]:
-        self.period.take_in(outcomes)
-        if not self.period.is_over(self.budgets()):
-            return []
-        metrics, self.period = self.end_period(), Period()
-        return metrics
 
     def end_period(self) -> list[Metric]:
         for learner in self.populations:

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from sparring.options import Component
 from sparring.policies.files import policies_from_plain, policies_to_plain
 from sparring.policies.policy import NetworkPolicy
 from sparring.policies.trust import Trust
@@ -19,7 +20,7 @@ class Supplier(Protocol):
 
     def fresh_policy(self, team: str, stream: str) -> NetworkPolicy: ...
 
-    def learner_options(self, team: str, tuning: Mapping[str, Any]) -> Mapping[str, Any]: ...
+    def learner(self, team: str, tuning: Mapping[str, Any]) -> Component: ...
 
 
 class Roster:
@@ -80,7 +81,7 @@ class Roster:
 
     def options(self, learner: str, tuning: Mapping[str, Any] | None = None) -> Mapping[str, Any]:
         """A learner's options, as they would be with `tuning`. Values that it cannot take are refused."""
-        return self._supplier.learner_options(self.teams[learner], {**self.tuning[learner], **(tuning or {})})
+        return dict(self._supplier.learner(self.teams[learner], {**self.tuning[learner], **(tuning or {})}).options)
 
     def retune(self, learner: str, options: Mapping[str, Any]) -> None:
         self.tuning[learner] |= options

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sparring.methods.budgets import Period
 from sparring.methods.contract import Context, Metric
-from sparring.methods.jobs import Job, Outcome, Training
+from sparring.methods.jobs import Amount, Job, Training
 from sparring.methods.sided import ArchiveOptions, Sided
 from sparring.options import option
 from sparring.policies.lineups import Lineups, evenly, thinned
@@ -21,6 +20,8 @@ class SelfPlay(Sided):
     class Options(ArchiveOptions):
         past: float = option(0.5, "The share of games against past snapshots.", ge=0, le=1)
         window: int | None = option(None, "Only this many of the latest snapshots are played; null for all.", ge=1)
+
+    meets_itself = True
 
     def __init__(self, options: Options, context: Context) -> None:
         super().__init__(options, context)
@@ -37,14 +38,13 @@ class SelfPlay(Sided):
         past = self.drawing({population: thinned(own, options.opponents, dice) for population, own in recent.items()})
         against_past = Lineups.blend([self.facing(learner, past) for learner in self.populations])
         lineups = Lineups.blend([self.lineups(), against_past], [1 - options.past, options.past])
-        left = self.period.left({LANE: options.period.amount()})[LANE]
-        return [Training(LANE, self.populations, lineups, left, team_reward=True)]
+        return [Training(LANE, self.populations, lineups, self.left()[LANE], team_reward=True)]
 
-    def commit(self, outcomes: Sequence[Outcome]) -> Sequence[Metric]:
-        self.period.take_in(outcomes)
-        if not self.period.is_over({LANE: self.options.period.amount()}):
-            return []
-        self.iteration, self.period = self.iteration + 1, Period()
+    def budgets(self) -> dict[str, Amount]:
+        return {LANE: self.options.period.amount()}
+
+    def end_period(self) -> list[Metric]:
+        self.iteration += 1
         for population, own in self.past.items():
             own.append(self.context.roster.freeze(population, self.iteration))
         return [Metric("members", len(own), population) for population, own in self.past.items()]

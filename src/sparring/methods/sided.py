@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sparring import options
 from sparring.errors import ConfigError, unknown
 from sparring.methods.budgets import Budget, Period
-from sparring.methods.contract import Context, Method, Sides
+from sparring.methods.contract import Context, Method, Metric, Sides
+from sparring.methods.jobs import Amount, Outcome
 from sparring.options import option
 from sparring.policies.lineups import Lineups, Mixture
 
@@ -56,6 +58,25 @@ class Sided(Method):
         #: For each side, the population that plays it, or the name of the fixed team.
         self.owners = [teams[0]] * len(teams) if options.symmetric else list(teams)
         self.period = Period()
+
+    @abstractmethod
+    def budgets(self) -> dict[str, Amount]:
+        """For each lane, in one period."""
+
+    @abstractmethod
+    def end_period(self) -> list[Metric]:
+        """Decide what is to change, now that every lane has spent its budget."""
+
+    def left(self) -> dict[str, Amount]:
+        """Of this period, for the lanes that have any."""
+        return self.period.left(self.budgets())
+
+    def commit(self, outcomes: Sequence[Outcome]) -> Sequence[Metric]:
+        self.period.take_in(outcomes)
+        if not self.period.is_over(self.budgets()):
+            return []
+        metrics, self.period = self.end_period(), Period()
+        return metrics
 
     def founders(self, population: str) -> list[str]:
         """Add to the snapshots the members that `initial` gives a population."""

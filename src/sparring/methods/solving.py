@@ -15,7 +15,7 @@ from sparring.references import Reference, is_reference
 
 #: It solves as `nash` does, and differs in whom a response trains against.
 RECTIFIED = "rectified_nash"
-HELP = f"{', '.join(solvers.SOLVERS)}, or your own"
+HELP = f"{', '.join(solvers.SOLVERS)}, or your own. auto is nash for two teams with a constant sum, else prd."
 
 
 def fit_solver(solver: Any, sides: Sides, more: Sequence[str] = ()) -> Any:

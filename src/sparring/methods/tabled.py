@@ -21,7 +21,7 @@ class TableOptions(options.Options):
 
 
 class SolverOptions(TableOptions):
-    solver: Any = option("auto", f"{solving.HELP}. auto is nash for two teams with a constant sum, else prd.")
+    solver: Any = option("auto", solving.HELP)
 
 
 class Tabled(Responding):

@@ -70,10 +70,12 @@ def actor_gradient(
     clip: float,
     entropy_weight: float,
     proximity: float,
+    barrier: float,
 ) -> tuple[Floats, Floats]:
     """The gradient of the clipped surrogate less the entropy bonus, and `[loss, entropy, kl, clipped]`.
 
-    `proximity` weighs a penalty on the divergence from the policy that acted, which the loss shown leaves out.
+    `proximity` weighs a penalty on the divergence from the policy that acted, and `barrier` a bonus of the sum of the
+    legal choices' log-probabilities. The loss shown leaves both out.
     """
     logits, width = edges[-1], mlp.sizes[-1]
     log_std = weights[len(weights) - (width - logits) :]
@@ -98,6 +100,8 @@ def actor_gradient(
         _log_ratios(edges, outputs, precision, log_normaliser, data, samples, columns, log_ratio, pull)
         _pulls(log_ratio, _F(clip), _F(proximity), ratio, pull)
         _add_pulls(edges, outputs, precision, data.action, samples, columns, pull, slope, by_row[0], log_std_slope)
+        if barrier:
+            _add_barrier(edges, data.masks, rows, starts, _F(barrier), chances, slope)
         _put_back(slope, chances, by_row[0], len(rows), share, slopes[at:])
         backward(mlp, flipped, work, slopes, len(rows), gradient)
     finish(mlp, gradient)
@@ -236,6 +240,18 @@ def _add_pulls(
             own[0, columns[index]] += pull[index] * noise * precision[real]
             total += pull[index] * (noise * noise - _F(1))
         log_std_slope[real] += total
+
+
+@inner_kernel
+def _add_barrier(
+    edges: Ints, masks: Bools, rows: Ints, starts: Ints, weight: float, chances: Floats, slope: Floats
+) -> None:
+    for column in range(len(rows)):
+        mask, own = masks[rows[column]], weight * _F(starts[column + 1] - starts[column])
+        for part in range(len(edges) - 1):
+            legal = _F(mask[edges[part] : edges[part + 1]].sum())
+            for action in range(edges[part], edges[part + 1]):
+                slope[action, column] += own * (legal * chances[action, column] - _F(mask[action]))
 
 
 @inner_kernel

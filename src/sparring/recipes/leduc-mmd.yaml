@@ -4,8 +4,8 @@ learner:
   name: mmd
   lr: {start: 0.005, end: 0.00002, steps: 85_000_000}
   critic_lr: 0.003
-  entropy: {start: 0.02, end: 0.0, steps: 60_000_000}
-  barrier: {start: 0.015, end: 0.0035, steps: 60_000_000}
+  entropy: 0
+  barrier: {start: 0.02, end: 0.008, steps: 60_000_000}
   magnet: 0.5
   magnet_rate: 0.006
   proximity: 2

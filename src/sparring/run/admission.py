@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from sparring.errors import ConfigError
+from sparring.learners import FOLLOWERS
 from sparring.ops.dice import seed_of
+from sparring.options import Component
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.policies.policy import NetworkPolicy
 from sparring.policies.trust import Trust
@@ -18,18 +20,18 @@ from sparring.run.naming import find_strategy, label_of, likeliest, lineups_for,
 
 class Admission:
     def __init__(self, experiment: Experiment, snapshots: Snapshots, trust: Trust) -> None:
-        self._experiment, self._snapshots, self._trust = experiment, snapshots, trust
+        self.experiment, self._snapshots, self._trust = experiment, snapshots, trust
         self._teams = {team.name: team for team in experiment.game.teams}
 
     def admit(self, name: Any, team: str) -> Mixture:
         """Add the members that a strategy has for a team to the snapshots."""
-        strategy = find_strategy(name, self._trust, lambda: self._experiment.game)
+        strategy = find_strategy(name, self._trust, lambda: self.experiment.game)
         mixture, policies = policies_for(strategy, self._teams[team], label_of(name))
         return {self._snapshots.add(policies[member], team, label_of(name), 0): p for member, p in mixture.items()}
 
     def admit_whole(self, name: Any) -> Lineups:
-        strategy, label = find_strategy(name, self._trust, lambda: self._experiment.game), label_of(name)
-        lineups = lineups_for(strategy, self._experiment.game.teams, label)
+        strategy, label = find_strategy(name, self._trust, lambda: self.experiment.game), label_of(name)
+        lineups = lineups_for(strategy, self.experiment.game.teams, label)
         names = [
             {
                 member: self._snapshots.add(strategy.policies[member], team, label, 0)
@@ -39,22 +41,27 @@ class Admission:
         ]
         return lineups.renamed(names)
 
-    def learner_options(self, team: str, tuning: Mapping[str, Any]) -> Mapping[str, Any]:
-        options = self._experiment.training[team].learner.options
-        for name in filter(options.is_fixed, tuning):
+    def learner(self, team: str, tuning: Mapping[str, Any], follows: bool = False) -> Component:
+        """A team's learner, or one that `follows` it, with the options that a method has given it."""
+        if follows:
+            return FOLLOWERS.choose({"name": "average", **tuning}, "method")
+        chosen = self.experiment.training[team].learner
+        for name in filter(chosen.options.is_fixed, tuning):
             raise ConfigError(f"'learner.{name}' shapes what a learner saves, so it cannot differ between members.")
-        return dict(options.parse(dict(options) | dict(tuning), "learner"))
+        if not tuning:
+            return chosen
+        return dataclasses.replace(chosen, options=chosen.options.parse(dict(chosen.options) | dict(tuning), "learner"))
 
     def fixed_teams(self) -> dict[str, Mixture]:
-        fixed = [team for team in self._teams if team not in self._experiment.training]
-        return {team: self.admit(self._experiment.config.teams[team].policy, team) for team in fixed}
+        fixed = [team for team in self._teams if team not in self.experiment.training]
+        return {team: self.admit(self.experiment.config.teams[team].policy, team) for team in fixed}
 
     def anchors(self) -> dict[str, str]:
         """Add to the snapshots the policy that each team's learner is to stay near."""
         anchors = {}
-        for team, training in self._experiment.training.items():
+        for team, training in self.experiment.training.items():
             if (name := getattr(training.learner.options, "anchor", None)) is not None:
-                policy = likeliest(name, self._teams[team], self._trust, self._experiment.game)
+                policy = likeliest(name, self._teams[team], self._trust, self.experiment.game)
                 squashes = (
                     isinstance(policy, NetworkPolicy) and policy.squash and any(s.actions.reals for s in policy.seats)
                 )
@@ -68,23 +75,23 @@ class Admission:
 
     def fresh_policy(self, team: str, stream: str) -> NetworkPolicy:
         training, seed = (
-            self._experiment.training[team],
-            seed_of(self._experiment.config.settings.seed, "weights", stream),
+            self.experiment.training[team],
+            seed_of(self.experiment.config.settings.seed, "weights", stream),
         )
         return training.learner.cls.initial_policy(self._teams[team].seats, training.model, training.share, seed)
 
     def first_policy(self, team: str, stream: str) -> NetworkPolicy:
         """Untrained weights; or those of the team's `policy`, and of its likeliest member if it is a mixture."""
         config, training, fresh = (
-            self._experiment.config,
-            self._experiment.training[team],
+            self.experiment.config,
+            self.experiment.training[team],
             self.fresh_policy(team, stream),
         )
         name = config.teams[team].policy if team in config.teams else None
         if name is None or (isinstance(name, str) and name.lower() == "random"):
             return fresh
 
-        given = likeliest(name, self._teams[team], self._trust, self._experiment.game)
+        given = likeliest(name, self._teams[team], self._trust, self.experiment.game)
         problem = f"team '{team}' cannot start learning from '{label_of(name)}'"
         if not isinstance(given, NetworkPolicy) or not given.networks[0].model_choice:
             raise ConfigError(

@@ -1,4 +1,4 @@
-"""The settings whose defaults depend on the game: the models, and the shape of a batch."""
+"""The settings whose defaults depend on the game: the models, how widely a learner explores, and the shape of a batch."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from sparring.envs.contract import Source
 from sparring.envs.observations import is_grid
 from sparring.envs.teams import Team
 from sparring.errors import ConfigError
+from sparring.experience.rollout import Arena
 from sparring.policies.policy import NetworkPolicy
 from sparring.policies.trust import Trust
 from sparring.run import layers
@@ -25,6 +26,19 @@ LARGEST_BATCH = 2**27
 TORCH_SHARDS = 4
 #: A grid with a shorter side than this is left to an MLP by default.
 SMALLEST_GRID = 5
+
+
+def with_breadth(config: Config, game: Game) -> Config:
+    """In a game of turns, a policy that mostly meets itself settles into one line of play, and loses to any other.
+
+    On tic-tac-toe it took both a learner that keeps trying other moves, and ReLU layers, to close those holes.
+    """
+    if not (config.method.cls.meets_itself and game.source.spec.turn_based and config.learner):
+        return config
+    filled: layers.Layer = {"learner": dict(config.learner.cls.exploring) | config.layer.get("learner", {})}
+    if "activation" in dict(config.model.options) and all(own.policy is None for own in config.teams.values()):
+        filled["model"] = {"activation": "relu"} | config.layer.get("model", {})
+    return Config.of(config.layer | filled)
 
 
 def with_models(config: Config, game: Game, trust: Trust) -> Config:
@@ -85,6 +99,14 @@ def fit_rollout(given: RolloutSettings, source: Source, uses_torch: bool, with_s
         batches=given.batches or batches,
         shards=given.shards or min(shards, envs),
     )
+
+
+def arena_for_matches(game: Game, source: Source, episodes: int) -> Arena:
+    """Where finished strategies play that many episodes."""
+    shape = fit_rollout(RolloutSettings(), source, uses_torch=False)
+    assert shape.envs and shape.length  # noqa: PT018
+    envs = source.whole_grains(min(shape.envs, episodes))
+    return Arena(source, game.teams, envs, shape.length, game.settings.time_limit).for_evaluation()
 
 
 def step_bytes(source: Source, with_state: bool) -> int:

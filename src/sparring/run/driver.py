@@ -12,7 +12,6 @@ import numpy as np
 
 from sparring.envs.teams import mismatch
 from sparring.errors import ConfigError
-from sparring.learners import FOLLOWERS
 from sparring.learners.contract import Stage
 from sparring.methods.contract import Context, Method, Metric
 from sparring.methods.jobs import NOTHING, Evaluation, Job, Outcome, Training
@@ -88,7 +87,8 @@ class Driver:
 
     def retune(self, experiment: Experiment) -> None:
         """Go on with other settings."""
-        self.experiment, self.method.options = experiment, experiment.method.options
+        self.experiment = self._admission.experiment = experiment
+        self.method.retune(experiment.method.options)
 
     def reached(self) -> str | None:
         """The limit that ends the run, if one does. Payoffs for what has been trained are still filled in."""
@@ -193,6 +193,7 @@ class Driver:
         self.method = self._make_method()
         self.method.restore(state["method"])
         self._roster.restore(state["roster"], self._trust)
+        self.method.retune(self.experiment.method.options)
         self.standing.restore(state["standing"])
         self._examiner.restore(state["examiner"])
         self._dispatcher.restore(state["hosts"])
@@ -216,12 +217,8 @@ class Driver:
         self._roster.copying.clear()
 
     def _learner_of(self, learner: str) -> Component:
-        chosen, tuning = (self.experiment.training[self._roster.teams[learner]].learner, self._roster.tuning[learner])
-        if learner in self._roster.leaders:
-            return FOLLOWERS.choose({"name": "average", **tuning}, "method")
-        if not tuning:
-            return chosen
-        return dataclasses.replace(chosen, options=chosen.options.parse(dict(chosen.options) | tuning, "learner"))
+        roster = self._roster
+        return self._admission.learner(roster.teams[learner], roster.tuning[learner], learner in roster.leaders)
 
     def _in_force(self, learner: str) -> Component:
         chosen = self._learner_of(learner)

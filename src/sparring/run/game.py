@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -50,7 +51,8 @@ class Game:
     def divided(self, teams: Mapping[str, Sequence[str]]) -> Game:
         return dataclasses.replace(self, teams=sides.divide(self.source.spec, teams))
 
-    def flatten(self) -> tuple[Source, GameTree | None]:
+    @functools.cached_property
+    def flattened(self) -> tuple[Source, GameTree | None]:
         """What to step, and the tree to judge by, if there is one. May take seconds."""
         if self.settings.time_limit:
             return self.source, None

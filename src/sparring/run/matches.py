@@ -9,14 +9,14 @@ from typing import Any
 
 from sparring.errors import ConfigError, unknown
 from sparring.experience.episodes import Episodes
-from sparring.experience.rollout import Arena, Rollout
+from sparring.experience.rollout import Rollout
 from sparring.experience.trajectory import Trajectory
 from sparring.ops.dice import seed_of
 from sparring.options import Options, option
 from sparring.population.results import CONFIDENCE, results
 from sparring.population.tournament import tournament
 from sparring.run import defaults
-from sparring.run.config import RolloutSettings, parse_teams
+from sparring.run.config import parse_teams
 from sparring.run.layers import DIVISION, Layer
 from sparring.run.naming import label_of
 from sparring.run.ratings_file import RatingsFile
@@ -63,10 +63,7 @@ class Matches:
     def play(self, watch: Watch = id) -> dict[str, Any]:
         """`watch` sees every batch."""
         game, play = self.game, self._play
-        shape = defaults.fit_rollout(RolloutSettings(), game.source, uses_torch=False)
-        assert shape.envs and shape.length  # noqa: PT018
-        envs = game.source.whole_grains(min(shape.envs, play.episodes))
-        arena = Arena(game.source, game.teams, envs, shape.length, game.settings.time_limit).for_evaluation()
+        arena = defaults.arena_for_matches(game, game.source, play.episodes)
         with contextlib.closing(Rollout(arena, range(arena.envs), 0)) as rollout, one_thread():
             # One seed gives all line-ups the same chance events, which makes their differences less noisy. But a
             # tournament pools line-ups, and its intervals need them to be independent.

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sparring.envs.contract import Source
-from sparring.experience.rollout import Arena, Rollout
+from sparring.experience.rollout import Rollout
 from sparring.ops.arrays import Floats
 from sparring.ops.dice import seed_of
 from sparring.policies.lineups import Lineups
@@ -40,7 +40,7 @@ def trained_gains(
 ) -> dict[str, Any]:
     """`settings` name the game and the training. The run is kept only if they have an `out`."""
     target = lineups_for(strategy, game.teams, label)
-    source, _ = game.flatten()
+    source, _ = game.flattened
     settings = layers.merge(_defaults(game, source, settings), settings)
     settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": strategy}
     with tempfile.TemporaryDirectory() as scratch:
@@ -103,9 +103,7 @@ def _defaults(game: Game, source: Source, given: Layer) -> Layer:
 
 class _Games:
     def __init__(self, game: Game, source: Source, episodes: int, seed: int) -> None:
-        shape = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False)
-        assert shape.envs and shape.length  # noqa: PT018
-        arena = Arena(source, game.teams, shape.envs, shape.length, game.settings.time_limit).for_evaluation()
+        arena = defaults.arena_for_matches(game, source, episodes)
         self._rollout, self._teams = Rollout(arena, range(arena.envs), 0), game.teams
         self._episodes, self._seed = episodes, seed
 

@@ -16,7 +16,7 @@ from sparring.experience.cast import Cast
 from sparring.experience.decisions import Decisions, decisions
 from sparring.learners.contract import Experience, Stage, Supports
 from sparring.learners.families.assembled import Assembled, Trainer
-from sparring.learners.parts.actor import Actor, GradientOptions, grouped, standardized
+from sparring.learners.parts.actor import EXPLORING, Actor, GradientOptions, grouped, standardized
 from sparring.learners.parts.critic import Critic
 from sparring.learners.parts.function import critic_function
 from sparring.learners.parts.scales import Standardizer
@@ -34,6 +34,7 @@ class PolicyGradient(Assembled):
 
     supports = ANY_ACTIONS
     actor: ClassVar[type[Actor]] = Actor
+    exploring = EXPLORING
 
     def make_trainer(self, cast: Cast, rng: np.random.Generator) -> Trainer:
         return GradientTrainer(cast, self.actor, self.options, self.stage, self.supports.state, rng)

@@ -14,7 +14,7 @@ from sparring.experience.joint import JointSteps
 from sparring.learners.contract import mean_report
 from sparring.learners.families.assembled import Assembled, Trainer
 from sparring.learners.families.policy_gradient import ANY_ACTIONS
-from sparring.learners.parts.actor import Actor, GradientOptions, grouped, shuffled, standardized
+from sparring.learners.parts.actor import EXPLORING, Actor, GradientOptions, grouped, shuffled, standardized
 from sparring.learners.parts.function import descend, functions_in
 from sparring.learners.parts.part import Part
 from sparring.learners.parts.scales import ValueScale
@@ -35,6 +35,7 @@ class TeamCritic(Part):
 class TeamGradient(Assembled):
     supports = dataclasses.replace(ANY_ACTIONS, state=True, joint=True, pools=True)
     actor: ClassVar[type[Actor]] = Actor
+    exploring = EXPLORING
     #: Whether the networks move one after another, each allowing for those before it.
     in_turn: ClassVar[bool] = False
 

@@ -25,6 +25,7 @@ from sparring.options import option
 from sparring.policies.network import Network
 from sparring.policies.policy import NetworkPolicy
 
+EXPLORING = {"entropy": 0.1}
 _FIGURES = ("policy_loss", "entropy", "kl", "clipped", "gradient_norm")
 
 
@@ -80,19 +81,27 @@ class Actor(Part):
         """The weight of the penalty KL(policy || the policy that acted)."""
         return 0.0
 
+    def barrier(self, options: Any) -> float:
+        """The weight of a bonus of the sum of the legal choices' log-probabilities."""
+        return 0.0
+
     def gradient(self, choices: Choices, advantage: Floats, batch: Minibatch, options: Any) -> tuple[Floats, Floats]:
         """The gradient, and all the `_FIGURES` but the last."""
         function, made, clip, proximity = self.function, choices.batch, self.clip(options), self.proximity(options)
+        barrier = self.barrier(options)
         if function.fused and function.model.mlp:
             samples = Samples(*made.rows[:2], made.seen, choices.action, made.log_prob, advantage)
             network = function.model.mlp, function.weights, function.scaling(), function.model.spaces.actions.head.edges
-            return fused_ppo.actor_gradient(*network, samples, batch, clip, options.entropy, proximity)
+            return fused_ppo.actor_gradient(*network, samples, batch, clip, options.entropy, proximity, barrier)
 
-        log_prob, entropy = choices.log_prob_and_entropy(Use.LEARNING, batch.samples)
+        outputs = choices.outputs(Use.LEARNING, batch.samples)
+        log_prob, entropy = choices.read(Use.LEARNING, batch.samples, outputs)
         log_ratio = log_prob - torch.from_numpy(made.log_prob[batch.samples])
         ratio, gain = log_ratio.exp(), torch.from_numpy(advantage[batch.samples])
         loss = -torch.minimum(ratio * gain, ratio.clamp(1 - clip, 1 + clip) * gain).mean()
         penalty = proximity * (ratio * log_ratio - ratio).mean() if proximity else 0
+        if barrier:
+            penalty = penalty - barrier * choices.log_sums(batch.samples, outputs).mean()
         gradient = function.view(Use.LEARNING).gradient(loss + penalty - options.entropy * entropy.mean())
         with torch.no_grad():
             kl, clipped = (ratio - 1 - log_ratio).mean(), ((ratio - 1).abs() > clip).float().mean()

@@ -12,7 +12,7 @@ from sparring.experience.links import ages
 from sparring.learners.parts.function import Function, Use, portions
 from sparring.ops.arrays import Floats, Ints
 from sparring.ops.deferred import torch
-from sparring.ops.distributions import log_prob_and_entropy
+from sparring.ops.distributions import log_prob_and_entropy, log_softmax
 from sparring.policies.network import Network
 
 
@@ -27,15 +27,29 @@ class Choices:
         self.starts = batch.seen - _ages(batch) % model.options.window if model.memory else batch.seen
 
     def log_prob_and_entropy(self, use: Use, chosen: Ints) -> tuple[torch.Tensor, torch.Tensor]:
-        model, view, scaling = self._function.model, self._function.view(use), self._function.scaling()
+        return self.read(use, chosen, self.outputs(use, chosen))
+
+    def outputs(self, use: Use, chosen: Ints) -> torch.Tensor:
+        at = self.batch.seen[chosen]
+        return self._function.view(use).outputs(self.batch.rows, at, self.starts[chosen], self._function.scaling())
+
+    def read(self, use: Use, chosen: Ints, outputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The log-probabilities and entropies that some `outputs` give."""
+        model, view = self._function.model, self._function.view(use)
         rows, at, action = self.batch.rows, self.batch.seen[chosen], torch.from_numpy(self.action[chosen])
-        outputs = view.outputs(rows, at, self.starts[chosen], scaling)
         if model.has_head:
             with model.blamed("running", Error):
-                distribution = view.user_distribution(outputs, rows.take(at), scaling)
+                distribution = view.user_distribution(outputs, rows.take(at), self._function.scaling())
                 return distribution.log_prob(action), distribution.entropy()
         masks = torch.from_numpy(rows.masks[at])
         return log_prob_and_entropy(model.spaces.actions.head.edges, outputs, view.tail, masks, action)
+
+    def log_sums(self, chosen: Ints, outputs: torch.Tensor) -> torch.Tensor:
+        """For each decision, the sum of its legal choices' log-probabilities."""
+        masks = torch.from_numpy(self.batch.rows.masks[self.batch.seen[chosen]])
+        return (
+            log_softmax(self._function.model.spaces.actions.head.edges, outputs, masks).masked_fill(~masks, 0).sum(-1)
+        )
 
     def log_probs(self, chosen: Ints, use: Use = Use.HELD) -> Floats:
         return torch.cat([self.log_prob_and_entropy(use, own)[0] for own in self.portions(chosen)]).numpy()
