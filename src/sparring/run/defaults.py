@@ -1,4 +1,4 @@
-"""The settings whose defaults depend on the game: the models, how widely a learner explores, and the shape of a batch."""
+"""The settings whose defaults depend on the game: the models, exploration, and the shape of a batch."""
 
 from __future__ import annotations
 

@@ -25,7 +25,7 @@ from sparring.options import option
 from sparring.policies.network import Network
 from sparring.policies.policy import NetworkPolicy
 
-EXPLORING = {"entropy": 0.1}
+EXPLORING = {"entropy": 0.25}
 _FIGURES = ("policy_loss", "entropy", "kl", "clipped", "gradient_norm")
 
 
