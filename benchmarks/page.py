@@ -24,6 +24,11 @@ def section(page, name):
     ).groups()
 
 
+def rows(page, name):
+    """The cells of the table that a section has now."""
+    return [line.strip("| ").split(" | ") for line in section(page, name)[1].splitlines()[2:]]
+
+
 def replace(page, name, text):
     before, _, after = section(page, name)
     (DOCS / page).write_text(f"{before}{text}\n{after}")

@@ -35,8 +35,7 @@ def cost(run):
 
 def enter(manual, name, table, command, cells):
     _, heads, commands = table
-    lines = page.section(manual, name)[1].splitlines()[2:]
-    rows = {row[0]: row for row in (line.strip("| ").split(" | ") for line in lines)}
+    rows = {row[0]: row for row in page.rows(manual, name)}
     rows[f"`{command}`"] = f"`{command}`", *cells
     kept = [rows[key] for own in commands if (key := f"`{own}`") in rows]
     page.replace(manual, name, page.table(("`sparring train`", *heads), kept))

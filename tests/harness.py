@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 import sparring
 from sparring.envs.catalog import open_env
@@ -115,3 +116,18 @@ def played(learner, batches, **shape):
     rollout = seated(arena, {team.name: learner.behaviour(), **others}, together=[team] * learner.supports.joint)
     for _ in range(batches):
         yield Experience(rollout.collect({team.name: learner.behaviour()})[0], team.name)
+
+
+def running(processes):
+    def alive(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if alive(process)]
+
+
+def metrics_of(run):
+    """Its rows, without their seconds."""
+    return list(zip(*(column for name, column in run.metrics.items() if name != "seconds"), strict=True))

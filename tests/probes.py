@@ -300,4 +300,4 @@ class ScriptedSource(Source):
         self.script, self.spec = script, Scripted.describe(script)
 
     def make(self, copies, time_limit):
-        return Copies(self.spec, Scripted, [self.script] * len(copies), time_limit)
+        return Copies(self.spec, Scripted, lambda _: self.script, copies, time_limit)

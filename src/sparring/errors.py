@@ -10,6 +10,8 @@ import traceback
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from sparring import mirror
+
 
 class Error(Exception):
     """Something went wrong, and the message says what."""
@@ -21,6 +23,10 @@ class ConfigError(Error):
 
 class EnvError(Error):
     """The environment raised, or broke its contract."""
+
+
+class EnvRaised(EnvError):
+    """The environment raised an exception of its own, which may be a passing one."""
 
 
 def nearest(given: str, valid: Iterable[str]) -> str | None:
@@ -75,19 +81,19 @@ def missing_file(kind: str, path: Path) -> ConfigError:
     return ConfigError(f"{kind} '{path}' does not exist.{hint}")
 
 
-def blame(error: BaseException) -> str:
-    """`error`, followed by the lines of the user's code that led to it."""
+def users_frames(stack: Iterable[traceback.FrameSummary]) -> list[traceback.FrameSummary]:
+    """Those in the user's own code, or else in any library but this one."""
     package = str(Path(__file__).parent)
     libraries = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith((package, "<frozen"))
-    ]
-    own = [frame for frame in frames if not frame.filename.startswith(libraries)]
+    frames = [frame for frame in stack if not frame.filename.startswith((package, "<frozen"))]
+    return [frame for frame in frames if not frame.filename.startswith(libraries)] or frames
+
+
+def blame(error: BaseException) -> str:
+    """`error`, followed by the lines of the user's code that led to it."""
     lines = [f"{type(error).__name__}: {error}"]
-    for frame in (own or frames)[-8:]:
-        lines.append(f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}')
+    for frame in users_frames(traceback.extract_tb(error.__traceback__))[-8:]:
+        lines.append(f'  File "{mirror.original(frame.filename)}", line {frame.lineno}, in {frame.name}')
         if source := linecache.getline(frame.filename, frame.lineno or 0).strip():
             lines.append(f"    {source}")
     return "\n".join(lines)

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from sparring import mirror
 from sparring.errors import ConfigError, Error, blame, missing_file, suggestion, user_path
 
 _NAME = re.compile(r"(?P<module>.+\.py|[^\W\d][\w.]*):(?P<attribute>[^\W\d][\w.]*)")
@@ -173,7 +174,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(source: Source) -> ModuleType:
-    path, content, name = source
+    path, content, name = mirror.located(source.path), source.content, source.module
     if name in sys.modules:
         return sys.modules[name]
     if str(path.parent) not in sys.path:

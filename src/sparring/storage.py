@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import zlib
@@ -43,9 +44,27 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        _sync_folder(path.parent)
     except OSError as error:
         partial.unlink(missing_ok=True)
         raise Error(f"cannot write '{path}': {error.strerror}.") from error
+
+
+def clear_partial_files(folder: Path) -> None:
+    """Remove what a writer left when it was killed."""
+    for path in folder.glob(".*.partial"):
+        path.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    """Until then a new name may not outlast a power cut, though the removal of an older checkpoint does."""
+    # Some network file systems refuse, and keep their own order.
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def make_room(path: Path) -> None:

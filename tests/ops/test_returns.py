@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sparring.ops.returns import advantages, n_step
+from sparring.ops.returns import advantages, n_step, v_trace
 
 #: Each chain is its rewards, and whether it terminates or is cut.
 CHAINS = st.lists(
@@ -50,3 +50,24 @@ def test_n_step_returns_stop_at_the_end_of_a_chain(chains, gamma, steps):
     total, landing, discount = n_step(reward, following, chained, gamma, steps)
     expected = returns(chains, values, following, gamma, steps)
     np.testing.assert_allclose(total + discount * values[landing], expected, atol=1e-4)
+
+
+@given(CHAINS, st.floats(0, 1), st.floats(0, 1), st.integers(0, 99))
+def test_v_trace_is_the_sum_in_its_paper_and_on_policy_is_gae(chains, gamma, lam, seed):
+    (reward, following, chained), rng = laid_out(chains), np.random.default_rng(seed)
+    values, seen = rng.normal(size=len(reward) + len(chains)).astype(np.float32), np.arange(len(reward))
+    rho, trace = rng.uniform(0, 1.5, (2, len(reward))).astype(np.float32)
+    later = np.where(following >= 0, values[following], 0)
+    errors, ends = reward + gamma * later - values[seen], np.flatnonzero(~chained)
+    expected = values[seen] + [
+        sum(np.prod(gamma * lam * trace[s:t]) * rho[t] * errors[t] for t in range(s, ends[ends >= s][0] + 1))
+        for s in seen
+    ]
+    ahead = np.where(chained, lam * np.roll(expected, -1) + (1 - lam) * later, later)
+    advantage, target = v_trace(reward, values, seen, following, chained, rho, trace, gamma, lam)
+    np.testing.assert_allclose(target, expected, atol=1e-3)
+    np.testing.assert_allclose(advantage, rho * (reward + gamma * ahead - values[seen]), atol=1e-3)
+
+    links, ones = (seen, following, chained), np.ones_like(rho)
+    on_policy, _ = v_trace(reward, values, *links, ones, ones, gamma, lam)
+    np.testing.assert_allclose(on_policy, advantages(reward, values, *links, gamma, lam), atol=1e-4)

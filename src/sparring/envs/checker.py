@@ -74,10 +74,11 @@ def check(source: Source, time_limit: int | None, effort: Effort) -> Checkup:
     return checkup
 
 
-def step_seconds(source: Source, time_limit: int | None, first_copy: int) -> float:
+def step_seconds(source: Source, time_limit: int | None, first_copy: int, failures: int) -> float:
     """What a step of one copy takes, from a few of them."""
     checkup, totals = Checkup(), []
     with contextlib.closing(source.make(range(first_copy, first_copy + source.grain), time_limit)) as env:
+        env.forgive(failures)
         for _ in _frames(env, source, 1, checkup):
             totals.append(checkup.seconds)
             if len(totals) > 20 or checkup.seconds > 0.2:

@@ -235,6 +235,13 @@ class Env(ABC):
         """What a copy's last step said to each agent beside its reward, if the game says anything."""
         return {}
 
+    def forgive(self, in_a_row: int) -> None:  # noqa: B027
+        """From now on an exception of the game's own only aborts an episode, up to that many in a row in one copy."""
+
+    def forgiven(self) -> list[str]:
+        """What each of those was, since this was last asked."""
+        return []
+
     def save(self) -> dict[str, Any] | None:
         """The copies' state as plain data and arrays, or None if it cannot be saved."""
         return None

@@ -44,11 +44,16 @@ class Arena:
     shards: int | None = None
     #: The index of the first copy, among all that a run has open.
     first_copy: int = 0
+    #: The episodes in a row that a copy may lose to the environment's exceptions.
+    failures: int = 0
+    #: How many batches a learner may be ahead of the weights that play.
+    lag: int = 0
 
     def for_evaluation(self, first_copy: int = 0) -> Arena:
         envs = min(self.envs, self.source.whole_grains(EVALUATION_ENVS))
         limit = self.time_limit or self.source.own_time_limit or EVALUATION_TIME_LIMIT
-        return Arena(self.source, self.teams, envs, self.length, limit, shards=1, first_copy=first_copy)
+        own = {"shards": 1, "first_copy": first_copy, "failures": self.failures}
+        return Arena(self.source, self.teams, envs, self.length, limit, False, **own)
 
     def shard_edges(self) -> Ints:
         grain = self.source.grain
@@ -101,10 +106,15 @@ class Rollout:
         self._env = arena.source.make(
             range(arena.first_copy + copies.start, arena.first_copy + copies.stop), arena.time_limit
         )
+        self._env.forgive(arena.failures)
 
     def in_play(self) -> list[str]:
         """The policies in open episodes. They keep their seats until those episodes end."""
         return [self._batch.policies[number] for number in np.unique(self._open.lineup)] if self._started else []
+
+    def dropped(self) -> list[str]:
+        """The exception that cost each episode that has been lost since this was last asked."""
+        return self._env.forgiven()
 
     def seat(self, policies: Mapping[str, Policy], lineups: Lineups, terms: Terms | None = None) -> None:
         """Draw new episodes' line-ups from `lineups`. `policies` holds its names, and those `in_play`."""

@@ -3,7 +3,7 @@
 from sparring.options import Catalog
 
 _NAMES = (
-    *("pg", "a2c", "trpo", "ppo", "mmd"),
+    *("pg", "a2c", "trpo", "ppo", "mmd", "impala", "appo"),
     *("maa2c", "matrpo", "mappo", "coma", "happo", "hatrpo"),
     *("vdn", "qmix", "vda2c", "vdppo", "facmac"),
     *("dqn", "r2d2", "dgn"),

@@ -22,6 +22,8 @@ from sparring.options import option
 
 
 class AverageTrainer(Trainer):
+    stored = ("reservoir",)
+
     def __init__(self, cast: Cast, options: Average.Options) -> None:
         super().__init__(cast)
         (network,) = cast.networks

@@ -7,11 +7,11 @@ before each batch's updates, and then learns from windows of them.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sparring import mirror
 from sparring.errors import ConfigError
 from sparring.experience.cast import Cast
 from sparring.experience.decisions import Decisions
@@ -46,7 +46,7 @@ def demonstrations(options: DemoOptions, network: Network, stage: Stage) -> Deci
             "sparring record STRATEGY demos.npz"
         )
     agents = [stage.team.agents[seat] for seat in network.seats]
-    return load_demonstrations(Path(options.demos), agents, network.spaces, network.model.memory)
+    return load_demonstrations(mirror.located(options.demos), agents, network.spaces, network.model.memory)
 
 
 def clone(

@@ -9,7 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -77,12 +77,20 @@ class Experience:
     policy: str
 
 
+class Store(Protocol):
+    def state(self) -> dict[str, Any]: ...
+
+    def restore(self, state: dict[str, Any]) -> None: ...
+
+
 class Learner(ABC):
     #: A run resolves the options `reward` and `anchor`, for any learner that has them.
     Options: ClassVar[type[options.Options]]
     supports: ClassVar[Supports]
     #: Whether like agents use one network, unless the user says otherwise.
     shares: ClassVar[bool] = True
+    #: Its default `rollout.lag`; or None, if it must have played each batch with its newest weights.
+    lag: ClassVar[int | None] = None
     #: Its model's settings, unless the user names a model.
     default_model: ClassVar[Mapping[str, Any]] = {}
     #: The defaults that change where it must keep trying other moves, as in self-play at a board game.
@@ -127,10 +135,19 @@ class Learner(ABC):
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """All but the policy, as plain data and arrays."""
+        """All but the policy and the `stores`, as plain data and arrays. It is asked for after every job."""
 
     @abstractmethod
     def restore(self, state: dict[str, Any]) -> None: ...
+
+    def stores(self) -> Mapping[str, Store]:
+        """Its experience, such as a replay. That is saved only in checkpoints, so it may come back older or empty."""
+        return {}
+
+    @property
+    def updates(self) -> int:
+        """The gradient steps that it has taken since the last restart."""
+        return 0
 
 
 def mean_report(reports: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -10,6 +10,7 @@ of `dqn`.
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,9 +36,10 @@ class DgnTrainer(QTrainer):
         self._attention: dict[tuple[Use, int], torch.Tensor] = {}
         for use in (Use.LEARNING, Use.HELD):
             for number, layers in enumerate(self.functions[0].view(use).module.encoder.sets):
-                layers.attend.register_forward_hook(
-                    lambda _module, _inputs, found, key=(use, number): self._attention.update({key: found})
-                )
+                layers.attend.register_forward_hook(functools.partial(self._catch, use, number))
+
+    def _catch(self, use: Use, number: int, _module: Any, _inputs: Any, found: torch.Tensor) -> None:
+        self._attention[use, number] = self.functions[0].view(use).at_home(found)
 
     def loss(self, sample: Transitions, target: Floats, options: Any) -> tuple[torch.Tensor, Floats]:
         loss, q = super().loss(sample, target, options)

@@ -16,6 +16,7 @@ class DescentOptions(Options):
     lr: float = option(1e-3, "Adam's learning rate.", rate=True, gt=0)
     max_grad_norm: float | None = option(0.5, "The largest norm of a network's gradient; null for no limit.", gt=0)
     fused: bool = option(True, "Run plain MLPs in the compiled kernels, and not in torch.", fixed=True)
+    replicas: int = option(1, "Processes that share out the rows of each batch.", fixed=True, ge=1, le=64)
 
 
 class RewardOptions(DescentOptions):

@@ -23,6 +23,11 @@ def left_out() -> float:
     return _left_out
 
 
+def starting_for() -> float:
+    """How long the start-up work in hand has taken. `now` leaves that out only once it is over."""
+    return time.monotonic() - _began if _depth else 0.0
+
+
 def leave_out(seconds: float) -> None:
     """Discount time spent waiting for another process's start-up work."""
     global _left_out

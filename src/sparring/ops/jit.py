@@ -22,6 +22,9 @@ from sparring.ops import clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+#: Those that may hold a kernel, or a type that one takes.
+_PACKAGES = ("envs", "experience", "games", "learners", "ops", "policies", "population")
+
 _building = threading.RLock()
 
 
@@ -97,8 +100,8 @@ def _cache() -> tuple[Path | None, contextlib.AbstractContextManager[Any]]:
     import filelock
     import platformdirs
 
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    digest, package = hashlib.sha256(), Path(__file__).parents[1]
+    for path in sorted(path for name in _PACKAGES for path in (package / name).rglob("*.py")):
         source = path.read_bytes()
         if any(mark in source for mark in (b"ops.jit import", b"NamedTuple", b"llvmlite import")):
             digest.update(source)

@@ -30,6 +30,33 @@ def advantages(
 
 
 @kernel
+def v_trace(
+    reward: Floats,
+    values: Floats,
+    seen: Ints,
+    following: Ints,
+    chained: Bools,
+    rho: Floats,
+    trace: Floats,
+    gamma: float,
+    lam: float,
+) -> tuple[Floats, Floats]:
+    """Advantages and value targets `[decisions]` for a policy other than the one that acted (Espeholt et al., 2018).
+
+    `rho` and `trace` are each decision's importance weight, truncated as the paper's ρ and c. Where both are 1, these
+    are generalised advantage estimates and their targets.
+    """
+    advantage, target = np.empty(len(reward), np.float32), np.empty(len(reward), np.float32)
+    later = 0.0
+    for index in range(len(reward) - 1, -1, -1):
+        next_value = values[following[index]] * (following[index] >= 0)
+        error, ahead = reward[index] + gamma * next_value - values[seen[index]], gamma * lam * later * chained[index]
+        later = rho[index] * error + trace[index] * ahead
+        advantage[index], target[index] = rho[index] * (error + ahead), values[seen[index]] + later
+    return advantage, target
+
+
+@kernel
 def n_step(reward: Floats, following: Ints, chained: Bools, gamma: float, steps: int) -> tuple[Floats, Ints, Floats]:
     """For each decision: up to `steps` discounted rewards, the row to bootstrap from, and its discount.
 

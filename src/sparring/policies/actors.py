@@ -13,6 +13,7 @@ from sparring.ops import stack
 from sparring.ops.arrays import Ints
 from sparring.policies.moment import Moment
 from sparring.policies.network import Network
+from sparring.policies.placement import acts_in_kernels
 from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
 from sparring.policies.torch_actor import Memories, TorchActor
 
@@ -37,7 +38,7 @@ class Actors:
             teams = [team for team in self._teams if team.seats == policy.seats]
             for index, network in enumerate(policy.networks):
                 sides = [[team.slots[seat] for seat in network.seats] for team in teams]
-                if network.model.mlp:
+                if acts_in_kernels(network.model):
                     shape = self._spec.group_of(sides[0][0]), network.model_choice
                     shapes.setdefault(shape, []).append(
                         _Entry(number, index, [slot for side in sides for slot in side])

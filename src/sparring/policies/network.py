@@ -15,7 +15,7 @@ from sparring.ops import mlp
 from sparring.ops.arrays import Floats
 from sparring.ops.deferred import torch
 from sparring.options import Component
-from sparring.policies import normalizer
+from sparring.policies import normalizer, placement
 from sparring.policies.models import Model, Role, actor_model, build, critic_choice
 from sparring.policies.torch_view import Rows, TorchView
 
@@ -23,9 +23,10 @@ INITIAL_LOG_STD = -0.5
 
 
 @functools.lru_cache(maxsize=32)
-def _acting_view(model: Model) -> TorchView:
+def _acting_view(model: Model, where: placement.Placement) -> TorchView:
     """One module serves every member of a population, by viewing each one's weights in turn."""
-    return TorchView(model, np.zeros(model.size + model.spaces.actions.reals, np.float32), learns=False)
+    weights = np.zeros(model.size + model.spaces.actions.reals, np.float32)
+    return TorchView(model, weights, learns=False, placement=where)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ class Network:
     def outputs(self, rows: Rows) -> tuple[Floats, Floats]:
         """The logits and means `[row, outputs]`, and the memory after them."""
         model, scaling = self.model, self.scaling()
-        if model.mlp:
+        if model.mlp and placement.acts_in_kernels(model):
             return mlp.evaluate(
                 model.mlp, self.weights, scaling, rows.observations, np.arange(len(rows.seat))
             ), rows.memory
@@ -125,7 +126,7 @@ class Network:
         return network
 
     def _view(self) -> TorchView:
-        view = _acting_view(self.model)
+        view = _acting_view(self.model, placement.current().for_acting(self.model))
         view.bind(self.weights)
         return view
 

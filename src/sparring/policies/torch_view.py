@@ -10,6 +10,7 @@ from sparring.errors import Error
 from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.deferred import torch
 from sparring.policies.models import Model
+from sparring.policies.placement import HOME, Placement
 
 
 class Rows(NamedTuple):
@@ -27,9 +28,12 @@ class Rows(NamedTuple):
 
 
 class TorchView:
-    def __init__(self, model: Model, weights: Floats, fused: bool = False, learns: bool = True) -> None:
+    def __init__(
+        self, model: Model, weights: Floats, fused: bool = False, learns: bool = True, placement: Placement = HOME
+    ) -> None:
         """If `fused`, a plain MLP runs in the compiled kernels. Unless it `learns`, its weights get no gradient."""
-        self.model, self.module = model, model.module()
+        self.model, self.module, self._placement = model, model.module(), placement
+        self._pass: Any = None
         #: Whatever follows the model's own weights: a policy's log standard deviations.
         self.tail = torch.nn.Parameter(torch.empty(len(weights) - model.size))
         from sparring.policies.nets import fused as compiled
@@ -67,7 +71,14 @@ class TorchView:
             return self._compiled.outputs(call, self.tail, extra), memory
         memory = memory if extra is None else torch.cat([memory, extra], 1)
         with self.model.blamed("running", Error):
+            if self._placement != HOME and len(memory):
+                return self._step_elsewhere(rows, scaling, memory, steps)
+            self._pass = None
             return self.module(self._inputs(rows, scaling), torch.from_numpy(rows.seat), memory, steps)
+
+    def at_home(self, rows: torch.Tensor) -> torch.Tensor:
+        """What a hook has caught inside the module, for all of the rows and on the CPU."""
+        return self._pass.back(rows) if self._pass else rows
 
     def outputs(self, rows: Rows, at: Ints, starts: Ints, scaling: Floats) -> torch.Tensor:
         """The outputs at some rows. With memory, each is reached by playing on from its row in `starts`."""
@@ -95,6 +106,19 @@ class TorchView:
         if loss.requires_grad:
             loss.backward()
         return self.slopes
+
+    def _step_elsewhere(
+        self, rows: Rows, scaling: Floats, memory: torch.Tensor, steps: int
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Observations are scaled where they are used, since an image is four times as large afterwards."""
+        from sparring.policies.nets.placed import Placed
+
+        self._pass = placed = Placed(self._placement, len(memory))
+        seen, seat, before = map(placed.out, (torch.from_numpy(rows.observations), torch.from_numpy(rows.seat), memory))
+        shift, factor = torch.tensor(scaling, device=seen.device)
+        inputs = ((seen.float() - shift) * factor).clamp(-self.model.clip, self.model.clip)
+        outputs, after = placed.run(self.module, inputs, seat, before, steps)
+        return placed.back(outputs), placed.back(after) if self.model.memory else memory
 
     def _inputs(self, rows: Rows, scaling: Floats) -> torch.Tensor:
         inputs = rows.observations - scaling[0]

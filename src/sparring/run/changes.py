@@ -11,7 +11,9 @@ from sparring.run.config import Config
 from sparring.run.experiment import Experiment
 from sparring.run.layers import Key, Layer
 
-_FREE = {("stop",), ("checkpoint",), ("device",), ("rollout", "batches"), ("eval", "every"), ("eval", "episodes")}
+_FREE = {("stop",), ("checkpoint",), ("rollout", "batches"), ("eval", "every"), ("eval", "episodes")}
+#: These say where and how the work is done, which holds until the workers have ended.
+_FREE_ON_RESUMING = {("runtime",), ("device",), ("rollout", "failures"), ("rollout", "lag"), ("learner", "replicas")}
 
 
 def overlay(recorded: Layer, given: Layer) -> Layer:
@@ -30,13 +32,14 @@ def require_allowed(before: dict[str, Any], after: Experiment, running: bool) ->
             name = ".".join(key).removesuffix(".name")
             raise ConfigError(
                 f"'{name}' is {old!r} in this run, and cannot become {new!r} once it has begun. What can change: stop, "
-                f"checkpoint, {'' if running else 'runtime, '}and most options of the learner and the method. To start "
-                "a new run, give another `out`."
+                f"checkpoint, {'' if running else 'runtime, device, '}and most options of the learner and the "
+                "method. To start a new run, give another `out`."
             )
 
 
 def _is_allowed(key: Key, old: Any, new: Any, config: Config, running: bool) -> bool:
-    if key[:1] in _FREE or key[:2] in _FREE or (key[0] == "runtime" and not running):
+    own = key[2:] if key[0] == "teams" else key
+    if {own[:1], own[:2]} & (_FREE if running else _FREE | _FREE_ON_RESUMING):
         return True
     if key == ("env", "name"):
         return not running and is_reference(old) and is_reference(new)

@@ -6,6 +6,8 @@ checkpoint records how long each was, and a resume cuts them back to that.
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -41,6 +43,7 @@ def save(folder: Folder, driver: Driver, metrics: MetricsFile) -> None:
     )
     for path in older[: max(0, len(older) + 1 - driver.experiment.config.settings.checkpoint.keep)]:
         path.unlink()
+    driver.custody.checkpointed(functools.partial(_hosts_in, folder))
     publish(folder, driver)
 
 
@@ -64,9 +67,17 @@ def restore(folder: Folder, driver: Driver, say: Callable[[str], None]) -> Metri
     driver.snapshots.restore(population["snapshots"][: lengths["snapshots"]])
     driver.ledger.restore(population["ledger"], lengths["ledger"])
     driver.restore(checkpoint["driver"])
+    driver.custody.checkpointed(functools.partial(_hosts_in, folder))
     for path in damaged:
         path.replace(path.with_suffix(".damaged"))
     return MetricsFile(folder.metrics, lengths["metrics"])
+
+
+def _hosts_in(folder: Folder) -> dict[str, Any]:
+    """With no whole checkpoint a replay starts empty, which is no reason to stop."""
+    with contextlib.suppress(ConfigError):
+        return _newest(folder, lambda _: None)[0]["driver"]["hosts"]
+    return {}
 
 
 def _numbered(folder: Folder) -> list[Path]:

@@ -55,6 +55,12 @@ class RolloutSettings(Options):
     length: int | None = option(None, "Steps of each copy in one batch.", ge=1, le=2**20)
     batches: int | None = option(None, "The most batches that a job plays in one round.", ge=1)
     shards: int | None = option(None, "The most workers that may share a job's copies.", ge=1)
+    lag: int | None = option(
+        None,
+        "How many batches a learner may be ahead of its workers; 0 is synchronous. Its learner has a default.",
+        ge=0,
+    )
+    failures: int = option(10, "Episodes in a row that a copy may lose to exceptions before the run stops.", ge=0)
 
 
 class Eval(Options):
@@ -103,7 +109,9 @@ class Settings(Options):
     teams: Any = option(None, "each, one, or {NAME: {agents, learner, model, share, policy}}.")
     rollout: RolloutSettings = option(RolloutSettings(), "The shape of a batch. Chosen from the environment.")
     runtime: Any = option("process", "Where the work runs.")
-    device: Literal["auto", "cpu"] = option("auto", "Where learners run. Only the CPU is supported.")
+    device: Literal["auto", "cpu", "cuda", "mps"] = option(
+        "auto", "Where learners run. auto is cuda for a large model."
+    )
     eval: Eval | None = option(None, "Evaluation during training.")
     score: Score = option(Score(), "What better means: NashConv where exact, else the return.")
     stop: Stop = option(Stop(), "When to stop. Each method has a default.")

@@ -92,13 +92,9 @@ def fit_rollout(given: RolloutSettings, source: Source, uses_torch: bool, with_s
     envs = given.envs or source.whole_grains(envs)
     if envs % source.grain:
         raise ConfigError(f"'rollout.envs' is {envs}, but this environment makes {source.grain} copies at a time.")
-    shards = 1 if source.engine != "python" else TORCH_SHARDS if uses_torch else envs
-    return RolloutSettings(
-        envs=envs,
-        length=given.length or length,
-        batches=given.batches or batches,
-        shards=given.shards or min(shards, envs),
-    )
+    shards = 1 if source.engine != "python" else TORCH_SHARDS if uses_torch and not given.lag else envs
+    chosen = {"envs": envs, "length": length, "batches": batches, "shards": min(shards, envs)}
+    return given.model_copy(update={name: getattr(given, name) or own for name, own in chosen.items()})
 
 
 def arena_for_matches(game: Game, source: Source, episodes: int) -> Arena:

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap, Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from sparring.envs.teams import mismatch
 from sparring.errors import ConfigError
-from sparring.learners.contract import Stage
 from sparring.methods.contract import Context, Method, Metric
 from sparring.methods.jobs import NOTHING, Evaluation, Job, Outcome, Training
 from sparring.methods.roster import Roster
 from sparring.ops.dice import seed_of
-from sparring.options import Component, Schedule
 from sparring.policies.lineups import Mixture
-from sparring.policies.policy import BotPolicy, Policy
+from sparring.policies.policy import Policy
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
 from sparring.population.judge import Judge
@@ -31,8 +29,8 @@ from sparring.run.admission import Admission
 from sparring.run.dispatch import Dispatcher
 from sparring.run.examiner import Examiner
 from sparring.run.experiment import Experiment
-from sparring.run.messages import Played, TrainingResult
-from sparring.run.plateaus import Plateaus
+from sparring.run.messages import Mishap, Played, TrainingResult
+from sparring.run.outfitter import Outfitter
 from sparring.run.scores import is_as_good
 from sparring.run.standing import Standing
 from sparring.run.stopping import Counters
@@ -48,6 +46,8 @@ class Driver:
         self.counters = Counters()
         #: The key and the last value of each schedule that training has gone on past.
         self.ended_schedules: dict[str, float] = {}
+        #: What has gone wrong and been made good, until the user has been told.
+        self.mishaps: list[Mishap] = []
         self.snapshots, self.ledger = Snapshots(trust), Ledger(len(experiment.game.teams))
         self._admission = Admission(experiment, self.snapshots, trust)
         self._roster = Roster(self.snapshots, self._admission)
@@ -56,19 +56,12 @@ class Driver:
         self.standing = Standing(experiment.score, experiment.sides, self._judge, bool(experiment.eval))
         self._examiner = Examiner()
         self._arena, self._seed = experiment.arena(), experiment.config.settings.seed
+        self._outfitter = Outfitter(self._admission, self._roster, self.snapshots, runtime)
         self._dispatcher = Dispatcher(
-            runtime,
-            experiment.config.runtime,
-            self._arena,
-            self._seed,
-            self._roster,
-            self.snapshots,
-            self._in_force,
-            self._stage_of,
+            runtime, experiment.config.runtime, self._arena, self._seed, self._roster, self.snapshots, self._outfitter
         )
-        self._plateaus, self._medians = Plateaus(), Medians()
-        #: The snapshot that each team's learners stay near, if any.
-        self._anchors: dict[str, str] = {}
+        self.custody, self._medians = self._dispatcher.custody, Medians()
+        runtime.carry(experiment.files())
         self._fixed: dict[str, Mixture] = {}
         admission = self._admission.admit, self._admission.admit_whole
         context = Context(experiment.sides, self._roster, self.ledger, self._fixed, *admission, self._dice)
@@ -79,7 +72,7 @@ class Driver:
         if not all(Judge.can_judge(self.snapshots[name]) for mixture in self._fixed.values() for name in mixture):
             self.experiment = self.experiment.unjudged()
             self.standing = Standing(self.experiment.score, self.experiment.sides, None, bool(self.experiment.eval))
-        self._anchors = self._admission.anchors()
+        self._outfitter.anchors = self._admission.anchors()
         self.method: Method = self._make_method()
         with one_thread():
             self.method.start()
@@ -118,13 +111,14 @@ class Driver:
 
             sets = [matches for _, own in answers for matches in own]
             seconds = stopping.left(experiment.stop, counters, "seconds")
-            self._plateaus.forget(self._roster.restarting)
-            trained, played = self._dispatcher.run(trainings, sets, seconds, self._medians.now())
+            self._outfitter.plateaus.forget(self._roster.restarting)
+            results, played = self._dispatcher.run(trainings, sets, seconds, self._medians.now())
+            trained = [(job, result) for job, result in zip(trainings, results, strict=True) if result]
 
             # Where the run stands for some of its learners, the others are only their sparring partners.
             learners = self._roster.policies
             metrics, outcomes, leading = [], [], learners.keys() & self.method.lineups().names() or learners.keys()
-            for training, result in zip(trainings, trained, strict=True):
+            for training, result in trained:
                 self._commit_training(training, result)
                 metrics += self.standing.take_in(result, self._roster.teams, leading)
                 outcomes.append(self.standing.outcome(training, result))
@@ -139,7 +133,9 @@ class Driver:
 
             strategy = self.strategy()
             metrics += self.standing.judge(strategy, any(name in learners for name in strategy.policies))
-            return metrics + [own for result in trained for own in self._watch_plateaus(result)]
+            for learner, steps in (own for _, result in trained for own in result.steps.items()):
+                metrics += self._outfitter.watch_plateaus(learner, steps, self.standing.score)
+            return metrics + self._count_mishaps()
 
     def examine(self, final: bool = False) -> list[Metric]:
         """Evaluate the strategy, if that is due. The `final` evaluation is played even when time is up."""
@@ -151,11 +147,11 @@ class Driver:
         seconds = math.inf if final else stopping.left(experiment.stop, counters, "seconds")
         _, answers = self._dispatcher.run([], [matches for fixture in fixtures for matches in fixture.sets], seconds)
         if len(played := list(filter(None, answers))) < len(answers):
-            return []
+            return self._count_mishaps()
         self._count(played)
         metrics = examiner.take_in(experiment, counters, fixtures, played)
         self.standing.take_marks(strategy, metrics)
-        return metrics
+        return metrics + self._count_mishaps()
 
     def strategy(self) -> Strategy:
         lineups, game = self.method.lineups(), self.experiment.game
@@ -175,8 +171,7 @@ class Driver:
         return {
             "counters": dataclasses.asdict(self.counters),
             "fixed": [[team, list(mixture.items())] for team, mixture in self._fixed.items()],
-            "anchors": list(self._anchors.items()),
-            "plateaus": self._plateaus.state(),
+            "outfitter": self._outfitter.state(),
             "medians": self._medians.state(),
             "method": self.method.state(),
             "roster": self._roster.state(),
@@ -188,7 +183,7 @@ class Driver:
     def restore(self, state: Mapping[str, Any]) -> None:
         self.counters = Counters(**state["counters"])
         self._fixed |= {team: dict(mixture) for team, mixture in state["fixed"]}
-        self._anchors, self._plateaus = dict(state["anchors"]), Plateaus(state["plateaus"])
+        self._outfitter.restore(state["outfitter"])
         self._medians = Medians(state["medians"])
         self.method = self._make_method()
         self.method.restore(state["method"])
@@ -196,7 +191,7 @@ class Driver:
         self.method.retune(self.experiment.method.options)
         self.standing.restore(state["standing"])
         self._examiner.restore(state["examiner"])
-        self._dispatcher.restore(state["hosts"])
+        self.custody.restore(state["hosts"])
         teams = {team.name: team for team in self.experiment.game.teams}
         for learner, team in self._roster.teams.items():
             if reason := mismatch(
@@ -213,31 +208,8 @@ class Driver:
     def _make_copies(self) -> None:
         for learner, original in self._roster.copying.items():
             self._dispatcher.copy(learner, original)
-        self._plateaus.forget(self._roster.copying)
+        self._outfitter.plateaus.forget(self._roster.copying)
         self._roster.copying.clear()
-
-    def _learner_of(self, learner: str) -> Component:
-        roster = self._roster
-        return self._admission.learner(roster.teams[learner], roster.tuning[learner], learner in roster.leaders)
-
-    def _in_force(self, learner: str) -> Component:
-        chosen = self._learner_of(learner)
-        rates = self._plateaus.values(learner, chosen.options)
-        return dataclasses.replace(chosen, options=chosen.options.model_copy(update=rates))
-
-    def _stage_of(self, learner: str) -> Stage:
-        team = self._roster.teams[learner]
-        anchor = self.snapshots[self._anchors[team]] if team in self._anchors else None
-        assert not isinstance(anchor, BotPolicy)
-        return dataclasses.replace(self.experiment.training[team].stage, anchor=anchor)
-
-    def _watch_plateaus(self, result: TrainingResult) -> Iterator[Metric]:
-        """Logs the rates that the round had, and then may lower them."""
-        for learner, steps in result.steps.items():
-            options = self._learner_of(learner).options
-            for name, value in self._plateaus.values(learner, options).items():
-                yield Metric(f"learner.{name}", value, self._roster.teams[learner], learner)
-            self._plateaus.take_in(learner, options, steps, self.experiment.score, self.standing.score)
 
     def _commit_training(self, job: Training, result: TrainingResult) -> None:
         self.counters.steps += int(result.done.steps)
@@ -245,17 +217,18 @@ class Driver:
         self._roster.policies.update(result.policies)
         self._roster.restarting.difference_update(job.learners)
         for learner, steps in result.steps.items():
-            self._note_ended_schedules(learner, steps - self.experiment.sides.batch_steps)
+            self.ended_schedules |= self._outfitter.ended_schedules(learner, steps - self.experiment.sides.batch_steps)
         if result.tally:
             self._enter(Played(result.tally.names, result.tally.rows, 0))
             self._medians.add(result.tally.sample)
 
-    def _note_ended_schedules(self, learner: str, steps: int) -> None:
-        team = self._roster.teams[learner]
-        own_keys = getattr(self.experiment.config.teams.get(team), "learner", None) or ()
-        for name, value in () if learner in self._roster.leaders else self._learner_of(learner).options:
-            if isinstance(value, Schedule) and value.steps <= steps:
-                self.ended_schedules[f"{f'teams.{team}.' * (name in own_keys)}learner.{name}"] = value.end
+    def _count_mishaps(self) -> list[Metric]:
+        new, self._dispatcher.mishaps = self._dispatcher.mishaps, []
+        self.mishaps += new
+        counts = Counter(mishap.counter for mishap in new)
+        for name, count in counts.items():
+            setattr(self.counters, name, getattr(self.counters, name) + count)
+        return [Metric(name, count) for name, count in counts.items()]
 
     def _commit_evaluation(self, parts: Sequence[Played]) -> None:
         for part in parts:

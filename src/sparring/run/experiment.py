@@ -6,6 +6,7 @@ import dataclasses
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from sparring.envs.compiled.tree import GameTree
@@ -16,10 +17,11 @@ from sparring.experience.rollout import Arena
 from sparring.methods.contract import Sides
 from sparring.options import Component, to_plain
 from sparring.policies.trust import Trust
+from sparring.references import references_in
 from sparring.run import defaults
 from sparring.run.config import Config, Eval, RolloutSettings, Score, Stop
 from sparring.run.game import Game
-from sparring.run.pairing import TeamTraining, require_something_to_pool, training_of
+from sparring.run.pairing import TeamTraining, lag_of, require_something_to_pool, training_of
 
 DEFAULT_EVAL_BATCHES = 20
 
@@ -59,9 +61,9 @@ class Experiment:
             raise ConfigError("no team learns: every team has `learner: none`.")
         models = [network.model for own in training.values() for network in own.networks]
         with_state = any(own.learner.cls.supports.state for own in training.values())
-        rollout = defaults.fit_rollout(
-            config.settings.rollout, source, not all(model.mlp for model in models), with_state
-        )
+        given = config.settings.rollout
+        given = given.model_copy(update={"lag": lag_of(given.lag, training.values())})
+        rollout = defaults.fit_rollout(given, source, not all(model.mlp for model in models), with_state)
         assert rollout.envs and rollout.length  # noqa: PT018
         _require_memory(
             defaults.step_bytes(source, with_state) * rollout.envs * (rollout.length + 2),
@@ -120,7 +122,14 @@ class Experiment:
         with_state = any(own.learner.cls.supports.state for own in self.training.values())
         memory = max(network.model.memory for own in self.training.values() for network in own.networks)
         shape, limit = (self.rollout.envs, self.rollout.length), self.game.settings.time_limit
-        return Arena(self.source, self.game.teams, *shape, limit, with_state, memory, self.rollout.shards)
+        arena = Arena(self.source, self.game.teams, *shape, limit, with_state, memory, self.rollout.shards)
+        return dataclasses.replace(arena, failures=self.rollout.failures, lag=self.rollout.lag or 0)
+
+    def files(self) -> list[Path]:
+        """The user's files that the settings name for workers to read."""
+        demos = [getattr(own.learner.options, "demos", None) for own in self.training.values()]
+        code = [reference.source.path for reference in references_in(self.config.layer) if reference.source]
+        return [*code, *map(Path, filter(None, demos))]
 
     def plain(self) -> dict[str, Any]:
         """Every setting but `out` and `resume`, with the defaults filled in."""

@@ -109,6 +109,8 @@ class Folder:
                 raise ConfigError(f"another process is writing to '{self.path}'.") from None
             for folder in (self.snapshots, self.checkpoints):
                 folder.mkdir(exist_ok=True)
+            for folder in (self.path, self.snapshots, self.checkpoints):
+                storage.clear_partial_files(folder)
 
     def release(self) -> None:
         self._lock.release()

@@ -205,6 +205,7 @@ class LiveRun(Run):
         status, standing = self._status(), self._driver.standing
         self._metrics.add(*status[:4], metrics)
         self._session.display.update(status)
+        self._tell_mishaps()
         wanted, known = str(self._driver.experiment.score.metric), standing.metric_names()
         if (
             status.episodes >= RECENT_EPISODES
@@ -219,6 +220,18 @@ class LiveRun(Run):
             self._warn(
                 key, f"the schedule of {key} has ended, so it stays at {end:g}. To stretch it, raise {key}.steps."
             )
+
+    def _tell_mishaps(self) -> None:
+        """An exception is shown once for each place that raises it. The log has them all."""
+        mishaps, self._driver.mishaps = self._driver.mishaps, []
+        for counter, text in dict.fromkeys(mishaps):
+            first, _, place = text.partition("\n")
+            if counter == "lost_workers":
+                self._session.display.say(f"Warning: {text}")
+            elif place in self._warned:
+                self._session.display.log(f"An episode was dropped: {first}")
+            else:
+                self._warn(place, f"an episode was dropped, and any more are counted in dropped_episodes: {text}")
 
     def _warn(self, subject: str, text: str) -> None:
         if subject not in self._warned:

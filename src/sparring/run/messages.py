@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sparring.experience.episodes import Episodes
 from sparring.learners.contract import Stage
@@ -14,6 +14,9 @@ from sparring.policies.policy import NetworkPolicy, Policy
 from sparring.population.ledger import Rows
 from sparring.run.tally import Tally
 
+#: Plain data and arrays.
+Saved = dict[str, Any]
+
 
 class Shipment(NamedTuple):
     """A job's policies. A host keeps those of each lane's last job, so that they need not be sent again."""
@@ -21,26 +24,53 @@ class Shipment(NamedTuple):
     names: Sequence[str]
     new: Mapping[str, Policy]
 
+    def added_to(self, held: Mapping[str, Policy]) -> dict[str, Policy]:
+        return {name: self.new.get(name) or held[name] for name in self.names}
+
+
+class Making(NamedTuple):
+    """What a host needs of a learner that is new to it, or has become a copy of another."""
+
+    stage: Stage
+    device: str
+    #: As of the last round that it took part in, if there was one.
+    state: Saved | None
+    stores: Saved
+
 
 class LearnerOrder(NamedTuple):
     learner: Component
-    #: Its policy, if it is new to this host or is to restart.
+    #: Its policy, if it is to be made or to restart.
     policy: NetworkPolicy | None
     restart: bool
-    #: Its state, from a checkpoint or from the learner that it copies.
-    saved: dict[str, Any] | None
-    #: If it is to be made: it is new to this host, or has become a copy of another.
-    stage: Stage | None
+    making: Making | None
     #: The policy whose play it learns from: its own, unless it is a follower.
     source: str
 
 
-class LaneSetup(NamedTuple):
+class LaneOrder(NamedTuple):
+    #: For any episodes that have to begin anew.
     seed: int
     workers: int
     first_copy: int
-    #: Its open episodes, from a checkpoint.
-    saved: dict[str, Any] | None
+    #: Its open episodes, if it is new to this host and they could be saved.
+    saved: Saved | None
+
+
+class Mishap(NamedTuple):
+    #: What it counts towards.
+    counter: Literal["dropped_episodes", "lost_workers"]
+    text: str
+
+
+class Keepsake(NamedTuple):
+    """All that another host needs to go on after a job, but for the learners' stores."""
+
+    learners: Mapping[str, Saved]
+    lane: Saved | None
+    #: The policies in the lane's open episodes.
+    in_play: Sequence[str]
+    has_stores: bool
 
 
 class TrainingResult(NamedTuple):
@@ -51,8 +81,8 @@ class TrainingResult(NamedTuple):
     tally: Tally | None
     #: Where each learner's schedules stand.
     steps: Mapping[str, int]
-    #: The policies in the lane's open episodes.
-    in_play: Sequence[str]
+    keepsake: Keepsake
+    mishaps: Sequence[Mishap]
     startup_seconds: float
 
 
@@ -80,4 +110,5 @@ class Played(NamedTuple):
 class EvaluationResult(NamedTuple):
     #: One for each set, or fewer if it was cut short.
     played: Sequence[Played]
+    mishaps: Sequence[Mishap]
     startup_seconds: float

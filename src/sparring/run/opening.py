@@ -8,7 +8,7 @@ from pathlib import Path
 from sparring.errors import ConfigError, user_path
 from sparring.policies.trust import Trust
 from sparring.references import references_in, refuse_while_importing
-from sparring.run import changes, checking, checkpoints, code, layers
+from sparring.run import changes, checking, checkpoints, code, layers, outfitter
 from sparring.run.config import Config
 from sparring.run.display import Display
 from sparring.run.driver import Driver
@@ -18,9 +18,11 @@ from sparring.run.layers import Layer
 from sparring.run.live import LiveRun, Session
 from sparring.run.metrics import MetricsFile
 from sparring.run.signals import Signals
+from sparring.runtimes.contract import Hurry
 
 
-def begin(layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = False) -> LiveRun:
+def begin(layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = False, hurry: Hurry = bool) -> LiveRun:
+    """`hurry` stops the run as a SIGTERM does."""
     refuse_while_importing()
     config = Config.of(layer)
     folder = None if config.settings.out is None else Folder(user_path(config.settings.out).absolute())
@@ -28,19 +30,22 @@ def begin(layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = Fal
         if folder is None:
             raise ConfigError("resume=auto needs `out`, the folder in which to look for the run.")
         if folder.holds_run():
-            return go_on(folder.path, layer, quiet, trusting)
+            return go_on(folder.path, layer, quiet, trusting, hurry)
     if folder:
         folder.require_free()
 
-    display, signals, trust = _display(config, quiet), Signals(), _trust(layer, trusting)
+    display, signals, trust = _display(config, quiet), Signals(hurry), _trust(layer, trusting)
     experiment = Experiment.of(config, trust)
     runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
     driver = Driver(experiment, runtime, trust)
     driver.start()
     warnings = checking.before_training(experiment.game)
 
-    folder = folder or Folder.fresh(f"{experiment.game.name.rpartition('/')[2]}-{experiment.method.name}")
     with contextlib.ExitStack() as undo, signals.caught():
+        undo.callback(runtime.close)
+        runtime.connect()
+        outfitter.require_device(runtime, config.settings.device)
+        folder = folder or Folder.fresh(f"{experiment.game.name.rpartition('/')[2]}-{experiment.method.name}")
         folder.acquire(create=True)
         undo.callback(folder.release)
         folder.require_free()
@@ -56,7 +61,7 @@ def begin(layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = Fal
     return LiveRun(Session(folder, runtime, signals, display, trust, scratch), driver, metrics)
 
 
-def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False) -> LiveRun:
+def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False, hurry: Hurry = bool) -> LiveRun:
     refuse_while_importing()
     folder = Folder(user_path(path).absolute())
     manifest = folder.read_manifest()
@@ -66,13 +71,18 @@ def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False) -> Live
     layer = changes.overlay(layers.from_experiment(folder.config), given)
     layer = code.redirect(layer, code.compare(folder, manifest["code"], notes.append))
     config = Config.of(layer)
-    display, signals, trust = _display(config, quiet), Signals(), _trust(layer, trusting)
+    display, signals, trust = _display(config, quiet), Signals(hurry), _trust(layer, trusting)
 
     with contextlib.ExitStack() as undo:
         folder.acquire()
         undo.callback(folder.release)
-        experiment = Experiment.of(config, trust)
         runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
+        undo.callback(runtime.close)
+        if "device" not in given and outfitter.lacks(runtime, device := config.settings.device):
+            notes.append(f"The run had device={device}, and there is none here. It goes on with device=auto.")
+            config = Config.of(layer | {"device": "auto"})
+        outfitter.require_device(runtime, config.settings.device)
+        experiment = Experiment.of(config, trust)
         driver = Driver(experiment, runtime, trust)
         metrics = checkpoints.restore(folder, driver, display.say)
         checkpoints.publish(folder, driver)

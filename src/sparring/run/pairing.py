@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,6 +49,18 @@ def training_of(config: Config, team: Team, teams: Sequence[Team], spec: EnvSpec
         Network(own, team.seats[own[0]], model, np.zeros(0, np.float32)) for own in share_seats(team.seats, share)
     ]
     return TeamTraining(learner, model, share, networks, Stage.of(spec, team, teams))
+
+
+def lag_of(given: int | None, trainings: Iterable[TeamTraining]) -> int:
+    """By default training is as asynchronous as all of its learners are."""
+    learners = [training.learner for training in trainings]
+    for learner in (own for own in learners if given and own.cls.lag is None):
+        able = [name for name in LEARNERS.entries if LEARNERS.choose({"name": name}, "").cls.lag is not None]
+        raise ConfigError(
+            f"'rollout.lag' is {given}, but learner '{learner.name}' learns only from the play of its newest weights."
+            f"\nLearners that support it: {', '.join(sorted(able))}."
+        )
+    return min(own.cls.lag or 0 for own in learners) if given is None else given
 
 
 def require_something_to_pool(training: TeamTraining, game: Game) -> None:

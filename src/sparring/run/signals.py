@@ -6,7 +6,7 @@ import contextlib
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 #: Tools such as `make` and `timeout` pass on a Ctrl-C that the terminal has already delivered.
@@ -14,12 +14,13 @@ _ECHO_SECONDS = 0.5
 
 
 class Signals:
-    def __init__(self) -> None:
+    def __init__(self, also: Callable[[], bool] = bool) -> None:
+        self._also = also
         self.received: int | None = None
         self._when = 0.0
 
     def hurry(self) -> bool:
-        return self.received is not None
+        return self.received is not None or self._also()
 
     @contextlib.contextmanager
     def caught(self, *numbers: int) -> Iterator[None]:

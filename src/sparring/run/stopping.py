@@ -21,6 +21,8 @@ class Counters:
     seconds: float = 0.0
     evaluation_steps: int = 0
     evaluation_episodes: int = 0
+    dropped_episodes: int = 0
+    lost_workers: int = 0
     jobs: int = 0
 
 

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sparring.errors import ConfigError, Error, blame, user_path
+from sparring.errors import ConfigError, Error, user_path
 from sparring.options import Options, option, to_plain
 from sparring.policies.trust import Trust
 from sparring.population.results import CONFIDENCE, mean_of
 from sparring.references import references_in, refuse_while_importing
-from sparring.run import layers, opening, sweep_grid
+from sparring.run import layers, sweep_grid, sweep_pool
 from sparring.run.config import Config, Settings
 from sparring.run.display import Display
 from sparring.run.driver import Driver
@@ -80,8 +81,9 @@ class Sweep:
     def finish(self) -> dict[str, Any]:
         failed = []
         try:
-            for index in self._chosen:
-                if error := self._run(index):
+            for index, error in self._run():
+                if error:
+                    self._display.say(f"{self._label(index)} failed: {error}", always=True)
                     failed.append({"index": index, "path": str(self._cells[index].folder.path), "error": error})
         except (KeyboardInterrupt, SystemExit):
             self._display.say("To go on with the sweep, run it again.", always=True)
@@ -105,22 +107,31 @@ class Sweep:
             raise type(error)(f"with {point}: {error}" if point.values else str(error)) from error.__cause__
         return str(driver.experiment.score.metric)
 
-    def _run(self, index: int) -> str | None:
-        """Returns why the cell failed, if it did."""
+    def _run(self) -> Iterator[tuple[int, str | None]]:
+        """Each unfinished cell's index as it ends, and why it failed, if it did."""
+        cells = {}
+        for index in self._chosen:
+            if (cell := self._cells[index]).summary():
+                self._display.say(f"{self._label(index)} has finished.")
+            else:
+                own = {"seed": cell.seed, "out": str(cell.folder.path), "resume": "auto"}
+                cells[index] = self._layers[cell.point] | own
+
+        def began(index: int) -> None:
+            self._display.say(f"{self._label(index)}, of {len(self._cells)} in all")
+
+        first, *others = {Config.of(layer).runtime: None for layer in self._layers}
+        with contextlib.closing(first.cls(first.options, bool, self._display.say, self._quiet)) as runtime:
+            if len(cells) > 1 and not others and runtime.entrance():
+                yield from sweep_pool.side_by_side(cells, runtime, self._trusting, began)
+                return
+        for index, layer in cells.items():
+            began(index)
+            yield index, sweep_pool.run_cell(layer, self._quiet, self._trusting)
+
+    def _label(self, index: int) -> str:
         cell = self._cells[index]
-        label = f"Cell {index} ({f'{self._points[cell.point]} seed={cell.seed}'.lstrip()})"
-        if cell.summary():
-            self._display.say(f"{label} has finished.")
-            return None
-        self._display.say(f"{label}, of {len(self._cells)} in all")
-        own = {"seed": cell.seed, "out": str(cell.folder.path), "resume": "auto"}
-        try:
-            opening.begin(self._layers[cell.point] | own, self._quiet, self._trusting).finish()
-        except Exception as error:
-            reason = str(error) if isinstance(error, Error) else blame(error)
-            self._display.say(f"{label} failed: {reason}", always=True)
-            return reason
-        return None
+        return f"Cell {index} ({f'{self._points[cell.point]} seed={cell.seed}'.lstrip()})"
 
     def _row(self, number: int) -> dict[str, Any]:
         runs = []

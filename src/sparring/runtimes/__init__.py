@@ -3,5 +3,5 @@
 from sparring.options import Catalog
 
 RUNTIMES = Catalog(
-    "runtime", {"inline": "sparring.runtimes.inline:Inline", "process": "sparring.runtimes.process:Process"}
+    "runtime", {name: f"sparring.runtimes.{name}:{name.capitalize()}" for name in ("inline", "process", "ray")}
 )

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from sparring import options
+from sparring.errors import Error
+from sparring.ops.deferred import torch
+from sparring.options import option
 
-#: Says whether work should be wound up as soon as it can be.
+#: Says whether work should be wound up as soon as it can be. Asking is also a worker's sign of life: one that has a
+#: call to answer, and does not ask for `hang_seconds`, has hung.
 Hurry = Callable[[], bool]
+#: Work that loses its worker this many times is not tried again.
+STRIKES = 3
+
+
+class Lost(Error):
+    """A worker died, hung or was given up before it had answered. It takes no more calls."""
 
 
 class Call(NamedTuple):
@@ -18,28 +30,70 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...] = ()
 
 
+@dataclass(eq=False)
+class Reply:
+    done: bool = False
+    value: Any = None
+    #: Why there will be no value.
+    lost: Lost | None = None
+
+
+class RuntimeOptions(options.Options):
+    workers: int | None = option(None, "How many workers run at once; null is one for each core.", ge=1, le=65536)
+    hang_seconds: float | None = option(
+        600.0, "A worker is replaced once one step or one batch's learning has taken this long; null for never.", gt=0
+    )
+
+
 class Runtime(ABC):
-    Options: ClassVar[type[options.Options]]
+    Options: ClassVar[type[RuntimeOptions]] = RuntimeOptions
     #: Whether the user's code runs in this process, where a debugger may want the terminal.
     in_process: ClassVar[bool] = False
-    #: How many workers can usefully run at once.
-    capacity: int
 
     def __init__(self, options: Any, hurry: Hurry, notify: Callable[[str], None], quiet: bool = False) -> None:
         """Workers hear when `hurry` turns true. `notify` is told of long waits. `quiet` drops workers' prints."""
         self.options, self.hurry, self.notify, self.quiet = options, hurry, notify, quiet
 
+    @property
     @abstractmethod
-    def spawn(self, factory: Callable[..., Any], *arguments: Any) -> int:
+    def capacity(self) -> int:
+        """How many workers can usefully run at once. On a cluster it may change."""
+
+    @property
+    def gpus(self) -> int:
+        """How many its workers could use."""
+        return torch.cuda.device_count()
+
+    def connect(self) -> None:  # noqa: B027
+        """Find out now, and not at the first `spawn`, whether workers can be had."""
+
+    def carry(self, files: Iterable[Path]) -> None:  # noqa: B027
+        """Workers will read these files of the user's, through `mirror.located`."""
+
+    def entrance(self) -> Callable[[], None] | None:
+        """If it spans machines: what another process here calls, so that its own runs use the same ones."""
+        return None
+
+    @abstractmethod
+    def spawn(self, factory: Callable[..., Any], *arguments: Any, gpus: float = 0) -> int:
         """Start a worker that holds `factory(hurry, *arguments)`, an object with a `close`. Returns its number."""
 
     @abstractmethod
-    def submit(self, calls: Sequence[Call]) -> Callable[[], list[Any]]:
-        """Start the calls. The function returned waits for them, and gives their results in order.
+    def submit(self, calls: Sequence[Call]) -> list[Reply]:
+        """Start the calls. One worker's calls run in order."""
 
-        One worker's calls run in order. An error in a worker is raised by the wait, once.
-        """
+    @abstractmethod
+    def wait(self, replies: Collection[Reply], first: bool = False) -> None:
+        """Until all of these are done, or the `first`. An error in any worker is raised here, unless it is `Lost`."""
+
+    @abstractmethod
+    def dismiss(self, worker: int) -> None:
+        """End a worker at once."""
 
     @abstractmethod
     def close(self) -> None:
         """Close every worker's object, and end the workers."""
+
+    def gather(self, calls: Sequence[Call]) -> list[Reply]:
+        self.wait(replies := self.submit(calls))
+        return replies

@@ -3,36 +3,46 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from sparring import options
-from sparring.options import option
-from sparring.runtimes.contract import Call, Hurry, Runtime
+from sparring.runtimes.contract import Call, Hurry, Reply, Runtime, RuntimeOptions
 
 
 class Inline(Runtime):
-    """Run everything in this process, where a breakpoint in your environment just works."""
-
-    class Options(options.Options):
-        workers: int | None = option(None, "Accepted so that only the name need change. There is always one.", ge=1)
+    """Run everything in this process, where a breakpoint in your environment just works. It ignores its options."""
 
     in_process = True
     capacity = 1
 
-    def __init__(self, options: Options, hurry: Hurry, notify: Callable[[str], None], quiet: bool = False) -> None:
+    def __init__(
+        self, options: RuntimeOptions, hurry: Hurry, notify: Callable[[str], None], quiet: bool = False
+    ) -> None:
         super().__init__(options, hurry, notify, quiet)
         self._objects: list[Any] = []
-        self._closing = contextlib.ExitStack()
+        self._queue: deque[tuple[Call, Reply]] = deque()
 
-    def spawn(self, factory: Callable[..., Any], *arguments: Any) -> int:
+    def spawn(self, factory: Callable[..., Any], *arguments: Any, gpus: float = 0) -> int:
         self._objects.append(factory(self.hurry, *arguments))
-        self._closing.callback(self._objects[-1].close)
         return len(self._objects) - 1
 
-    def submit(self, calls: Sequence[Call]) -> Callable[[], list[Any]]:
-        return lambda: [getattr(self._objects[call.worker], call.method)(*call.arguments) for call in calls]
+    def submit(self, calls: Sequence[Call]) -> list[Reply]:
+        replies = [Reply() for _ in calls]
+        self._queue.extend(zip(calls, replies, strict=True))
+        return replies
+
+    def wait(self, replies: Collection[Reply], first: bool = False) -> None:
+        while self._queue:
+            call, reply = self._queue.popleft()
+            reply.value, reply.done = getattr(self._objects[call.worker], call.method)(*call.arguments), True
+
+    def dismiss(self, worker: int) -> None:
+        held, self._objects[worker] = self._objects[worker], None
+        if held is not None:
+            held.close()
 
     def close(self) -> None:
-        self._closing.close()
-        self._objects.clear()
+        with contextlib.ExitStack() as closing:
+            for worker in range(len(self._objects)):
+                closing.callback(self.dismiss, worker)

@@ -8,154 +8,142 @@ depends on the size of /dev/shm, and nothing is left behind by a kill.
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import pickle
+import selectors
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from multiprocessing import connection
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-import cloudpickle
-
-from sparring import options
-from sparring.errors import ConfigError, Error
-from sparring.options import option
-from sparring.runtimes.contract import Call, Hurry, Runtime
+from sparring.runtimes.channel import Channel, Kind
+from sparring.runtimes.contract import Hurry, Lost, RuntimeOptions
 from sparring.runtimes.cores import ONE_THREAD, usable_cores
+from sparring.runtimes.remote import GRACE_SECONDS, TICK_SECONDS, Link, Remote
 
-#: How long a worker has to close its environments before it is killed.
-GRACE_SECONDS = 4.0
-_SILENCE_SECONDS = 120.0
 _WORKER = "import sys; sys.path[:] = sys.argv[2:]; from sparring.runtimes.worker import serve; serve(int(sys.argv[1]))"
 
 
-class Process(Runtime):
+class Process(Remote):
     """Run independent jobs side by side, and feed a job on a costly environment from several workers."""
 
-    class Options(options.Options):
-        workers: int | None = option(None, "Worker processes; null is one for each usable core.", ge=1, le=4096)
-
-    def __init__(self, options: Options, hurry: Hurry, notify: Callable[[str], None], quiet: bool = False) -> None:
+    def __init__(
+        self, options: RuntimeOptions, hurry: Hurry, notify: Callable[[str], None], quiet: bool = False
+    ) -> None:
         super().__init__(options, hurry, notify, quiet)
-        self.capacity = options.workers or usable_cores()
-        self._workers: list[_Worker] = []
+        self._living: dict[_Worker, None] = {}
         self._reaper: subprocess.Popen[bytes] | None = None
+        self._selector = selectors.PollSelector()
 
-    def spawn(self, factory: Callable[..., Any], *arguments: Any) -> int:
+    @functools.cached_property
+    def capacity(self) -> int:
+        return self.options.workers or usable_cores()
+
+    def start(self, building: bytes, gpus: float) -> Link:
         if self._reaper is None:
             command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")), str(GRACE_SECONDS)]
             self._reaper = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, start_new_session=True
             )
-        self._workers.append(worker := _Worker(self.quiet))
-        assert self._reaper.stdin
-        self._reaper.stdin.write(f"{worker.process.pid}\n".encode())
-        worker.send(_pack((factory, arguments)))
-        return len(self._workers) - 1
+        self._living[worker := _Worker(self)] = None
+        self._selector.register(worker.channel.socket, selectors.EVENT_READ, worker)
+        self._tell_reaper(worker.process.pid)
+        worker.send(building)
+        return worker
 
-    def submit(self, calls: Sequence[Call]) -> Callable[[], list[Any]]:
-        awaited: dict[_Worker, deque[int]] = {}
-        # All are packed first: a worker that wakes may take this core, and hold up the calls after its own.
-        packed = [_pack((call.method, call.arguments)) for call in calls]
-        for number, call in enumerate(calls):
-            self._workers[call.worker].send(packed[number])
-            awaited.setdefault(self._workers[call.worker], deque()).append(number)
-        return lambda: self._wait(awaited, len(calls))
+    def listen(self, seconds: float) -> None:
+        for key, _ in self._selector.select(seconds):
+            with key.data.guarded():
+                kind, content = key.data.channel.receive()
+                if kind is Kind.WORK:
+                    self.answered(key.data, content)
+                else:
+                    self.pulsed(key.data, pickle.loads(content))
 
-    def _wait(self, awaited: dict[_Worker, deque[int]], count: int) -> list[Any]:
-        results: list[Any] = [None] * count
-        heard = reported = time.monotonic()
-        while busy := [worker for worker, numbers in awaited.items() if numbers]:
-            for worker in busy if self.hurry() else ():
-                worker.hurry()
-            ready = connection.wait([worker.pipe for worker in busy], timeout=0.1)
-            for worker in busy:
-                # A child of the user's environment may hold a dead worker's socket open.
-                if worker.pipe in ready or worker.process.poll() is not None:
-                    results[awaited[worker].popleft()] = worker.receive()
-                    heard = reported = time.monotonic()
-            if time.monotonic() - reported > _SILENCE_SECONDS:
-                reported, pids = time.monotonic(), ", ".join(str(worker.process.pid) for worker in busy)
-                self.notify(f"Still waiting for worker process {pids}, after {reported - heard:.0f} s.")
-        return results
+    def watch(self) -> None:
+        # A child of the user's environment may hold a dead worker's socket open.
+        for worker in [own for own in self._living if own.process.poll() is not None]:
+            self.lose(worker, worker.fate())
+        super().watch()
+
+    def bury(self, worker: _Worker) -> None:
+        self._selector.unregister(worker.channel.socket)
+        worker.channel.socket.close()
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(worker.process.pid, signal.SIGKILL)
+        worker.process.wait()
+        self._tell_reaper(-worker.process.pid)
+        del self._living[worker]
 
     def close(self) -> None:
-        workers, self._workers = self._workers, []
-        for worker in workers:
-            worker.pipe.close()
-        deadline = time.monotonic() + GRACE_SECONDS
+        workers, deadline = list(self._living), time.monotonic() + GRACE_SECONDS
         try:
+            for worker in workers:
+                with contextlib.suppress(OSError):
+                    worker.channel.socket.shutdown(socket.SHUT_RDWR)
             for worker in workers:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     worker.process.wait(max(0, deadline - time.monotonic()))
         finally:
             for worker in workers:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(worker.process.pid, signal.SIGKILL)
-                worker.process.wait()
+                self.lose(worker, "was closed")
             if self._reaper:
                 self._reaper.kill()
                 self._reaper.communicate()
                 self._reaper = None
 
-
-def _pack(message: Any) -> bytes:
-    try:
-        return cloudpickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    except (pickle.PicklingError, TypeError) as error:
-        raise ConfigError(
-            f"an object in the settings cannot be sent to a worker ({error}). Name it as file.py:attr, or use "
-            "runtime=inline."
-        ) from error
+    def _tell_reaper(self, number: int) -> None:
+        assert self._reaper and self._reaper.stdin  # noqa: PT018
+        with contextlib.suppress(BrokenPipeError):
+            self._reaper.stdin.write(f"{number}\n".encode())
 
 
-class _Worker:
-    def __init__(self, quiet: bool) -> None:
+class _Worker(Link):
+    def __init__(self, runtime: Process) -> None:
+        super().__init__()
         ours, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, a worker is spared the Ctrl-C that asks the driver to save.
             self.process = subprocess.Popen(
                 [sys.executable, "-u", "-c", _WORKER, str(theirs.fileno()), *map(str, sys.path)],
                 stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL if quiet else 2,
+                stdout=subprocess.DEVNULL if runtime.quiet else 2,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | ONE_THREAD,
                 start_new_session=True,
             )
-        ours.setblocking(True)
-        self.pipe = connection.Connection(ours.detach())
-        self._hurried = False
+        ours.settimeout(TICK_SECONDS)
+        self._runtime, self.channel = runtime, Channel(ours, self._stalled)
+        self.name = f"worker process {self.process.pid}"
 
-    def send(self, content: bytes) -> None:
-        # If the worker has died, the wait says how.
-        with contextlib.suppress(ConnectionError):
-            self.pipe.send_bytes(content)
+    def send(self, message: bytes, kind: Kind = Kind.WORK) -> None:
+        with self.guarded():
+            self.channel.send(kind, message)
 
     def hurry(self) -> None:
-        if not self._hurried:
-            self._hurried = True
-            with contextlib.suppress(ConnectionError):
-                self.pipe.send_bytes(b"")
+        self.send(b"", Kind.HURRY)
 
-    def receive(self) -> Any:
+    def ask_pulse(self) -> None:
+        self.send(b"", Kind.PULSE)
+
+    def kill(self) -> None:
+        self._runtime.bury(self)
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        """A worker that dies or hangs in the middle of a message is lost."""
         try:
-            content = self.pipe.recv_bytes() if self.pipe.poll() else None
-        except (EOFError, OSError):
-            content = None
-        if content is None:
-            raise Error(f"worker process {self.process.pid} {self._fate()}.")
-        result, error = pickle.loads(content)
-        if error:
-            raise error
-        return result
+            yield
+        except OSError:
+            self._runtime.lose(self, self.fate())
+        except Lost as reason:
+            self._runtime.lose(self, str(reason))
 
-    def _fate(self) -> str:
+    def fate(self) -> str:
         try:
             status = self.process.wait(GRACE_SECONDS)
         except subprocess.TimeoutExpired:
@@ -164,3 +152,9 @@ class _Worker:
             return f"exited with status {status}"
         hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
         return f"was killed by signal {-status} ({signal.strsignal(-status)}){hint}"
+
+    def _stalled(self, ticks: int) -> None:
+        if self.process.poll() is not None:
+            raise ConnectionResetError
+        if reason := self._runtime.verdict(self, time.monotonic() - ticks * TICK_SECONDS):
+            raise Lost(reason)

@@ -1,22 +1,20 @@
-"""The main loop of a worker process: build one object, and answer calls on it until the driver hangs up."""
+"""The main loop of a worker process. It answers calls until the driver hangs up."""
 
 from __future__ import annotations
 
 import contextlib
-import faulthandler
-import gc
 import os
 import pickle
 import queue
 import signal
+import socket
 import threading
-import traceback
-from multiprocessing.connection import Connection
 from typing import Any
 
-import cloudpickle
+from sparring.runtimes.channel import Channel, Kind
+from sparring.runtimes.servant import Servant
 
-from sparring.errors import Error
+Outbox = queue.SimpleQueue[tuple[Kind, bytes]]
 
 
 class _HungUp(BaseException):
@@ -24,48 +22,43 @@ class _HungUp(BaseException):
 
 
 def serve(descriptor: int) -> None:
-    faulthandler.enable()
-    # Importing Numba and torch makes many lasting objects, which the collector would scan again and again.
-    gc.set_threshold(50_000)
     os.set_inheritable(descriptor, False)
-    pipe, hurried = Connection(descriptor), threading.Event()
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    held: Any = None
-    try:
-        signal.signal(signal.SIGUSR2, _hang_up)
-        threading.Thread(target=_listen, args=(pipe, inbox, hurried), daemon=True).start()
-        first = inbox.get()
-        while True:
-            message = inbox.get()
-            try:
-                if held is None:
-                    factory, arguments = pickle.loads(first)
-                    held = factory(hurried.is_set, *arguments)
-                method, arguments = pickle.loads(message)
-                reply = cloudpickle.dumps((getattr(held, method)(*arguments), None), pickle.HIGHEST_PROTOCOL)
-            except Error as error:
-                reply = pickle.dumps((None, error))
-            except Exception:
-                reply = pickle.dumps((None, Error(f"a worker failed:\n{traceback.format_exc().rstrip()}")))
-            pipe.send_bytes(reply)
-    except (_HungUp, ConnectionError):
-        pass
-    finally:
-        signal.signal(signal.SIGUSR2, signal.SIG_IGN)
-        if held is not None:
-            held.close()
+    channel = Channel(socket.socket(fileno=descriptor))
+    channel.socket.setblocking(True)
+    inbox, outbox = queue.SimpleQueue[bytes](), Outbox()
+    with contextlib.suppress(_HungUp, ConnectionError):
+        servant = Servant(channel.receive()[1])
+        try:
+            signal.signal(signal.SIGUSR2, _hang_up)
+            threading.Thread(target=_listen, args=(channel, servant, inbox, outbox), daemon=True).start()
+            threading.Thread(target=_speak, args=(channel, outbox), daemon=True).start()
+            while True:
+                outbox.put((Kind.WORK, servant.answer(inbox.get())))
+        finally:
+            signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+            servant.close()
 
 
 def _hang_up(*_: Any) -> None:
     raise _HungUp
 
 
-def _listen(pipe: Connection, inbox: queue.SimpleQueue[bytes], hurried: threading.Event) -> None:
+def _listen(channel: Channel, servant: Servant, inbox: queue.SimpleQueue[bytes], outbox: Outbox) -> None:
     """Read while the main thread works, so that a request to hurry, or the driver's end, is seen at once."""
-    with contextlib.suppress(EOFError, OSError):
+    with contextlib.suppress(OSError):
         while True:
-            if message := pipe.recv_bytes():
-                inbox.put(message)
+            kind, content = channel.receive()
+            if kind is Kind.WORK:
+                inbox.put(content)
+            elif kind is Kind.PULSE:
+                outbox.put((kind, pickle.dumps(servant.pulse())))
             else:
-                hurried.set()
+                servant.hurried = True
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+
+
+def _speak(channel: Channel, outbox: Outbox) -> None:
+    """Write while the main thread works, so that it can go on to its next call while nobody is reading."""
+    with contextlib.suppress(OSError):
+        while True:
+            channel.send(*outbox.get())

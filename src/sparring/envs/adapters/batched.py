@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from sparring.envs.adapters.copies import Owner
-from sparring.envs.adapters.scribe import Scribe
+from sparring.envs.adapters.owner import Owner
 from sparring.envs.contract import EnvSpec, Frame
-from sparring.errors import EnvError
+from sparring.errors import EnvError, EnvRaised
 from sparring.ops.arrays import Floats, Seeds
 
 
@@ -17,25 +16,33 @@ def describe(env: Any) -> EnvSpec | None:
 
 
 class Batched(Owner):
-    def __init__(self, spec: EnvSpec, env: Any, copies: int) -> None:
-        super().__init__([env])
-        self._env, self.scribe = env, Scribe(spec, copies)
+    def __init__(self, spec: EnvSpec, make: Callable[[int], Any], copies: range) -> None:
+        super().__init__(spec, make, copies[:1], len(copies))
 
-    def reset(self, seeds: Seeds, frame: Frame) -> None:
-        self.scribe.steps[:] = 0
+    @property
+    def _env(self) -> Any:
+        return self.objects[0]
+
+    def reset_object(self, number: int, seeds: Seeds, frame: Frame) -> None:
         self.scribe.call(0, self._env.reset, seeds, frame)
-        self.scribe.check(frame)
+
+    def step_object(self, number: int, actions: Sequence[Floats], frame: Frame) -> None:
+        self.scribe.steps += 1
+        try:
+            self.scribe.call(0, self._env.step, actions, frame)
+        except EnvRaised:
+            # Nothing that it wrote can be trusted.
+            frame.clear()
+            raise
 
     def step(self, actions: Sequence[Floats], frame: Frame) -> None:
-        self.scribe.steps += 1
-        self.scribe.call(0, self._env.step, actions, frame)
-        self.scribe.check(frame)
+        super().step(actions, frame)
         for name, values in frame.info.items():
             if getattr(values, "shape", None) not in (frame.ended.shape, frame.reward.shape):
                 raise EnvError(
                     f"frame.info['{name}'] should be an array [copy] or [copy, agent], but is {values!r:.80}."
                 )
-        self.scribe.steps[frame.ended | frame.aborted] = 0
+        self.scribe.steps[frame.ended | frame.aborted], self.scribe.lost[frame.ended] = 0, 0
 
     def save(self) -> dict[str, Any] | None:
         return self.scribe.call(0, self._env.save) if hasattr(self._env, "save") else None

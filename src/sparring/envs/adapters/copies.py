@@ -2,68 +2,40 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparring.envs.adapters.game import Game, close
-from sparring.envs.adapters.scribe import Scribe
-from sparring.envs.contract import Env, EnvSpec, Frame
+from sparring.envs.adapters.game import Game
+from sparring.envs.adapters.owner import Owner, small_seed
+from sparring.envs.contract import EnvSpec, Frame
 from sparring.errors import EnvError
 from sparring.ops.arrays import Floats, Seeds
 
 
-def small_seed(seed: Any) -> int:
-    """Many environments hand their seed to a generator that takes no more than 31 bits."""
-    return int(seed) % 2**31
-
-
-class Owner(Env):
-    """An Env that holds some of the user's objects, and closes every one of them whatever happens."""
-
-    scribe: Scribe
-
-    def __init__(self, objects: Iterable[Any]) -> None:
-        self.objects: list[Any] = []
-        with contextlib.ExitStack() as closing:
-            for made in objects:
-                closing.callback(close, made)
-                self.objects.append(made)
-            self._closing = closing.pop_all()
-
-    def infos(self, copy: int) -> Mapping[str, Any]:
-        return self.scribe.latest[copy]
-
-    def close(self) -> None:
-        self._closing.close()
-
-
 class Copies(Owner):
-    def __init__(self, spec: EnvSpec, adapter: type[Game], envs: Iterable[Any], time_limit: int | None) -> None:
-        super().__init__(envs)
+    def __init__(
+        self, spec: EnvSpec, adapter: type[Game], make: Callable[[int], Any], copies: range, time_limit: int | None
+    ) -> None:
+        super().__init__(spec, make, copies)
+        self._adapter, self._time_limit = adapter, time_limit
         self._games = [adapter(env, spec) for env in self.objects]
-        self._time_limit = time_limit
-        self.scribe = Scribe(spec, len(self._games))
 
-    def reset(self, seeds: Seeds, frame: Frame) -> None:
-        for copy, seed in enumerate(seeds):
-            self.scribe.steps[copy] = 0
-            self._begin(copy, small_seed(seed), frame)
-        self.scribe.check(frame)
+    def reset_object(self, number: int, seeds: Seeds, frame: Frame) -> None:
+        if self._games[number].env is not self.objects[number]:
+            self._games[number] = self._adapter(self.objects[number], self.spec)
+        self._begin(number, small_seed(seeds[0]), frame)
 
-    def step(self, actions: Sequence[Floats], frame: Frame) -> None:
-        scribe = self.scribe
-        for copy, game in enumerate(self._games):
-            turn = scribe.call(copy, game.step, scribe.actions(copy, actions))
-            if turn.alive and scribe.steps[copy] == self._time_limit:
-                turn = scribe.call(copy, game.cut, turn)
-            self._write_state(copy, frame.state if turn.alive else frame.final_state)
-            scribe.write_step(copy, turn, frame)
-            if not turn.alive:
-                self._begin(copy, None, frame)
-        scribe.check(frame)
+    def step_object(self, number: int, actions: Sequence[Floats], frame: Frame) -> None:
+        scribe, game = self.scribe, self._games[number]
+        turn = scribe.call(number, game.step, scribe.actions(number, actions))
+        if turn.alive and scribe.steps[number] == self._time_limit:
+            turn = scribe.call(number, game.cut, turn)
+        self._write_state(number, frame.state if turn.alive else frame.final_state)
+        scribe.write_step(number, turn, frame)
+        if not turn.alive:
+            self._begin(number, None, frame)
 
     def _begin(self, copy: int, seed: int | None, frame: Frame) -> None:
         self.scribe.write_start(copy, self.scribe.call(copy, self._games[copy].reset, seed), frame)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -50,14 +51,12 @@ class PythonSource(Source):
             self.spec = dataclasses.replace(self.spec, teams=declare_teams(list(self.spec.spaces)))
 
     def make(self, copies: range, time_limit: int | None) -> Env:
-        limit = {"time_limit": time_limit or self.own_time_limit}
+        make = functools.partial(self._factory.make, time_limit=time_limit or self.own_time_limit)
         if self.api == BATCHED:
-            return batched.Batched(
-                self.spec, self._factory.make(copies.start, copies=len(copies), **limit), len(copies)
-            )
+            return batched.Batched(self.spec, functools.partial(make, copies=len(copies)), copies)
         if self.api == VECTOR:
-            return vector.Vectors(self.spec, (self._factory.make(first, **limit) for first in copies[:: self.grain]))
-        return Copies(self.spec, self._adapter, map(self._factory.make, copies), time_limit)
+            return vector.Vectors(self.spec, make, copies, self.grain)
+        return Copies(self.spec, self._adapter, self._factory.make, copies, time_limit)
 
     def _recognize(self, env: Any) -> EnvSpec:
         if all(callable(getattr(env, name, None)) for name in ("reset", "step")):

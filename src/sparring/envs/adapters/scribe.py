@@ -13,7 +13,7 @@ from sparring.envs.actions import find_mask
 from sparring.envs.adapters.game import Turn
 from sparring.envs.contract import EnvSpec, Frame, Spaces
 from sparring.envs.soundness import find_fault
-from sparring.errors import EnvError, Error, blame
+from sparring.errors import EnvError, EnvRaised, Error, blame
 from sparring.ops.arrays import Array, Bools, Floats
 
 
@@ -39,6 +39,8 @@ class Scribe:
         #: The infos of each copy's last step.
         self.latest: list[Mapping[str, Any]] = [{}] * copies
         self.steps = np.zeros(copies, np.int64)
+        #: The episodes that each has lost since it last finished one.
+        self.lost = np.zeros(copies, np.int64)
         #: Called with each turn, as the environment gave it.
         self.watch: Callable[[Turn], None] | None = None
 
@@ -68,6 +70,16 @@ class Scribe:
         if not turn.alive:
             self._finish(copy, frame)
 
+    def abort(self, copies: range, frame: Frame) -> None:
+        """Drop these copies' episodes, unless they have just ended. `write_start` comes next."""
+        for copy in copies:
+            if not frame.ended[copy]:
+                frame[copy : copy + 1].clear_events()
+                frame.aborted[copy] = True
+            frame.acting[copy] = frame.alive[copy] = False
+            self.steps[copy], self._infos[copy], self.latest[copy] = 0, {}, {}
+            self.lost[copy] += 1
+
     def check(self, frame: Frame) -> None:
         if fault := find_fault(self._spec, frame):
             raise EnvError(f"agent '{fault.agent}', {self._when(fault.copy)}: {fault.problem}")
@@ -79,7 +91,7 @@ class Scribe:
         except Error:
             raise
         except Exception as error:
-            raise EnvError(f"{self._when(copy)}, the environment raised {blame(error)}") from error
+            raise EnvRaised(f"{self._when(copy)}, the environment raised {blame(error)}") from error
 
     def _finish(self, copy: int, frame: Frame) -> None:
         frame.ended[copy] = True
@@ -92,7 +104,7 @@ class Scribe:
                 if name not in frame.info:
                     frame.info[name] = np.full(frame.reward.shape, np.nan)
                 frame.info[name][copy, self._places[agent].slot] = value
-        self.steps[copy], self._infos[copy] = 0, {}
+        self.steps[copy], self.lost[copy], self._infos[copy] = 0, 0, {}
 
     def _write_events(self, copy: int, turn: Turn, frame: Frame) -> None:
         for agent, reward in turn.rewards.items():

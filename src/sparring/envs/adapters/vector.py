@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import utils
 
-from sparring.envs.adapters.copies import Owner, small_seed
 from sparring.envs.adapters.game import Turn
 from sparring.envs.adapters.gymnasium import AGENT, single_turn
-from sparring.envs.adapters.scribe import Scribe
+from sparring.envs.adapters.owner import Owner, small_seed
 from sparring.envs.contract import EnvSpec, Frame, Spaces
 from sparring.ops.arrays import Floats, Seeds
 
@@ -24,42 +23,35 @@ def describe(env: Any) -> EnvSpec | None:
 
 
 class Vectors(Owner):
-    def __init__(self, spec: EnvSpec, envs: Iterable[Any]) -> None:
-        super().__init__(envs)
-        self._spaces, self._size = spec.spaces[AGENT], self.objects[0].num_envs
+    def __init__(self, spec: EnvSpec, make: Callable[[int], Any], copies: range, size: int) -> None:
+        super().__init__(spec, make, copies[::size], size)
+        self._spaces = spec.spaces[AGENT]
         mode = getattr(self.objects[0], "metadata", {}).get("autoreset_mode", "NextStep")
         self._mode = getattr(mode, "value", mode)
         self._idle = self._spaces.actions.decode(np.zeros(self._spaces.actions.size, np.float32))
-        self._batch_space = utils.batch_space(self._spaces.observation, self._size)
-        self._resetting = np.zeros(len(self.objects) * self._size, bool)
-        self.scribe = Scribe(spec, len(self._resetting))
+        self._batch_space = utils.batch_space(self._spaces.observation, size)
+        self._resetting = np.zeros(len(copies), bool)
 
-    def reset(self, seeds: Seeds, frame: Frame) -> None:
-        self._resetting[:] = False
-        for first, env in self._each():
-            self.scribe.steps[first : first + self._size] = 0
-            results = self.scribe.call(first, functools.partial(env.reset, seed=small_seed(seeds[first])))
-            for copy, (observation, info) in enumerate(self._split(*results), first):
-                self._begin(copy, observation, info, frame)
-        self.scribe.check(frame)
+    def reset_object(self, number: int, seeds: Seeds, frame: Frame) -> None:
+        copies, reset = self.copies_of(number), functools.partial(self.objects[number].reset, seed=small_seed(seeds[0]))
+        self._resetting[copies] = False
+        for copy, (observation, info) in zip(copies, self._split(*self.scribe.call(copies[0], reset)), strict=True):
+            self._begin(copy, observation, info, frame)
 
-    def step(self, actions: Sequence[Floats], frame: Frame) -> None:
-        for first, env in self._each():
-            chosen = [
-                self.scribe.actions(copy, actions).get(AGENT, self._idle) for copy in range(first, first + self._size)
-            ]
-            room: Any = utils.create_empty_array(self._spaces.action, self._size)
-            batch = utils.concatenate(self._spaces.action, chosen, room)
-            observations, rewards, terminated, truncated, infos = self.scribe.call(first, env.step, batch)
-            lasts = firsts = self._split(observations, infos)
-            if self._mode == "Disabled" and (done := np.logical_or(terminated, truncated)).any():
-                reset = functools.partial(env.reset, options={"reset_mask": done})
-                firsts = self._split(*self.scribe.call(first, reset))
-            for index, (observation, info) in enumerate(lasts):
-                last = info.get("final_obs", observation), info.get("final_info", info)
-                turn = single_turn(last[0], rewards[index], terminated[index], truncated[index], last[1])
-                self._write(first + index, turn, firsts[index], frame)
-        self.scribe.check(frame)
+    def step_object(self, number: int, actions: Sequence[Floats], frame: Frame) -> None:
+        env, copies = self.objects[number], self.copies_of(number)
+        chosen = [self.scribe.actions(copy, actions).get(AGENT, self._idle) for copy in copies]
+        room: Any = utils.create_empty_array(self._spaces.action, self.size)
+        batch = utils.concatenate(self._spaces.action, chosen, room)
+        observations, rewards, terminated, truncated, infos = self.scribe.call(copies[0], env.step, batch)
+        lasts = firsts = self._split(observations, infos)
+        if self._mode == "Disabled" and (done := np.logical_or(terminated, truncated)).any():
+            reset = functools.partial(env.reset, options={"reset_mask": done})
+            firsts = self._split(*self.scribe.call(copies[0], reset))
+        for index, (observation, info) in enumerate(lasts):
+            last = info.get("final_obs", observation), info.get("final_info", info)
+            turn = single_turn(last[0], rewards[index], terminated[index], truncated[index], last[1])
+            self._write(copies[index], turn, firsts[index], frame)
 
     def _write(self, copy: int, turn: Turn, shown: tuple[Any, Any], frame: Frame) -> None:
         if self._resetting[copy]:
@@ -73,9 +65,6 @@ class Vectors(Owner):
 
     def _begin(self, copy: int, observation: Any, info: Any, frame: Frame) -> None:
         self.scribe.write_start(copy, Turn({AGENT: observation}, {AGENT: info}, [AGENT], [AGENT]), frame)
-
-    def _each(self) -> Iterable[tuple[int, Any]]:
-        return ((number * self._size, env) for number, env in enumerate(self.objects))
 
     def _split(self, observations: Any, infos: Mapping[str, Any]) -> list[tuple[Any, dict[str, Any]]]:
         return [

@@ -12,8 +12,9 @@ import numpy as np
 from sparring.experience.cast import Cast
 from sparring.experience.decisions import Decisions
 from sparring.experience.joint import JointSteps, joint_steps
-from sparring.learners.contract import Experience, Learner, Stage, mean_report
+from sparring.learners.contract import Experience, Learner, Stage, Store, mean_report
 from sparring.learners.parts.curiosity import Curiosity
+from sparring.learners.parts.function import functions_in
 from sparring.learners.parts.part import Part
 from sparring.ops.dice import seed_of
 from sparring.policies import normalizer
@@ -94,6 +95,14 @@ class Assembled(Learner):
             trainer.restore(saved)
         for seat, saved in state["curiosity"]:
             self._curiosity_of(self.policy.network(seat)).restore(saved)
+
+    def stores(self) -> Mapping[str, Store]:
+        trainers = enumerate(self.trainers)
+        return {f"{number}.{name}": getattr(own, name) for number, own in trainers for name in own.stored}
+
+    @property
+    def updates(self) -> int:
+        return max((function.optimizer.count for function in functions_in(*self.trainers)), default=0)
 
     def _curiosity_of(self, network: Network) -> Curiosity:
         """Made on first use, since the bonus may be turned on in the middle of a run."""

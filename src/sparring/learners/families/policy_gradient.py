@@ -8,7 +8,7 @@ has no memory of its own, and reads the actor's.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,9 +17,11 @@ from sparring.experience.decisions import Decisions, decisions
 from sparring.learners.contract import Experience, Stage, Supports
 from sparring.learners.families.assembled import Assembled, Trainer
 from sparring.learners.parts.actor import EXPLORING, Actor, GradientOptions, grouped, standardized
+from sparring.learners.parts.choices import Choices
 from sparring.learners.parts.critic import Critic
 from sparring.learners.parts.function import critic_function
 from sparring.learners.parts.scales import Standardizer
+from sparring.ops.arrays import Floats
 from sparring.ops.fused_ppo import Minibatch
 from sparring.ops.returns import advantages
 from sparring.ops.shrink import shrunk_size
@@ -75,14 +77,20 @@ class GradientTrainer(Trainer):
 
         values, both = side_by_side(lambda: self.critic.values(self.critic_rows(batch)), minibatches)
         real, every = both
-        links = batch.seen, batch.following
-        values = self.critic.scale.level(values, batch.reward, *links, options.gamma)
-        advantage = advantages(batch.reward, values, *links, batch.chained, options.gamma, options.gae_lambda)
+        values = self.critic.scale.level(values, batch.reward, batch.seen, batch.following, options.gamma)
+        advantage, target = self.estimate(choices, values, options)
         acting, valuing = side_by_side(
             lambda: self.actor.improve(choices, standardized(advantage, batch.real), real, options),
-            lambda: self.critic.fit(batch.seen, advantage + values[batch.seen], every, options),
+            lambda: self.critic.fit(batch.seen, target, every, options),
         )
         return acting | valuing
+
+    def estimate(self, choices: Choices, values: Floats, options: Any) -> tuple[Floats, Floats]:
+        """Each decision's advantage, and the target for its value, from `values[row]`."""
+        batch = choices.batch
+        links = batch.seen, batch.following, batch.chained
+        advantage = advantages(batch.reward, values, *links, options.gamma, options.gae_lambda)
+        return advantage, advantage + values[batch.seen]
 
     def critic_rows(self, batch: Decisions) -> Rows:
         """A state goes where memory does."""

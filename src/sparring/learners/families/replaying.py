@@ -49,6 +49,7 @@ class ReplayOptions(RewardOptions, max_grad_norm=10.0):
 
 class Replaying(Assembled):
     default_model = {"activation": "relu"}  # noqa: RUF012
+    lag = 0
 
     @classmethod
     def check(cls, options: Any, networks: Sequence[Network], stage: Stage, length: int) -> None:
@@ -69,7 +70,7 @@ class Replaying(Assembled):
 
 
 class ReplayTrainer(Trainer):
-    kept = ("updates", "updates_due")
+    kept, stored = ("updates", "updates_due"), ("replay",)
 
     def __init__(self, cast: Cast, options: ReplayOptions) -> None:
         super().__init__(cast)

@@ -16,6 +16,7 @@ from sparring.ops import passes
 from sparring.ops.adam import Adam
 from sparring.ops.arrays import Array, Floats, Ints
 from sparring.ops.deferred import torch
+from sparring.policies import placement
 from sparring.policies.models import MODELS, Model, Role, build
 from sparring.policies.network import Network
 from sparring.policies.torch_view import Rows, TorchView
@@ -37,11 +38,12 @@ class Function(Part):
         self.model, self.weights, self.scaling, self.fused = model, weights, scaling, fused
         self.optimizer, self.target = Adam(weights), weights.copy()
         self._views: dict[Use, TorchView] = {}
+        self._placement = placement.current()
 
     def view(self, use: Use) -> TorchView:
         if use not in self._views:
             weights = self.target if use is Use.TARGET else self.weights
-            self._views[use] = TorchView(self.model, weights, self.fused, learns=use is Use.LEARNING)
+            self._views[use] = TorchView(self.model, weights, self.fused, use is Use.LEARNING, self._placement)
         return self._views[use]
 
     def __call__(

@@ -12,6 +12,8 @@ class Part:
     """It saves the attributes in `kept`, and each public one that can `restore` itself, alone or in a list."""
 
     kept: ClassVar[tuple[str, ...]] = ()
+    #: The parts that hold experience, which the learner saves apart.
+    stored: ClassVar[tuple[str, ...]] = ()
 
     def parts(self) -> Iterator[tuple[str, Any]]:
         for name, value in vars(self).items():
@@ -25,7 +27,7 @@ class Part:
             part.restart()
 
     def state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.kept} | {name: part.state() for name, part in self.parts()}
+        return {name: getattr(self, name) for name in self.kept} | {name: part.state() for name, part in self._saved()}
 
     def restore(self, state: dict[str, Any]) -> None:
         for name in self.kept:
@@ -33,5 +35,8 @@ class Part:
                 array[...] = state[name]
             else:
                 setattr(self, name, state[name])
-        for name, part in self.parts():
+        for name, part in self._saved():
             part.restore(state[name])
+
+    def _saved(self) -> Iterator[tuple[str, Any]]:
+        return ((name, part) for name, part in self.parts() if name.partition(".")[0] not in self.stored)

@@ -25,7 +25,7 @@ class Net(nn.Module):
 
         A network with no core reads `memory` as more input. That is how a critic sees what the actor remembers.
         """
-        extra = (seat[:, None] == torch.arange(self.seats)).float()
+        extra = (seat[:, None] == torch.arange(self.seats, device=seat.device)).float()
         features = self.encoder(inputs, extra if self.core else torch.cat([extra, memory], 1))
         if self.core:
             remembered = []

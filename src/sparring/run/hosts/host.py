@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from sparring.envs.teams import Team
 from sparring.experience.episodes import Episodes
@@ -17,25 +15,36 @@ from sparring.ops import clock, threads
 from sparring.ops.arrays import Floats
 from sparring.ops.dice import seed_of
 from sparring.options import Component
+from sparring.policies import placement
 from sparring.policies.policy import Policy
 from sparring.population.ledger import Rows
-from sparring.run.crew import Crew
-from sparring.run.messages import EvaluationResult, LaneSetup, LearnerOrder, MatchSet, Played, Shipment, TrainingResult
+from sparring.run.hosts.feeds import Feeds
+from sparring.run.hosts.trainee import Trainee
+from sparring.run.messages import (
+    EvaluationResult,
+    Keepsake,
+    LaneOrder,
+    LearnerOrder,
+    MatchSet,
+    Mishap,
+    Played,
+    Saved,
+    Shipment,
+    TrainingResult,
+)
 from sparring.run.tally import tally
 from sparring.runtimes.contract import Hurry
 from sparring.runtimes.cores import one_thread
 
 
 class Host:
-    def __init__(self, hurry: Hurry, arena: Arena, seed: int, runtime: Component, quiet: bool) -> None:
-        self._hurry, self._arena, self._seed = hurry, arena, seed
-        self._runtime = lambda: runtime.cls(runtime.options, hurry, lambda text: print(text, file=sys.stderr), quiet)
-        self._learners: dict[str, Learner] = {}
-        self._crews: dict[str, Crew] = {}
-        self._cores: dict[str, int] = {}
+    def __init__(self, hurry: Hurry, number: int, arena: Arena, seed: int, runtime: Component, quiet: bool) -> None:
+        """No other living host has this `number`."""
+        self._hurry, self._number, self._arena, self._seed = hurry, number, arena, seed
+        self._feeds = Feeds(arena, lambda: runtime.cls(runtime.options, hurry, _tell, quiet))
+        self._trainees: dict[str, Trainee] = {}
         self._stock: dict[str | None, dict[str, Policy]] = {}
         self._evaluator: Rollout | None = None
-        self._closing = contextlib.ExitStack()
 
     def ready(self) -> None:
         """Answering shows that the worker has started."""
@@ -45,38 +54,48 @@ class Host:
         job: Training,
         shipment: Shipment,
         orders: Mapping[str, LearnerOrder],
-        lane: LaneSetup | None,
+        lane: LaneOrder,
         medians: Floats | None,
         seconds: float,
     ) -> TrainingResult:
         late, left_out = self._deadline(seconds), clock.left_out()
-        if lane:
-            self._open_lane(job.lane, lane)
-        crew = self._crews[job.lane]
-        learners = {name: self._prepare(name, order) for name, order in orders.items()}
+        feed = self._feeds.of(job.lane, lane)
+        trainees = {name: self._prepare(name, order) for name, order in orders.items()}
+        learners = {name: own.learner for name, own in trainees.items()}
         policies = self._receive(job.lane, shipment) | {name: own.behaviour() for name, own in learners.items()}
-        crew.seat(policies, job.lineups, self._terms(job, learners))
+        acting = placement.Placement(max((own.device for own in trainees.values()), key=lambda own: own != "cpu"))
+        with placement.using(acting):
+            feed.seat(policies, job.lineups, self._terms(job, learners))
 
-        done, finished = NOTHING, []
+        done, finished, updates = NOTHING, [], {name: own.updates for name, own in learners.items()}
         reports: dict[str, list[Mapping[str, float]]] = {name: [] for name in learners}
-        with one_thread(), threads.using(self._cores[job.lane]):
+        with one_thread(), threads.using(lane.workers):
             while not job.budget.minus(done).spent and not (done.batches and late()):
-                batch = crew.collect({name: learner.behaviour() for name, learner in learners.items()})
+                with placement.using(acting):
+                    batch = feed.collect({name: learner.behaviour() for name, learner in learners.items()})
                 if batch is None:
                     break
                 trajectory, episodes = batch
-                for name, learner in learners.items():
-                    reports[name].append(learner.learn(Experience(trajectory, orders[name].source)))
-                    require_finite(reports[name][-1], learner.policy, orders[name].learner.name, name)
+                for name, trainee in trainees.items():
+                    reports[name].append(trainee.learn(Experience(trajectory, orders[name].source)))
+                    require_finite(reports[name][-1], trainee.learner.policy, orders[name].learner.name, name)
                 done = done.plus(Amount(trajectory.steps, len(episodes), 1))
                 finished.append(episodes)
+
+        figures = {name: mean_report(own) for name, own in reports.items()}
+        if self._arena.lag and done.steps:
+            shared = feed.figures()
+            for name, learner in learners.items():
+                figures[name] |= shared | {"updates_per_step": (learner.updates - updates[name]) / done.steps}
+        states = {name: learner.state() for name, learner in learners.items()}
         return TrainingResult(
             done,
             {name: learner.policy.copy() for name, learner in learners.items()},
-            {name: mean_report(own) for name, own in reports.items()},
+            figures,
             tally(Episodes.join(finished), list(policies), self._arena, medians) if done.episodes else None,
             {name: learner.steps for name, learner in learners.items()},
-            crew.in_play(),
+            Keepsake(states, feed.save(), sorted(feed.in_play()), any(own.stores() for own in learners.values())),
+            feed.mishaps(),
             clock.left_out() - left_out,
         )
 
@@ -95,19 +114,25 @@ class Host:
                     break
                 rows = Rows.of_episodes(episodes, self._arena.teams, self._arena.source.spec.constant_sum)
                 played.append(Played(names, rows, int(episodes.length.sum()), episodes if detailed else None))
-        return EvaluationResult(played, clock.left_out() - left_out)
+        mishaps = [Mishap("dropped_episodes", text) for text in evaluator.dropped()]
+        return EvaluationResult(played, mishaps, clock.left_out() - left_out)
 
-    def save(self) -> dict[str, Any]:
-        return {
-            "learners": {name: learner.state() for name, learner in self._learners.items()},
-            "lanes": {name: crew.save() for name, crew in self._crews.items()},
-        }
+    def stores(self, learners: Sequence[str]) -> dict[str, Saved]:
+        return {name: self._trainees[name].stores() for name in learners}
 
-    def save_learner(self, name: str) -> dict[str, Any]:
-        return self._learners[name].state()
+    def release(self, lane: str, learners: Sequence[str]) -> dict[str, Saved]:
+        """Give a lane up to another host. Returns its learners' stores."""
+        stores = self.stores(learners)
+        self._feeds.release(lane)
+        del self._stock[lane]
+        for name in learners:
+            self._trainees.pop(name).close()
+        return stores
 
     def close(self) -> None:
-        self._closing.close()
+        with contextlib.ExitStack() as closing:
+            for held in filter(None, (self._feeds, self._evaluator, *self._trainees.values())):
+                closing.callback(held.close)
 
     def _terms(self, job: Training, learners: Mapping[str, Learner]) -> Terms:
         def is_together(number: int, team: Team) -> bool:
@@ -124,38 +149,25 @@ class Host:
         end = clock.now() + seconds
         return lambda: self._hurry() or clock.now() >= end
 
-    def _open_lane(self, name: str, lane: LaneSetup) -> None:
-        self._cores[name] = lane.workers
-        with clock.starting_up():
-            arena = dataclasses.replace(self._arena, first_copy=lane.first_copy)
-            self._crews[name] = Crew(arena, lane.seed, self._hurry, lane.workers, self._runtime)
-            self._closing.callback(self._crews[name].close)
-            if lane.saved:
-                self._crews[name].restore(lane.saved)
-
     def _open_evaluator(self, first_copy: int) -> Rollout:
         if self._evaluator is None:
             arena = self._arena.for_evaluation(first_copy)
             with clock.starting_up():
                 self._evaluator = Rollout(arena, range(arena.envs), 0, self._hurry)
-            self._closing.callback(self._evaluator.close)
         return self._evaluator
 
-    def _prepare(self, name: str, order: LearnerOrder) -> Learner:
-        if order.stage:
-            with clock.starting_up():
-                self._learners[name] = order.learner.cls(
-                    order.learner.options, order.policy, seed_of(self._seed, "learner", name), order.stage
-                )
-            if order.saved:
-                self._learners[name].restore(order.saved)
-        learner = self._learners[name]
-        learner.options = order.learner.options
-        if order.restart and order.policy:
-            learner.restart(order.policy)
-        return learner
+    def _prepare(self, name: str, order: LearnerOrder) -> Trainee:
+        if order.making:
+            if old := self._trainees.pop(name, None):
+                old.close()
+            self._trainees[name] = Trainee(order, seed_of(self._seed, "learner", name), self._number, self._hurry)
+        self._trainees[name].prepare(order)
+        return self._trainees[name]
 
     def _receive(self, lane: str | None, shipment: Shipment) -> dict[str, Policy]:
-        held = self._stock.get(lane, {})
-        self._stock[lane] = {name: shipment.new.get(name) or held[name] for name in shipment.names}
+        self._stock[lane] = shipment.added_to(self._stock.get(lane, {}))
         return self._stock[lane]
+
+
+def _tell(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -8,7 +8,7 @@ from pathlib import Path
 import probes
 import psutil
 import pytest
-from harness import PATIENCE, PROBES, command, environment, launch, train, wait_for, weights_of
+from harness import PATIENCE, PROBES, command, environment, launch, running, train, wait_for, weights_of
 
 import sparring
 from sparring.runtimes.cores import usable_cores
@@ -18,16 +18,6 @@ PSRO = {"method": {"name": "psro", "response": {"steps": 500}, "games": 40}, "ro
 
 def pids(kind):
     return {int(path.name.split("-")[1]) for path in Path().glob(f"{kind}-*")}
-
-
-def running(processes):
-    def alive(process):
-        try:
-            return process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return [process for process in processes if alive(process)]
 
 
 @pytest.mark.parametrize(
@@ -115,8 +105,6 @@ class Faulty(probes.Costly):
             open(f"failing-{os.getpid()}", "w").close()
             if self.fault == "raise":
                 raise KeyError("the simulator broke")
-            if self.fault == "crash":
-                os.kill(os.getpid(), signal.SIGSEGV)
             if self.fault == "sleep":
                 time.sleep(1000)
             while self.fault == "hold the interpreter":
@@ -133,7 +121,7 @@ def faulty(fault, *words):
 
 @pytest.mark.parametrize("runtime", ["inline", "process"])
 def test_an_exception_reaches_the_user_once_with_their_line(runtime):
-    process = faulty("raise", f"runtime={runtime}")
+    process = faulty("raise", f"runtime={runtime}", "rollout.failures=0")
     _, errors = process.communicate(timeout=PATIENCE)
     assert process.returncode == 1
     assert errors.count("KeyError: 'the simulator broke'") == 1
@@ -141,14 +129,6 @@ def test_an_exception_reaches_the_user_once_with_their_line(runtime):
     assert "Traceback" not in errors
     assert len(list(Path().glob("made-*"))) == len(list(Path().glob("closed-*")))
     assert sparring.open("run").summary["steps"] == 0
-
-
-def test_a_worker_that_dies_is_noticed():
-    process = faulty("crash")
-    _, errors = process.communicate(timeout=PATIENCE)
-    assert process.returncode == 1
-    assert "was killed by signal 11" in errors
-    assert "faulty.py" in errors
 
 
 @pytest.mark.parametrize("fault", ["sleep", "hold the interpreter"])

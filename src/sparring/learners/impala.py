@@ -1,0 +1,47 @@
+"""IMPALA (Espeholt et al., 2018): an actor-critic that learns from play by older weights, corrected by V-trace.
+
+Departures from the paper: the actor and the critic are separate networks with Adam, advantages are standardised, and
+rewards are not clipped. The importance weights are taken once for each batch, before its updates.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sparring.experience.cast import Cast
+from sparring.learners.families.policy_gradient import GradientTrainer, PolicyGradient
+from sparring.learners.parts.actor import GradientOptions
+from sparring.learners.parts.choices import Choices
+from sparring.ops.arrays import Floats
+from sparring.ops.returns import v_trace
+from sparring.options import option
+
+
+class TraceOptions(GradientOptions, normalize_values=True):
+    max_rho: float = option(1.0, "Where the importance weight of a decision's own error is truncated.", gt=0)
+    max_trace: float = option(1.0, "Where that which carries later errors back is truncated.", gt=0)
+
+
+class TraceTrainer(GradientTrainer):
+    def estimate(self, choices: Choices, values: Floats, options: TraceOptions) -> tuple[Floats, Floats]:
+        batch, ratio = choices.batch, np.ones(len(choices.batch), np.float32)
+        if len(real := np.flatnonzero(batch.real)):
+            now = choices.log_probs(real)
+            ratio[real] = np.exp((now - batch.log_prob[real]).clip(max=20))
+            # The advantages carry the weights, so the actor measures its step from the policy as it is now.
+            batch.log_prob[real] = now
+        weights = ratio.clip(max=options.max_rho), ratio.clip(max=options.max_trace)
+        links = batch.seen, batch.following, batch.chained
+        return v_trace(batch.reward, values, *links, *weights, options.gamma, options.gae_lambda)
+
+
+class Impala(PolicyGradient):
+    """An actor-critic with V-trace, whose workers play on while it learns: for costly or uneven environments."""
+
+    class Options(TraceOptions, epochs=1):
+        pass
+
+    lag = 16
+
+    def make_trainer(self, cast: Cast, rng: np.random.Generator) -> TraceTrainer:
+        return TraceTrainer(cast, self.actor, self.options, self.stage, self.supports.state, rng)

@@ -1,0 +1,89 @@
+"""Running a module somewhere other than where its weights are, with gradients that come back to them.
+
+Replicas hold the same weights and the same rows. Each runs its share of the rows, and all receive every output, so all
+compute the same loss. On the way back each has the gradient of its share, and those are summed.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sparring.errors import Error
+from sparring.policies.nets.net import named_tensors
+from sparring.policies.placement import Placement
+
+
+class Severed(Error):
+    """Another replica has gone."""
+
+
+def _summed(values: Tensor, group: Any) -> Tensor:
+    total = values.clone(memory_format=torch.contiguous_format)
+    try:
+        group.allreduce([total]).wait()
+    except RuntimeError as error:
+        raise Severed("a replica of its learner has gone") from error
+    return total
+
+
+class _Shared(torch.autograd.Function):
+    """What every replica holds whole, and uses for its own rows alone."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, group: Any) -> Tensor:
+        context.group = group
+        return values.view_as(values)
+
+    @staticmethod
+    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor, None]:
+        return _summed(slopes[0], context.group), None
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: Tensor, group: Any) -> Tensor:
+        return _summed(values, group)
+
+    @staticmethod
+    def backward(context: Any, *slopes: Tensor) -> tuple[Tensor, None]:
+        return slopes[0], None
+
+
+class Placed:
+    """One pass of a module over `columns` sequences of rows."""
+
+    def __init__(self, placement: Placement, columns: int) -> None:
+        self._device, self._columns = placement.device, columns
+        group = self._group = placement.group if placement.group and columns >= placement.group.size() else None
+        rank, size = (group.rank(), group.size()) if group else (0, 1)
+        self._first, self._end = columns * rank // size, columns * (rank + 1) // size
+
+    def out(self, rows: Tensor) -> Tensor:
+        """This replica's share of `[step × column, ...]`, on the device."""
+        if self._group:
+            rows = _Shared.apply(rows, self._group).unflatten(0, (-1, self._columns))
+            rows = rows[:, self._first : self._end].flatten(0, 1)
+        return rows.to(self._device)
+
+    def back(self, rows: Tensor) -> Tensor:
+        """All replicas' shares together, on the CPU."""
+        if not self._group:
+            return rows.cpu()
+        share = rows.cpu().unflatten(0, (-1, self._end - self._first))
+        padding = [0, 0] * (share.ndim - 2) + [self._first, self._columns - self._end]
+        return _Sum.apply(nn.functional.pad(share, padding), self._group).flatten(0, 1)
+
+    def run(self, module: nn.Module, *arguments: Any) -> Any:
+        """The weights travel in one piece, and so do their gradients."""
+        weights, moved = named_tensors(module), dict[str, Tensor]()
+        for learns in (True, False):
+            if chosen := [(name, own) for name, own in weights if own.requires_grad == learns]:
+                flat = torch.cat([own.reshape(-1) for _, own in chosen])
+                flat = (_Shared.apply(flat, self._group) if self._group else flat).to(self._device)
+                parts = flat.split([own.numel() for _, own in chosen])
+                moved |= {name: part.view(own.shape) for (name, own), part in zip(chosen, parts, strict=True)}
+        moved |= {name: own.to(self._device) for name, own in module.named_buffers() if name not in moved}
+        return torch.func.functional_call(module, moved, arguments)

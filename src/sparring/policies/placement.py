@@ -1,0 +1,53 @@
+"""Where a network's layers run: on a device, and shared out among replicas.
+
+Only the layers move. Weights, optimisers and losses stay on the CPU, and whole in every replica. So no learner knows
+where it runs, and nothing that is saved does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from sparring.policies.models import Model
+
+#: A network with this many weights is large, and so is one that needs torch for this many inputs.
+LARGE_WEIGHTS, LARGE_INPUTS = 200_000, 4096
+
+
+class Placement(NamedTuple):
+    device: str = "cpu"
+    #: The replicas' process group, if there are several.
+    group: Any = None
+
+    def for_acting(self, model: Model) -> Placement:
+        """A small network acts sooner on the CPU than it could be sent anywhere."""
+        return Placement(self.device) if self.device != HOME.device and is_large(model) else HOME
+
+
+HOME = Placement()
+_current = ContextVar("placement", default=HOME)
+
+
+def current() -> Placement:
+    return _current.get()
+
+
+@contextmanager
+def using(placement: Placement) -> Iterator[None]:
+    """It holds for the networks that begin to learn in this block, and for those that act in it."""
+    token = _current.set(placement)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def is_large(model: Model) -> bool:
+    return model.size >= LARGE_WEIGHTS or (not model.mlp and model.spaces.observations.size >= LARGE_INPUTS)
+
+
+def acts_in_kernels(model: Model) -> bool:
+    return bool(model.mlp) and current().for_acting(model) == HOME

@@ -1,0 +1,61 @@
+"""A worker as a Ray actor."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import Any, ClassVar
+
+from sparring.errors import ConfigError
+from sparring.runtimes.cores import ONE_THREAD
+from sparring.runtimes.servant import Pulse, Servant
+
+
+class Actor:
+    #: In a worker, the reference to the user's files, which it hands on to workers of its own.
+    parcel: ClassVar[Any] = None
+
+    def __init__(self, building: bytes, parcel: list[Any], version: str, quiet: bool) -> None:
+        """Ray would fetch a reference that was not in a list."""
+        os.environ.update(ONE_THREAD)
+        # Ray passes each stream on to the driver's of the same name, and its standard output is for results.
+        sys.stdout = open(os.devnull, "w") if quiet else sys.stderr  # noqa: PTH123, SIM115
+        os.dup2(sys.stdout.fileno() if quiet else 2, 1)
+        (Actor.parcel,) = parcel
+        self._servant = Servant(building, functools.partial(_move_in, version))
+
+    def name(self) -> str:
+        return f"worker process {os.getpid()} on {socket.gethostname()}"
+
+    def answer(self, message: bytes) -> bytes:
+        return self._servant.answer(message)
+
+    def pulse(self) -> Pulse:
+        return self._servant.pulse()
+
+    def hurry(self) -> None:
+        self._servant.hurried = True
+
+    def close(self) -> None:
+        self._servant.close()
+
+
+@functools.cache
+def installed_version() -> str:
+    return importlib.metadata.version("sparring")
+
+
+def _move_in(version: str) -> None:
+    import ray
+
+    if (own := installed_version()) != version:
+        raise ConfigError(
+            f"node {socket.gethostname()} has Sparring {own}, and the driver has {version}. Install "
+            "the same on every node."
+        )
+    context = ray.get_runtime_context()
+    ray.get(Actor.parcel).unpack(Path(context.get_temp_dir(), context.get_session_name(), "sparring"))

@@ -1,0 +1,135 @@
+"""This process's connection to Ray: starting it or joining it, and what the cluster has."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+from unittest import mock
+
+from sparring.errors import ConfigError
+from sparring.ops import clock
+
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
+_LOCAL = {
+    # Ray's switch for a cluster of one machine, whose servers then listen on loopback.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # What a simulator starts ends with its worker.
+    "RAY_process_group_cleanup_enabled": "1",
+    # Workers get as much of a busy machine as they do under runtime=process.
+    "RAY_worker_niceness": "0",
+}
+_CONNECT_SECONDS = 10.0
+_FRESH_SECONDS = 1.0
+
+
+class Node(NamedTuple):
+    id: str
+    cpus: int
+    gpus: int
+
+
+def require_ray() -> None:
+    if importlib.util.find_spec("ray") is None:
+        raise ConfigError('runtime=ray needs Ray. In a clone of Sparring: pip install ".[ray]"')
+
+
+class Cluster:
+    """A connection that the process already has is used, and kept."""
+
+    #: How many use the connection that was made here. The last of them ends it.
+    _users = 0
+    #: Whether every node is on this machine.
+    is_local = False
+
+    def __init__(self, address: str | None, cpus: int) -> None:
+        """With no `address`, Ray is started with that many `cpus`."""
+        with clock.starting_up(), _environment(_PRIVATE), _keeping_sigterm():
+            import ray
+
+            self.ray: Any = ray
+            self._ours = bool(Cluster._users) or not ray.is_initialized()
+            if not ray.is_initialized():
+                self._start(cpus) if address is None else self._join(address)
+                Cluster.is_local = address is None
+        Cluster._users += self._ours
+        self._nodes: list[Node] = []
+        self._read_at = -_FRESH_SECONDS
+
+    @property
+    def address(self) -> str:
+        return self.ray.get_runtime_context().gcs_address
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Those that are alive."""
+        if time.monotonic() - self._read_at > _FRESH_SECONDS:
+            alive = [(node["NodeID"], node["Resources"]) for node in self.ray.nodes() if node["Alive"]]
+            self._nodes = [Node(name, int(has.get("CPU", 0)), int(has.get("GPU", 0))) for name, has in alive]
+            self._read_at = time.monotonic()
+        return self._nodes
+
+    def free(self, resource: str) -> float:
+        return self.ray.available_resources().get(resource, 0.0)
+
+    def leave(self) -> None:
+        """A cluster that was joined goes on running."""
+        Cluster._users -= self._ours
+        if self._ours and not Cluster._users:
+            Cluster.is_local = False
+            self.ray.shutdown()
+
+    def _start(self, cpus: int) -> None:
+        from ray._private import node, ray_constants
+
+        # Even with the dashboard off, Ray starts its process, which asks cloud metadata addresses where it is.
+        with (
+            _environment(_LOCAL),
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False, create=True),
+            mock.patch.object(node.Node, "start_api_server", create=True),
+        ):
+            self.ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR)
+
+    def _join(self, address: str) -> None:
+        host, _, port = address.rpartition(":")
+        try:
+            if address != "auto":
+                # Ray itself would try for minutes.
+                socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+            self.ray.init(address, logging_level=logging.ERROR)
+        except (OSError, RuntimeError) as error:
+            raise ConfigError(
+                f"cannot join a Ray cluster at '{address}': {getattr(error, 'strerror', None) or error}\nIs its head "
+                "running, and is this machine one of its nodes? To make it one: ray start --address=HOST:PORT"
+            ) from None
+
+
+@contextlib.contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.update({name: value})
+
+
+@contextlib.contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray would exit at once, where a run saves first."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    except SystemExit:
+        raise SystemExit(128 + signal.SIGTERM) from None
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)

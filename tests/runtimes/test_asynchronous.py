@@ -1,0 +1,66 @@
+import os
+
+import hazards
+import probes
+import pytest
+from harness import train, values_of
+
+import sparring
+from benchmarks.soak import workers_of
+
+THREE = {"name": "process", "workers": 3}
+UNEVEN = {"env": hazards.Uneven, "rollout": {"envs": 3, "length": 10}, "runtime": THREE}
+
+
+@pytest.mark.parametrize(
+    ("learner", "lag"),
+    [
+        ({"name": "dqn", "warmup": 0, "replay_ratio": 4, "batch_size": 10, "epsilon_steps": 300}, 3),
+        pytest.param({"name": "impala", "lr": 0.02}, 1, marks=pytest.mark.full),
+        pytest.param({"name": "appo", "lr": 0.02}, 4, marks=pytest.mark.full),
+    ],
+    ids=["dqn", "impala", "appo"],
+)
+def test_a_slow_worker_holds_the_learner_to_the_lag_and_no_further(learner, lag):
+    run = train(UNEVEN, learner=learner, rollout={"lag": lag}, stop={"iterations": 30})
+    assert max(values_of(run, "policy_lag_max")) == lag
+    assert 0 < sum(values_of(run, "policy_lag")) / 30 < lag
+    assert all(0 < busy <= 1 for busy in values_of(run, "workers_busy"))
+    assert run.summary["episodes"] * 5 == run.summary["steps"] >= 30 * 30
+    assert run.strategy().player("agent").probabilities(5 * probes.ONE)[1] > 0.9
+    if learner["name"] == "dqn":
+        assert values_of(run, "updates_per_step") == pytest.approx([0.4] * 30, abs=0.04)
+
+
+def test_parts_from_an_earlier_job_keep_their_opponents_and_a_lost_worker_is_replaced():
+    """Red always earns what blue's member pays, so a part that was credited to another would show in the ledger."""
+    initial = {"blue": [probes.always_0, probes.always_1], "red": ["random"]}
+    method = {"name": "self_play", "initial": initial, "past": 1, "opponents": 1, "period": {"steps": 10**6}}
+    settings = {"env": hazards.Toll, "method": method, "learner": {"name": "dqn", "replay_ratio": 0.1}}
+
+    def kill_a_worker(progress):
+        if progress.steps > 200 and not progress.summary["lost_workers"] and not killed:
+            killed.append(workers_of(os.getpid())[-1].kill())
+
+    killed, shape = [], {"envs": 4, "length": 3, "lag": 8}
+    with sparring.start(settings, rollout=shape, runtime=THREE, stop={"steps": 600}, quiet=True) as run:
+        run.finish(kill_a_worker)
+    ledger = run._matches()[0]
+    rows = ledger.rows(0)
+    for member, toll in (("blue:0", 0), ("blue:1", 4)):
+        met = rows.lineup[:, 1] == ledger.names[member]
+        assert rows.sums[met, 0].sum() == toll * rows.games[met].sum()
+        assert rows.games[met].sum() > 10
+    assert run.summary["lost_workers"] == 1
+
+
+def test_with_one_worker_there_is_no_lag():
+    run = train(env="mpe/simple_spread", learner="impala", rollout={"envs": 4}, stop={"iterations": 2})
+    assert run.config["rollout"]["lag"] == 16
+    assert values_of(run, "policy_lag_max") == [0]
+    assert values_of(run, "updates_per_step") == [4 / (4 * 32)]
+
+
+def test_a_learner_that_needs_fresh_play_is_refused():
+    with pytest.raises(sparring.ConfigError, match=r"(?s)'rollout.lag' is 2, but learner 'ppo'.*appo, .*impala"):
+        train(env=probes.Noise, rollout={"lag": 2})

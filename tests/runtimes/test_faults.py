@@ -1,0 +1,178 @@
+"""Each fault in docs/faults.md, on each runtime that has workers."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import PATIENCE, metrics_of, running, train, values_of, wait_for, weights_of
+from offline import launch_on, said
+
+import sparring
+from benchmarks.soak import workers_of
+from sparring import storage
+
+both = pytest.mark.parametrize("runtime", ["process", "ray"])
+#: Ray takes ten seconds to start, so the faults whose handling does not depend on it have it in the full tests only.
+ray_in_full = pytest.mark.parametrize("runtime", ["process", pytest.param("ray", marks=pytest.mark.full)])
+SPREAD = {"env": "mpe/simple_spread", "learner": "mappo", "rollout": {"envs": 16, "length": 25, "batches": 2}}
+LEDUC = {"env": "openspiel/leduc_poker", "method": {"name": "psro", "response": 3000}, "rollout": {"batches": 2}}
+
+
+def launch(runtime, settings, *words, **options):
+    Path("settings.json").write_text(json.dumps(settings))
+    return launch_on(
+        runtime, "train", "settings.json", "runtime.workers=2", "out=run", "resume=auto", *words, **options
+    )
+
+
+def trapped(*traps, batches=12, **more):
+    """The host plays copy 0, and a rollout worker copy 1. A batch is 20 steps and 4 episodes."""
+    env = {"name": "hazards:Trapped", "traps": traps, **more}
+    return {"env": env, "rollout": {"envs": 2, "length": 10}, "stop": {"iterations": batches}}
+
+
+def finished(process, status=0):
+    assert process.wait(PATIENCE) == status, said()
+    return sparring.open("run")
+
+
+def rows_written():
+    return (path := Path("run/metrics.csv")).exists() and path.read_text().count("\n") - 1
+
+
+def wait_for_more_rows():
+    before = rows_written()
+    wait_for(lambda: rows_written() > before)
+
+
+@both
+def test_a_rollout_worker_that_is_killed_crashes_or_hangs_is_replaced_and_its_work_counts_once(runtime):
+    faults = "SIGKILL", "SIGSEGV", "sleep", "hold the interpreter"
+    traps = [(1, 25 + number, fault) for number, fault in enumerate(faults)]
+    run = finished(launch(runtime, trapped(*traps), "runtime.hang_seconds=3"))
+    assert len(list(Path().glob("sprung-*"))) == run.summary["lost_workers"] == sum(values_of(run, "lost_workers")) == 4
+    assert (run.summary["steps"], run.summary["episodes"]) == (240, 48)
+    assert "hung for 3 s (runtime.hang_seconds) in spring, at line" in Path("run/log.txt").read_text()
+    assert "gave no sign of life for 3 s" in said()
+
+
+@ray_in_full
+@pytest.mark.parametrize(("copy", "who"), [(0, "the job of 'joint'"), (1, "one batch")])
+def test_work_that_kills_its_worker_three_times_stops_the_run(runtime, copy, who):
+    settings = trapped((copy, 25, "SIGSEGV"), again=True) | {"rollout": {"envs": 2, "length": 30}}
+    assert finished(launch(runtime, settings), 1).summary["steps"] == 0
+    assert f"{who} lost its " in said()
+    assert said().count("Fatal Python error: Segmentation fault") == 3 or runtime == "ray"
+
+
+@pytest.mark.parametrize(
+    ("runtime", "settings", "iterations"),
+    [
+        pytest.param("process", LEDUC, 12, id="process-leduc"),
+        pytest.param("ray", SPREAD, 200, id="ray-spread"),
+        pytest.param("process", SPREAD, 200, id="process-spread", marks=pytest.mark.full),
+        pytest.param("ray", LEDUC, 12, id="ray-leduc", marks=pytest.mark.full),
+    ],
+)
+def test_killing_the_learner_and_then_the_driver_as_it_writes_changes_no_bit(runtime, settings, iterations):
+    settings = settings | {"stop": {"iterations": iterations}, "checkpoint": {"seconds": 0}}
+    shared_memory, driver = set(Path("/dev/shm").iterdir()), launch(runtime, settings)
+    wait_for_more_rows()
+    workers_of(driver.pid)[0].kill()
+    wait_for(lambda: "lost_workers" in Path("run/metrics.csv").read_text())
+    wait_for_more_rows()
+    family = psutil.Process(driver.pid).children(recursive=True)
+    while not any(Path("run/checkpoints").glob("*.partial")):
+        assert driver.poll() is None
+    driver.kill()
+    wait_for(lambda: not running(family), seconds=10)
+    assert not [path for path in set(Path("/dev/shm").iterdir()) - shared_memory if path.exists()]
+
+    # The dead driver's lock is no obstacle.
+    run, undisturbed = finished(launch("process", settings)), train(settings)
+    assert run.summary["lost_workers"] == 1
+    assert weights_of(run.strategy()) == weights_of(undisturbed.strategy())
+    assert [row for row in metrics_of(run) if "lost_workers" not in row] == metrics_of(undisturbed)
+    assert not list(Path("run").rglob("*.partial"))
+
+
+def test_a_lost_replay_comes_from_the_last_checkpoint_and_all_else_from_the_last_round():
+    settings = SPREAD | {"learner": {"name": "dqn", "replay_ratio": 0.5, "warmup": 0}, "stop": {"iterations": 8}}
+    with sparring.start(settings, out="run", quiet=True) as run:
+        for progress in run:
+            if progress.iteration == 2:
+                run.save()
+            if progress.iteration == 6:
+                workers_of(os.getpid())[0].kill()
+    hosts = storage.load_tree(max(Path("run/checkpoints").iterdir()), "checkpoint")["driver"]["hosts"]
+    ((_, learner),), ((_, stores),) = hosts["learners"], hosts["stores"]
+    assert learner["steps"] == 8 * 16 * 25
+    # Two batches of three agents from before the checkpoint, and two from after the loss.
+    assert stores["0.replay"]["rings"][0]["written"] == 4 * 16 * 25 * 3
+    assert "its replay from the last checkpoint" in Path("run/log.txt").read_text()
+
+
+def test_the_matches_of_a_lost_worker_are_played_again_and_count_once():
+    env = {"name": "openspiel/kuhn_poker", "compile": False}
+    settings = {"env": env, "method": {"name": "psro", "initial": ["random"] * 3, "games": 300, "response": 100}}
+    settings |= {"rollout": {"envs": 8}, "stop": {"iterations": 1}}
+
+    def kill_before_the_table(progress):
+        if progress.episodes and not progress.summary["lost_workers"] and not progress.iteration:
+            workers_of(os.getpid())[-1].kill()
+
+    run = train(settings, runtime={"name": "process", "workers": 2}, callback=kill_before_the_table)
+    undisturbed = train(settings)
+    assert run.summary["lost_workers"] == 1
+    assert run.summary["evaluation_episodes"] == undisturbed.summary["evaluation_episodes"] == 25 * 300
+    assert (run.payoffs().values == undisturbed.payoffs().values).all()
+
+
+@both
+def test_sigterm_saves_the_last_round_in_time_though_a_worker_is_stuck(runtime):
+    driver = launch(runtime, trapped((1, 5, "raise"), (0, 35, "hold the interpreter")))
+    wait_for(Path("sprung-1").exists)
+    family, began = psutil.Process(driver.pid).children(recursive=True), time.monotonic()
+    with pytest.raises(sparring.ConfigError, match="another process is writing"):
+        sparring.resume("run", runtime="inline")
+    driver.send_signal(signal.SIGTERM)
+    run = finished(driver, 143)
+    assert time.monotonic() - began < 20
+    wait_for(lambda: not running(family), seconds=10)
+    assert (run.summary["steps"], run.summary["dropped_episodes"]) == (60, 1)
+    assert 'raise KeyError("the simulator broke")' in said()
+
+
+@pytest.mark.full
+@both
+def test_sigterm_to_every_process_at_once_saves_too(runtime):
+    driver = launch(runtime, trapped(batches=10**6))
+    wait_for_more_rows()
+    for process in [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]:
+        process.terminate()
+    run = finished(driver, 143)
+    assert run.summary["steps"] == run.metrics["steps"][-1] > 0
+
+
+@ray_in_full
+def test_a_full_disk_gives_a_clear_error_and_leaves_the_checkpoint_before_whole(runtime):
+    mounts = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*mounts, "true"]).returncode:
+        pytest.skip("cannot make a mount namespace here")
+    # The replay makes each checkpoint larger than the last.
+    settings = SPREAD | {"learner": {"name": "dqn", "replay_ratio": 0.1}, "checkpoint": {"seconds": 0}}
+    script = 'mkdir run; mount -t tmpfs -o size=4m tmpfs run; "$@"; status=$?; cp -r run kept; exit $status'
+    assert launch(runtime, settings, before=[*mounts, "sh", "-c", script, "sh"]).wait(PATIENCE) == 1
+    assert "No space left on device" in said()
+    assert "Traceback" not in said()
+    steps = sparring.open("kept").summary["steps"]
+    run = sparring.resume("kept", stop={"steps": steps + 1600}, runtime="inline", quiet=True)
+    assert 0 < steps < run.summary["steps"]
+    assert "damaged" not in Path("kept/log.txt").read_text()
+    assert len(set(metrics_of(run))) == len(metrics_of(run))

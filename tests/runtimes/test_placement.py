@@ -1,0 +1,143 @@
+"""Devices and replicas. With no GPU, a copy on the CPU stands in for one."""
+
+import os
+
+import numpy as np
+import probes
+import pytest
+import torch
+from catalog import learners, quick
+from harness import arena_of, new_policy, train, values_of
+
+import sparring
+from benchmarks.soak import workers_of
+from sparring.policies import placement
+from sparring.policies.models import MODELS
+from sparring.policies.nets.placed import Placed
+from sparring.run import outfitter
+from sparring.runtimes.inline import Inline
+
+SMALL = {"env": "mpe/simple_spread", "rollout": {"envs": 3, "length": 9}, "stop": {"iterations": 2}}
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU here")
+
+
+def flat(run):
+    return np.concatenate([own.weights for policy in run.strategy().policies.values() for own in policy.networks])
+
+
+def assert_same_update(one, other, start):
+    """Adam turns a gradient near zero into a whole step either way, so a few weights may differ by that."""
+    assert np.linalg.norm(flat(one) - flat(other)) < 0.01 * np.linalg.norm(flat(one) - start)
+
+
+def start_of(settings):
+    with sparring.start(settings, quiet=True) as run:
+        return flat(run)
+
+
+def settings_for(name, model=None, **more):
+    options = quick(name, warmup=0, replay_ratio=2, batch_size=15, fused=False)
+    return SMALL | {"learner": {"name": name, **options, **more}} | ({"model": model} if model else {})
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """`cuda` means a path on which every tensor is copied. Returns the devices that were asked for."""
+    asked, begin = [], Placed.__init__
+
+    def on_the_cpu(self, where, columns):
+        asked.append((where.device, torch.is_grad_enabled()))
+        begin(self, where._replace(device="cpu"), columns)
+
+    monkeypatch.setattr(Placed, "__init__", on_the_cpu)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    return asked
+
+
+@learners(always=("ppo", "qmix", "dgn"))
+def test_a_learner_on_a_device_takes_the_same_steps(name, stand_in):
+    settings = settings_for(name)
+    assert_same_update(train(settings, device="cpu"), train(settings, device="cuda"), start_of(settings))
+    assert ("cuda:0", True) in stand_in
+
+
+@pytest.mark.parametrize("model", MODELS.entries)
+def test_no_layer_leaves_a_tensor_behind_on_the_cpu(model):
+    """Torch refuses to mix its `meta` device with the CPU, as it does a GPU."""
+    (network,) = new_policy(arena_of(probes.Rich).teams[0], name=model).networks
+    placed, rows = Placed(placement.Placement("meta"), 1), network.blank()
+    arguments = (placed.out(torch.from_numpy(own).float()) for own in (rows.observations, rows.seat, rows.memory))
+    outputs, _ = placed.run(network.model.module(), *arguments)
+    assert outputs.is_meta
+    assert outputs.shape == (1, network.spaces.actions.outputs)
+
+
+@pytest.mark.parametrize(("hidden", "there"), [([8], False), ([512, 512], True)])
+def test_auto_puts_a_large_model_on_the_gpu_to_learn_and_to_act(hidden, there, stand_in):
+    train(SMALL, model={"hidden": hidden}, learner={"epochs": 1, "minibatches": 1}, stop={"iterations": 1})
+    assert {*stand_in} == ({("cuda:0", True), ("cuda:0", False)} if there else set())
+    assert stand_in.count(("cuda:0", False)) == 9 * there
+
+
+@pytest.mark.parametrize(
+    ("gpus", "learners", "replicas", "share"), [(1, 3, 1, 0.333), (2, 4, 1, 0.5), (4, 2, 1, 1), (4, 2, 4, 2)]
+)
+def test_hosts_share_the_gpus_or_spread_over_them(gpus, learners, replicas, share, monkeypatch):
+    monkeypatch.setattr(Inline, "capacity", 8)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    settings = SMALL | {"method": {"name": "pbt", "size": learners}, "learner": {"replicas": replicas}}
+    with sparring.start(settings, device="cuda", runtime="inline", quiet=True) as run:
+        assert run._driver._outfitter.gpus_for(["agent/0"]) == share
+
+
+def test_a_run_from_a_gpu_loads_and_resumes_without_one(stand_in, monkeypatch, capsys):
+    run = train(settings_for("dqn", fused=True), device="cuda")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    stand_in.clear()
+    with pytest.raises(sparring.ConfigError, match="'device' is cuda, but torch finds no such GPU"):
+        sparring.resume(run.path, device="cuda")
+    assert sparring.resume(run.path, stop={"iterations": 3}).summary["iterations"] == 3
+    assert "It goes on with device=auto" in capsys.readouterr().err
+    assert sparring.evaluate(run, episodes=1)["lineups"]
+    assert not stand_in
+
+
+@pytest.mark.parametrize("device", ["cuda", "mps"])
+def test_a_device_that_is_not_there_is_refused_before_anything_is_written(device, tmp_path):
+    if not outfitter.lacks(Inline(Inline.Options(), bool, print), device):
+        pytest.skip(f"there is {device} here")
+    with pytest.raises(sparring.ConfigError, match="Use device=auto or device=cpu"):
+        train(SMALL, device=device)
+    assert not list(tmp_path.iterdir())
+
+
+@needs_gpu
+@learners(always=all)
+def test_a_real_gpu_takes_the_same_steps(name):
+    settings = settings_for(name)
+    assert_same_update(train(settings, device="cpu"), train(settings, device="cuda"), start_of(settings))
+
+
+@learners(always=("maddpg",))
+def test_two_replicas_give_the_same_update_as_one(name):
+    model = {"name": "gru", "hidden": [16], "window": 3} if name in ("maddpg", "ppo", "qmix") else None
+    settings = settings_for(name, model) | {"env": {"name": SMALL["env"], "continuous_actions": name == "maddpg"}}
+    one, two = (train(settings, learner={"replicas": count}) for count in (1, 2))
+    assert_same_update(one, two, start_of(settings))
+    assert values_of(two, "return") == pytest.approx(values_of(one, "return"), rel=1e-3)
+
+
+@pytest.mark.full
+def test_a_learner_that_loses_a_replica_goes_on_from_the_last_round():
+    settings = settings_for("ppo", replicas=3) | {"stop": {"iterations": 3}}
+
+    def kill_a_replica(progress):
+        if progress.iteration == 1:
+            workers_of(os.getpid())[-1].kill()
+
+    run = train(settings, rollout={"batches": 1}, runtime="process", callback=kill_a_replica)
+    assert run.summary["lost_workers"] == 1
+    assert (flat(run) == flat(train(settings))).all()
+    assert (
+        sparring.resume(run.path, learner={"replicas": 1}, stop={"iterations": 4}, quiet=True).summary["steps"] == 108
+    )
