@@ -9,7 +9,7 @@ import sparring
 from benchmarks.soak import workers_of
 
 THREE = {"name": "process", "workers": 3}
-UNEVEN = {"env": hazards.Uneven, "rollout": {"envs": 3, "length": 10}, "runtime": THREE}
+UNEVEN = {"env": hazards.Uneven, "rollout": {"envs": 3, "length": 10}}
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ UNEVEN = {"env": hazards.Uneven, "rollout": {"envs": 3, "length": 10}, "runtime"
     ids=["dqn", "impala", "appo"],
 )
 def test_a_slow_worker_holds_the_learner_to_the_lag_and_no_further(learner, lag):
-    run = train(UNEVEN, learner=learner, rollout={"lag": lag}, stop={"iterations": 30})
+    run = train(UNEVEN, learner=learner, rollout={"lag": lag}, runtime=THREE, stop={"iterations": 30})
     assert max(values_of(run, "policy_lag_max")) == lag
     assert 0 < sum(values_of(run, "policy_lag")) / 30 < lag
     assert all(0 < busy <= 1 for busy in values_of(run, "workers_busy"))

@@ -13,12 +13,12 @@ method:
   patience: 3
 learner:
   name: ppo
-  lr: {start: 0.002, end: 0.0002, steps: 7_000_000}
-  entropy: {start: 0.2, end: 0.1, steps: 7_000_000}
+  lr: {start: 0.002, end: 0.0002, steps: 9_000_000}
+  entropy: {start: 0.2, end: 0.1, steps: 9_000_000}
   gamma: 0.9
   gae_lambda: 0.6
   epochs: 1
   minibatches: 8
 model: {name: cnn, grid: [3, 6, 7], channels: [24, 24], hidden: [96], activation: relu}
 rollout: {envs: 512, length: 8, batches: 8}
-stop: {steps: 8_000_000}
+stop: {steps: 10_000_000}

@@ -16,7 +16,7 @@ from sparring.experience.rollout import Rollout
 from sparring.ops.arrays import Floats
 from sparring.ops.dice import seed_of
 from sparring.policies.lineups import Lineups
-from sparring.policies.policy import Policy
+from sparring.policies.policy import NetworkPolicy, Policy
 from sparring.policies.strategy import Strategy
 from sparring.population.ledger import team_means
 from sparring.population.results import CONFIDENCE, Estimate
@@ -41,7 +41,7 @@ def trained_gains(
     """`settings` name the game and the training. The run is kept only if they have an `out`."""
     target = lineups_for(strategy, game.teams, label)
     source, _ = game.flattened
-    settings = layers.merge(_defaults(game, source, settings), settings)
+    settings = layers.merge(_defaults(strategy, game, source, settings), settings)
     settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": strategy}
     with tempfile.TemporaryDirectory() as scratch:
         run = opening.begin({"out": scratch} | settings, quiet, trusting, scratch="out" not in settings).finish()
@@ -80,7 +80,7 @@ def trained_gains(
     }
 
 
-def _defaults(game: Game, source: Source, given: Layer) -> Layer:
+def _defaults(strategy: Strategy, game: Game, source: Source, given: Layer) -> Layer:
     """PPO explores widely at first, so that it finds the weakness, and ends sharp, so that it takes all of it.
 
     Against a Leduc strategy, tanh layers found half of the exact gain, and ReLU layers nine tenths.
@@ -95,10 +95,23 @@ def _defaults(game: Game, source: Source, given: Layer) -> Layer:
             "lr": {"start": 3e-3, "end": 1e-4, "steps": each},
             "entropy": {"start": 0.1, "end": 0.0, "steps": each},
         }
-        layer["learner"] = {"name": "ppo", **rates}
-    if "model" not in given and not any("policy" in own for own in given["teams"].values()):
-        layer["model"] = {"activation": "relu"}
-    return layer
+        layer["learner"] = {"name": "ppo", "normalize_values": True, **rates}
+    if "model" in given or any(own.keys() - {"agents"} for own in given["teams"].values()):
+        return layer
+    heirs = None if "name" in given.get("learner", {}) else _heirs(strategy, game)
+    return layer | ({"teams": heirs} if heirs else {"model": {"activation": "relu"}})
+
+
+def _heirs(strategy: Strategy, game: Game) -> Layer | None:
+    """Each team goes on from the strategy's own weights, if all have some. From none it may never catch up."""
+    heirs, lineups = {}, lineups_for(strategy, game.teams, "")
+    for side, team in enumerate(game.teams):
+        mixture = lineups.marginal(side)
+        policy = strategy.policies[max(mixture, key=mixture.__getitem__)]
+        if not (isinstance(policy, NetworkPolicy) and policy.networks[0].model_choice):
+            return None
+        heirs[team.name] = {"policy": strategy, "share": len(policy.networks) < len(policy.seats)}
+    return heirs
 
 
 class _Games:
@@ -115,11 +128,12 @@ class _Games:
         return team_means(np.nan_to_num(played.returns), self._teams)
 
     def best_form(self, policies: Mapping[str, Policy], theirs: Lineups, side: int, response: Policy) -> Floats:
-        """The returns of a response, sampled or greedy. The games that choose between those are not counted."""
+        """The returns of the best of a response, its greedy form, and no change. The games that choose do not count."""
         lineups = theirs.fielding(side, {"response": 1.0})
-        forms = [{**policies, "response": own} for own in (response, response.made_greedy())]
-        best = max(forms, key=lambda form: self.returns(form, lineups, "choice", side, share=0.5)[side].mean())
-        return self.returns(best, lineups, "gain", side)[side]
+        forms = [({**policies, "response": own}, lineups) for own in (response, response.made_greedy())]
+        forms.append(({**policies}, theirs))
+        best = max(forms, key=lambda own: self.returns(*own, "choice", side, share=0.5)[side].mean())
+        return self.returns(*best, "gain", side)[side]
 
     def close(self) -> None:
         self._rollout.close()
