@@ -1,5 +1,6 @@
 """Each fault in docs/faults.md, on each runtime that has workers."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -51,6 +52,12 @@ def wait_for_more_rows():
     wait_for(lambda: rows_written() > before)
 
 
+def require_gone(family):
+    with contextlib.suppress(AssertionError):
+        wait_for(lambda: not running(family), seconds=10)
+    assert not [own.cmdline()[:3] for own in running(family)]
+
+
 @both
 def test_a_rollout_worker_that_is_killed_crashes_or_hangs_is_replaced_and_its_work_counts_once(runtime):
     faults = "SIGKILL", "SIGSEGV", "sleep", "hold the interpreter"
@@ -83,7 +90,7 @@ def test_work_that_kills_its_worker_three_times_stops_the_run(runtime, copy, who
 def test_killing_the_learner_and_then_the_driver_as_it_writes_changes_no_bit(runtime, settings, iterations):
     settings = settings | {"stop": {"iterations": iterations}, "checkpoint": {"seconds": 0}}
     shared_memory, driver = set(Path("/dev/shm").iterdir()), launch(runtime, settings)
-    wait_for_more_rows()
+    wait_for(lambda: rows_written() and ",return," in Path("run/metrics.csv").read_text())
     workers_of(driver.pid)[0].kill()
     wait_for(lambda: "lost_workers" in Path("run/metrics.csv").read_text())
     wait_for_more_rows()
@@ -91,7 +98,7 @@ def test_killing_the_learner_and_then_the_driver_as_it_writes_changes_no_bit(run
     while not any(Path("run/checkpoints").glob("*.partial")):
         assert driver.poll() is None
     driver.kill()
-    wait_for(lambda: not running(family), seconds=10)
+    require_gone(family)
     assert not [path for path in set(Path("/dev/shm").iterdir()) - shared_memory if path.exists()]
 
     # The dead driver's lock is no obstacle.
@@ -144,9 +151,19 @@ def test_sigterm_saves_the_last_round_in_time_though_a_worker_is_stuck(runtime):
     driver.send_signal(signal.SIGTERM)
     run = finished(driver, 143)
     assert time.monotonic() - began < 20
-    wait_for(lambda: not running(family), seconds=10)
+    require_gone(family)
     assert (run.summary["steps"], run.summary["dropped_episodes"]) == (60, 1)
     assert 'raise KeyError("the simulator broke")' in said()
+
+
+@ray_in_full
+def test_sigterm_cuts_a_long_batch_short_and_a_slow_one_is_no_hang(runtime):
+    settings = trapped((0, 1500, "raise")) | {"rollout": {"envs": 1, "length": 100_000}}
+    driver = launch(runtime, settings, "runtime.hang_seconds=2")
+    wait_for(Path("sprung-0").exists)
+    driver.send_signal(signal.SIGTERM)
+    summary = finished(driver, 143).summary
+    assert (summary["lost_workers"], summary["dropped_episodes"]) == (0, 1)
 
 
 @pytest.mark.full

@@ -7,12 +7,16 @@ import importlib.metadata
 import os
 import socket
 import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
 from sparring.errors import ConfigError
 from sparring.runtimes.cores import ONE_THREAD
 from sparring.runtimes.servant import Pulse, Servant
+
+_HEARING_SECONDS = 0.2
 
 
 class Actor:
@@ -34,10 +38,20 @@ class Actor:
     def answer(self, message: bytes) -> bytes:
         return self._servant.answer(message)
 
-    def pulse(self) -> Pulse:
-        return self._servant.pulse()
+    def pulses(self, seconds: float) -> Iterator[Pulse]:
+        """One for every so many seconds that a call goes on. Cancelling this is the request to hurry.
 
-    def hurry(self) -> None:
+        The user's code has the main thread, as simulators expect, and Ray starts no call while that is busy. So this
+        one is started first, in a thread of its own, and lasts.
+        """
+        import ray
+
+        context, last = ray.get_runtime_context(), time.monotonic()
+        while not context.is_canceled():
+            time.sleep(_HEARING_SECONDS)
+            if (began := self._servant.began) and time.monotonic() - max(began, last) > seconds:
+                last = time.monotonic()
+                yield self._servant.pulse()
         self._servant.hurried = True
 
     def close(self) -> None:

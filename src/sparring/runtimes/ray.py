@@ -210,6 +210,8 @@ class _Actor(Link):
     def settle(self, handle: Any, reserved: bool) -> None:
         self.handle, self.reserved, self.placed_at = handle, reserved, time.monotonic()
         sent, self._sent, self._answers, self.hurried = self._sent, [], deque(), False
+        self._pulses = handle.pulses.options(concurrency_group=_ASIDE).remote(self._runtime.pulse_seconds)
+        self._runtime.expect(self, self._pulses, self._feel)
         self._runtime.expect(self, name := handle.name.remote(), lambda: self._greet(self._get(name)))
         for message in sent:
             self.send(message)
@@ -221,20 +223,22 @@ class _Actor(Link):
             self._runtime.expect(self, self._answers[0], self._take)
 
     def hurry(self) -> None:
-        self.handle.hurry.options(concurrency_group=_ASIDE).remote()
+        self._runtime.cluster.ray.cancel(self._pulses, recursive=False)
 
     def ask_pulse(self) -> None:
-        if not self.started:
-            self.asked = None
-            return
-        pulse = self.handle.pulse.options(concurrency_group=_ASIDE).remote()
-        self._runtime.expect(self, pulse, lambda: self._runtime.pulsed(self, self._get(pulse)))
+        """They come unasked, once it has started."""
+        self.asked = self.asked if self.started else None
 
     def kill(self) -> None:
         self._runtime.forget(self)
 
     def _greet(self, name: str) -> None:
         self.name, self.started, self._sent = name, True, []
+
+    def _feel(self) -> None:
+        if not self.hurried and (pulse := next(self._pulses, None)):
+            self._runtime.expect(self, self._pulses, self._feel)
+            self._runtime.pulsed(self, self._get(pulse))
 
     def _take(self) -> None:
         """Answers are taken one at a time, since Ray may deliver them in any order."""

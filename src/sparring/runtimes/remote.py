@@ -36,7 +36,7 @@ class Link(ABC):
         self.started = self.hurried = False
         #: When it began the call that it is on, and when it last said anything.
         self.began = self.heard = time.monotonic()
-        #: When its pulse was asked for, until that comes.
+        #: When its pulse was asked for, until it next says anything.
         self.asked: float | None = None
 
     @abstractmethod
@@ -61,6 +61,8 @@ class Remote(Runtime):
     ) -> None:
         super().__init__(options, hurry, notify, quiet)
         self._links: list[Link] = []
+        #: A worker that has been silent for this long owes a pulse.
+        self.pulse_seconds = min(_PULSE_SECONDS, options.hang_seconds / 4) if options.hang_seconds else math.inf
         self._hurried_at = math.inf
         self._watched_at = self._reported_at = time.monotonic()
 
@@ -103,14 +105,14 @@ class Remote(Runtime):
     def watch(self) -> None:
         """Look after the workers that owe a reply."""
         self._watched_at = now = time.monotonic()
-        busy, limit = [link for link in self._links if link.awaited], self.options.hang_seconds
+        busy = [link for link in self._links if link.awaited]
         for link in busy:
             if self.is_hurried() and not link.hurried:
                 link.hurried = True
                 link.hurry()
             if reason := self.verdict(link, link.asked or now):
                 self.lose(link, reason)
-            elif limit and not link.asked and now - link.heard > min(_PULSE_SECONDS, limit / 4):
+            elif not link.asked and now - link.heard > self.pulse_seconds:
                 link.asked = now
                 link.ask_pulse()
         slow = [link for link in busy if link.started and now - max(link.began, self._reported_at) > _SILENCE_SECONDS]
@@ -137,7 +139,7 @@ class Remote(Runtime):
 
     def answered(self, link: Link, answer: bytes) -> None:
         link.began = link.heard = time.monotonic()
-        link.started, (value, error) = True, pickle.loads(answer)
+        link.started, link.asked, (value, error) = True, None, pickle.loads(answer)
         if isinstance(error, Lost):
             self.lose(link, f"could not go on: {error}")
             return

@@ -7,6 +7,7 @@ import gc
 import pickle
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -38,9 +39,11 @@ class Servant:
         self._building, self._prepare, self._thread = building, prepare, threading.get_ident()
         self._held: Any = None
         self._stirred: float | None = None
+        #: When the call in hand began.
+        self.began: float | None = None
 
     def answer(self, message: bytes) -> bytes:
-        self._stirred = clock.now()
+        self.began, self._stirred = time.monotonic(), clock.now()
         try:
             if self._held is None:
                 with clock.starting_up():
@@ -54,7 +57,7 @@ class Servant:
         except Exception:
             return pickle.dumps((None, Error(f"a worker failed:\n{traceback.format_exc().rstrip()}")))
         finally:
-            self._stirred = None
+            self.began = self._stirred = None
 
     def pulse(self) -> Pulse:
         if (stirred := self._stirred) is None:
