@@ -47,12 +47,14 @@ class Actor:
         import ray
 
         context, last = ray.get_runtime_context(), time.monotonic()
-        while not context.is_canceled():
-            time.sleep(_HEARING_SECONDS)
-            if (began := self._servant.began) and time.monotonic() - max(began, last) > seconds:
-                last = time.monotonic()
-                yield self._servant.pulse()
-        self._servant.hurried = True
+        try:
+            while not context.is_canceled():
+                time.sleep(_HEARING_SECONDS)
+                if (began := self._servant.began) and time.monotonic() - max(began, last) > seconds:
+                    last = time.monotonic()
+                    yield self._servant.pulse()
+        finally:
+            self._servant.hurried = True
 
     def close(self) -> None:
         self._servant.close()

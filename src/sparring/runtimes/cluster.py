@@ -8,6 +8,7 @@ import logging
 import os
 import signal
 import socket
+import subprocess
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -16,6 +17,7 @@ from unittest import mock
 
 from sparring.errors import ConfigError
 from sparring.ops import clock
+from sparring.runtimes.reaper import Reaper
 
 _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOCAL = {
@@ -48,6 +50,7 @@ class Cluster:
     _users = 0
     #: Whether every node is on this machine.
     is_local = False
+    _reaper = Reaper()
 
     def __init__(self, address: str | None, cpus: int) -> None:
         """With no `address`, Ray is started with that many `cpus`."""
@@ -85,15 +88,23 @@ class Cluster:
         if self._ours and not Cluster._users:
             Cluster.is_local = False
             self.ray.shutdown()
+            self._reaper.close()
 
     def _start(self, cpus: int) -> None:
-        from ray._private import node, ray_constants
+        from ray._private import node, ray_constants, services
+
+        def watched(*arguments: Any, **options: Any) -> subprocess.Popen[bytes]:
+            """Ray's servers die with a killed driver, but the agents that they started would stay."""
+            process = subprocess.Popen(*arguments, **options, process_group=0)
+            self._reaper.watch(process.pid)
+            return process
 
         # Even with the dashboard off, Ray starts its process, which asks cloud metadata addresses where it is.
         with (
             _environment(_LOCAL),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False, create=True),
             mock.patch.object(node.Node, "start_api_server", create=True),
+            mock.patch.object(services, "ConsolePopen", watched, create=True),
         ):
             self.ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR)
 

@@ -18,12 +18,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from sparring.runtimes.channel import Channel, Kind
 from sparring.runtimes.contract import Hurry, Lost, RuntimeOptions
 from sparring.runtimes.cores import ONE_THREAD, usable_cores
-from sparring.runtimes.remote import GRACE_SECONDS, TICK_SECONDS, Link, Remote
+from sparring.runtimes.reaper import GRACE_SECONDS, Reaper
+from sparring.runtimes.remote import TICK_SECONDS, Link, Remote
 
 _WORKER = "import sys; sys.path[:] = sys.argv[2:]; from sparring.runtimes.worker import serve; serve(int(sys.argv[1]))"
 
@@ -36,7 +36,7 @@ class Process(Remote):
     ) -> None:
         super().__init__(options, hurry, notify, quiet)
         self._living: dict[_Worker, None] = {}
-        self._reaper: subprocess.Popen[bytes] | None = None
+        self._reaper = Reaper()
         self._selector = selectors.PollSelector()
 
     @functools.cached_property
@@ -44,14 +44,9 @@ class Process(Remote):
         return self.options.workers or usable_cores()
 
     def start(self, building: bytes, gpus: float) -> Link:
-        if self._reaper is None:
-            command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py")), str(GRACE_SECONDS)]
-            self._reaper = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, start_new_session=True
-            )
         self._living[worker := _Worker(self)] = None
         self._selector.register(worker.channel.socket, selectors.EVENT_READ, worker)
-        self._tell_reaper(worker.process.pid)
+        self._reaper.watch(worker.process.pid)
         worker.send(building)
         return worker
 
@@ -76,7 +71,7 @@ class Process(Remote):
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(worker.process.pid, signal.SIGKILL)
         worker.process.wait()
-        self._tell_reaper(-worker.process.pid)
+        self._reaper.forget(worker.process.pid)
         del self._living[worker]
 
     def close(self) -> None:
@@ -91,15 +86,7 @@ class Process(Remote):
         finally:
             for worker in workers:
                 self.lose(worker, "was closed")
-            if self._reaper:
-                self._reaper.kill()
-                self._reaper.communicate()
-                self._reaper = None
-
-    def _tell_reaper(self, number: int) -> None:
-        assert self._reaper and self._reaper.stdin  # noqa: PT018
-        with contextlib.suppress(BrokenPipeError):
-            self._reaper.stdin.write(f"{number}\n".encode())
+            self._reaper.close()
 
 
 class _Worker(Link):

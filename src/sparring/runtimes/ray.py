@@ -25,7 +25,8 @@ from sparring.runtimes.cluster import Cluster, require_ray
 from sparring.runtimes.contract import Hurry, RuntimeOptions
 from sparring.runtimes.cores import usable_cores
 from sparring.runtimes.parcel import Parcel
-from sparring.runtimes.remote import GRACE_SECONDS, Link, Remote
+from sparring.runtimes.reaper import GRACE_SECONDS
+from sparring.runtimes.remote import Link, Remote
 
 #: Calls in this group have a thread of their own, which leaves the main one to the user's code.
 _ASIDE = "_ray_system"

@@ -1,15 +1,51 @@
 """Kills the workers that are still there some seconds after their driver has died.
 
-A worker leaves by itself when its driver goes, unless native code has it stuck. This script is the
-backstop for that, and for any process that an environment started. It reads the workers' process groups
-from standard input, which closes when the driver dies. A negative one takes its group off the list, since
-that number may be used again. It imports nothing of the project's.
+A worker leaves by itself when its driver goes, unless native code has it stuck. This file, run as a script, is the
+backstop for that, and for any process that an environment or Ray started. It reads process groups from standard
+input, which closes when the driver dies. It imports nothing of the project's.
 """
 
+import contextlib
 import os
 import signal
+import subprocess
 import sys
 import time
+
+#: How long a worker has to close its environments before it is killed.
+GRACE_SECONDS = 4.0
+
+
+class Reaper:
+    """The driver's end. The script starts with the first group that it is to watch."""
+
+    def __init__(self) -> None:
+        self._script: subprocess.Popen[bytes] | None = None
+
+    def watch(self, group: int) -> None:
+        self._script = self._script or subprocess.Popen(
+            [sys.executable, "-I", "-S", __file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            bufsize=0,
+            start_new_session=True,
+        )
+        self._tell(group)
+
+    def forget(self, group: int) -> None:
+        """Its number may be used again."""
+        self._tell(-group)
+
+    def close(self) -> None:
+        if script := self._script:
+            self._script = None
+            script.kill()
+            script.communicate()
+
+    def _tell(self, number: int) -> None:
+        assert self._script and self._script.stdin  # noqa: PT018
+        with contextlib.suppress(BrokenPipeError):
+            self._script.stdin.write(f"{number}\n".encode())
 
 
 def _signal(group: int, number: int) -> bool:
@@ -24,7 +60,7 @@ def main() -> None:
     groups: list[int] = []
     for number in map(int, sys.stdin):
         groups = [*groups, number] if number > 0 else [group for group in groups if group != -number]
-    deadline = time.monotonic() + float(sys.argv[1])
+    deadline = time.monotonic() + GRACE_SECONDS
     while (groups := [group for group in groups if _signal(group, 0)]) and time.monotonic() < deadline:
         time.sleep(0.05)
     for group in groups:

@@ -16,8 +16,6 @@ from sparring.errors import ConfigError
 from sparring.runtimes.contract import Call, Hurry, Lost, Reply, Runtime, RuntimeOptions
 from sparring.runtimes.servant import START_UP_SECONDS, Pulse
 
-#: How long a worker has to close its environments before it is killed.
-GRACE_SECONDS = 4.0
 TICK_SECONDS = 0.1
 _PULSE_SECONDS = 5.0
 _SILENCE_SECONDS = 120.0
@@ -125,7 +123,7 @@ class Remote(Runtime):
         now, limit = time.monotonic(), self.options.hang_seconds
         if self.is_hurried() and now - max(self._hurried_at, link.began) > self.patience:
             return f"did not stop within {self.patience:g} s"
-        if limit and now - silent_since > limit + (0 if link.started else self.start_up_seconds()):
+        if limit and not link.hurried and now - silent_since > limit + (0 if link.started else self.start_up_seconds()):
             return f"hung: it gave no sign of life for {limit:g} s (runtime.hang_seconds)"
         return None
 
