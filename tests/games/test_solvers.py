@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -180,3 +181,10 @@ def test_constant_sums_and_uniform():
     assert is_constant_sum(np.stack([RPS, 7 - RPS]))
     assert not is_constant_sum(np.stack([RPS, RPS]))
     assert [mixture.tolist() for mixture in uniform(np.zeros((2, 1, 4)))] == [[1], [0.25] * 4]
+
+
+def test_symmetrizing_averages_every_deal_without_listing_them():
+    table = np.random.default_rng(0).normal(size=(4, 3, 3, 3, 3))
+    deals = [table[list(sides)].transpose(0, *np.add(sides, 1)) for sides in itertools.permutations(range(4))]
+    np.testing.assert_allclose(symmetrize(table), np.mean(deals, axis=0))
+    np.testing.assert_allclose(symmetrize(np.arange(15.0).reshape(15, *[1] * 15)), 7)

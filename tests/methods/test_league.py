@@ -142,3 +142,14 @@ def test_a_job_loads_only_the_snapshots_that_it_plays(monkeypatch):
     first = league(iterations=1, initial=["random"] * 60, opponents=2, main_exploiters=0, league_exploiters=0)
     run = sparring.resume(first.path, stop={"iterations": 2}, quiet=True)
     assert 0 < run._driver.snapshots._bundle.cache_info().misses <= 8
+
+
+@pytest.mark.parametrize(("before", "after", "change"), [(None, "nash", "gain"), ("nash", None, "lose")])
+def test_a_league_cannot_gain_or_lose_a_solver(before, after, change):
+    method = {"name": "league", "solver": before}
+    with sparring.start(env=probes.BiasedRps, method=method, runtime="inline", quiet=True) as run:
+        with pytest.raises(sparring.ConfigError, match=f"cannot {change}"):
+            run.set("method.solver", after)
+        assert run.config["method"]["solver"] == before
+    with pytest.raises(sparring.ConfigError, match=f"cannot {change}"):
+        sparring.resume(run.path, method={"solver": after}, quiet=True)

@@ -45,7 +45,7 @@ def test_the_least_fit_becomes_the_fittest_with_a_mutated_option_that_is_in_forc
     assert (child, parent) == (min(fitness, key=fitness.get), max(fitness, key=fitness.get))
     assert run.strategy().lineups.names() == [parent]
 
-    roster, learners = run._driver._roster, dict(run._driver._dispatcher._saved["learners"])
+    roster, learners = run._driver._roster, run._driver.custody.learners
     mutated = roster.tuning[child]["lr"]
     assert mutated / rates[parent] in (pytest.approx(0.8), pytest.approx(1.2))
     assert learners[child]["trainers"][0]["actor.0"]["function.0"]["optimizer.0"]["count"] == 4 * 16
@@ -84,8 +84,8 @@ def test_in_a_contest_fitness_is_a_rating():
 
 def test_whole_numbers_stay_whole_and_reals_do_not_become_so():
     tuning = pbt(iterations=2, mutate={"epochs": [1, 3], "gae_lambda": [0, 1]})._driver._roster.tuning.values()
-    assert all(own["epochs"] in (1, 2, 3) and 0 < own["gae_lambda"] <= 1 for own in tuning)
-    assert any(own["gae_lambda"] < 1 for own in tuning)
+    assert all(own["epochs"] in (1, 2, 3) and 0 <= own["gae_lambda"] <= 1 for own in tuning)
+    assert any(0 < own["gae_lambda"] < 1 for own in tuning)
 
 
 @given(st.floats(1e-6, 1), st.floats(1, 1e4), st.booleans(), st.integers(0, 99))
@@ -117,3 +117,24 @@ def test_what_cannot_be_mutated_is_refused(options, message):
 def test_the_replays_of_all_members_must_fit_in_memory():
     with pytest.raises(sparring.ConfigError, match="the replay of learner 'dqn' needs"):
         pbt(size=4096, settings={"learner": {"name": "dqn", "replay_size": 10_000_000}})
+
+
+def test_a_wide_range_of_whole_numbers_is_drawn_on_a_log_scale():
+    values, rng = domain([1, 10_000], "key", whole=True), np.random.default_rng(0)
+    drawn = [values.draw(rng) for _ in range(500)]
+    assert {type(own) for own in drawn} == {int}
+    assert 50 < np.median(drawn) < 200
+
+
+@pytest.mark.parametrize(
+    ("ends", "value", "moved"),
+    [
+        ([0.9, 0.999], 0.95, [0.9401, 0.9599]),
+        ([0, 1], 0, [0, 0.1]),
+        ([100, 120], 110, [108, 112]),
+        ([1, 99], 5, [4, 6]),
+    ],
+)
+def test_a_narrow_range_is_perturbed_by_a_share_of_its_width(ends, value, moved):
+    values, rng = domain(ends, "key"), np.random.default_rng(0)
+    assert sorted({values.perturb(value, rng) for _ in range(20)}) == pytest.approx(moved)

@@ -4,7 +4,9 @@ import pytest
 from harness import PROBES, train, values_of
 
 import sparring
+from sparring.games import correlated, solvers
 from sparring.games.tables import nash_gap
+from sparring.methods import meta_game
 
 SMALL = {"rollout": {"envs": 16, "length": 8}, "method": {"name": "psro", "response": {"steps": 256}, "games": 20}}
 
@@ -202,3 +204,27 @@ def test_jpsro_closes_the_gap_of_kuhn_poker_for_three(kind):
 def test_a_table_that_is_too_large_is_refused():
     with pytest.raises(sparring.ConfigError, match=r"of 20 teams .* too many to fill"):
         train(env={"name": "mpe/simple_spread", "N": 20}, teams="each", method="psro")
+
+
+@pytest.mark.parametrize("name", ["psro", "p2sro", "league"])
+def test_a_run_that_outgrows_its_solver_is_saved_and_goes_on_with_another(name, monkeypatch):
+    monkeypatch.setitem(solvers.MAX_CELLS, "alpharank", 16)
+    method = {"name": name, "solver": "alpharank", "games": 2, "response" if name == "psro" else "period": 16}
+    method |= {"patience": 1, "streams": 2} if name == "p2sro" else {}
+    with pytest.raises(sparring.ConfigError, match=r"another method\.solver"):
+        psro(probes.BiasedRps, 4, method=method, out="run")
+    assert 0 < sparring.open("run").summary["iterations"] < 4
+    assert sparring.resume("run", method={"solver": "uniform"}, quiet=True).summary["iterations"] == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"), [("psro", (meta_game, "MAX_PAYOFFS", 18)), ("jpsro", (correlated, "MAX_CELLS", 9))]
+)
+def test_a_run_that_outgrows_its_table_is_saved(name, limit, monkeypatch):
+    monkeypatch.setattr(*limit)
+    method = {"name": name, "response": {"steps": 128}, "games": 2, "add": "both"}
+    # The last response spends the last step, so the run has only its payoffs left to fill.
+    with pytest.raises(sparring.Error, match="too many to fill"):
+        train(SMALL, env=probes.BiasedRps, method=method, stop={"steps": 512}, out="run")
+    run = sparring.open("run")
+    assert (run.summary["iterations"], run.summary["steps"], run.payoffs().shape) == (1, 512, (2, 3, 3))

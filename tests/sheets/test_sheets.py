@@ -71,6 +71,8 @@ def test_a_byte_order_mark_tells_the_encoding(encoding):
         (",0,1\n0,5,6\n1,7,8", ["0", "1"], ["0", "1"]),
         ("step,100,200\n100,5,6\n200,7,8", ["100", "200"], ["100", "200"]),
         (",007,=1+1\n007,5,6\n=1+1,7,8", ["007", "=1+1"], ["007", "=1+1"]),
+        (",0.01,0.1\n0.01,5,6\n0.1,7,8", ["0.01", "0.1"], ["0.01", "0.1"]),
+        ("lr,1e-3,-2\n1e-3,5,6\n-2,7,8", ["1e-3", "-2"], ["1e-3", "-2"]),
         (",a,NA\na,5,6\nNA,7,8", ["a", "NA"], ["a", "NA"]),
     ],
 )
@@ -139,6 +141,13 @@ def test_cells_are_named_as_in_a_spreadsheet():
         ("white,black,result\na,b,1\nb,a,2\n", "cell C3 (row 3, column 3) holds '2', which is not a result"),
         ("white,black,winner\na,b,c\n", "cell C2 (row 2, column 3) holds 'c', which is not a result"),
         ("p1,p2,wins,losses\na,b,0.6,0.4\n", "should be a number of games"),
+        ("p1,p2,wins,games\nAnn,Bo,3,2", "cell D2 (row 2, column 4) holds '2', which is fewer games"),
+        ("p1,p2,win_rate,games\nAnn,Bo,0.9,100", "holds 'win_rate', which does not tell who won"),
+        ("p1,p2,wins,draws\nAnn,Bo,3,7", "holds 'wins', which does not tell who won"),
+        ("Heim,Gast,res,moves\nAnn,Bo,1,40", "holds 'res', which does not tell who won"),
+        ("p1,p2,lost\nAnn,Bo,1", "holds 'lost', which does not tell who won"),
+        ("p1,rank_1,p2,rank_2,score_1,score_2\nAnn,1,Bo,5,0,3", "holds 'rank_1', which may tell who won"),
+        ("winner,loser,result\nAnn,Bo,loss", "holds 'loss', which should be a win or a draw"),
     ],
 )
 def test_a_ragged_or_ambiguous_file_is_refused_with_the_cell(text, message):
@@ -164,6 +173,22 @@ def test_another_encoding_is_refused_with_the_line():
         "home,away,away goals,home goals\nAnn,Bo,0,3\nBo,Ann,2,1\nAnn,Bo,1,1\nBo,Ann,0,1",
         "Winner,Loser,Draw\nAnn,Bo,\nAnn,Bo,no\nAnn,Bo,yes\nBo,Ann,",
         "playerA,playerB,winsA,winsB,draws\nAnn,Bo,2,1,1",
+        "player,opponent,won,lost,draws\nAnn,Bo,2,1,1",
+        "player,opponent,wins,games,draws\nAnn,Bo,2,4,1",
+        "player,opponent,wins_against_opponent,games,draws\nAnn,Bo,2,4,1",
+        "white,black,black_wins,games,draws\nBo,Ann,2,4,1",
+        "white,black,res,moves\nAnn,Bo,1,40\nBo,Ann,0,30\nAnn,Bo,0.5,9\nBo,Ann,1,22",
+        *(
+            f"{headings}\nAnn,Bo,0,3\nBo,Ann,2,1\nAnn,Bo,1,1\nBo,Ann,0,1"
+            for headings in (
+                "player,opponent,opponent_score,score",
+                "team,opponent,goals_against,goals_for",
+                "Heim,Gast,opp_points,points",
+                "p1,p2,score_2,score",
+            )
+        ),
+        "winner,loser,result\nAnn,Bo,win\nAnn,Bo,6-4 6-2\nAnn,Bo,Draw\nBo,Ann,0-1",
+        "winner,loser,wins,draws\nAnn,Bo,2,1\nBo,Ann,1,0",
         "Ann,Bo,1\nBo,Ann,0\nAnn,Bo,0.5\nBo,Ann,1",
         "Heim;Gast;Ergebnis\nAnn;Bo;3:1\nBo;Ann;0\nAnn;Bo;0,5\nBo;Ann;2 - 0",
         "Ann,Bo,21,3\nBo,Ann,5,6\nAnn,Bo,0,0\nBo,Ann,1,0",
@@ -184,3 +209,42 @@ def test_results_may_have_many_sides_and_names_that_look_like_numbers():
     names, finishes, notes = read_results(Sheet.read(saved(text), None))
     assert (names, notes) == (["007", "7", "1e3"], ["These columns are not used: 'round'."])
     assert wins_of(finishes, 3).tolist() == [[0, 0, 0.5], [1, 0, 1], [0.5, 0, 0]]
+
+
+@pytest.mark.parametrize("text", ["player,opponent,wins,games\nAnn,Bo,9,10", "winner,loser,wins\nAnn,Bo,9\nBo,Ann,1"])
+def test_wins_are_counted(text):
+    _, finishes, notes = read_results(Sheet.read(saved(text), None))
+    assert (wins_of(finishes, 2).tolist(), notes) == ([[0, 9], [1, 0]], [])
+
+
+@pytest.mark.parametrize("text", ["Ann,Bo,1\nBo,Cy,0", "home,away,hg,ag\nAnn,Bo,2,1"])
+def test_reading_by_position_is_pointed_out(text):
+    assert "each row is read as two players" in read_results(Sheet.read(saved(text), None)).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "players", "note"),
+    [
+        (",a,b,Average\na,50%,75%,63%\nb,25%,50%,38%\nAverage,38%,63%,50%", 2, "'Average' is left out"),
+        (",b,a,Mean\na,0.8,0.5,0.8\nb,0.5,0.2,0.2\nMean,0.8,0.2,0.5", 2, "'Mean' is left out"),
+        (",a,b,c,Total\na,,6,7,13\nb,4,,6,10\nc,3,4,,7\nTotal,7,10,13,", 3, "'Total' is left out"),
+        (",a,b,average\na,0,1,-1\nb,-1,0,1\naverage,1,-1,0", 3, "'average' is rated as a player"),
+        (",a,b,average\na,3,1,9\nb,1,2,0\naverage,5,4,7", 3, "'average' is rated as a player"),
+    ],
+)
+def test_a_summary_is_told_from_a_player_by_its_numbers(text, players, note):
+    grid = read_grid(Sheet.read(saved(text), None))
+    assert grid.values.shape == (players, players)
+    assert note in grid.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (",0.01,0.1\n0.01,,0.6\n0.1,0.4,", ["0.01", "0.1"]),
+        (",0.4,0.6\n0.6,,0.3\n0.4,0.7,", None),
+        (",0.5,0.5\n0.5,,0.3\n0.5,0.7,", None),
+    ],
+)
+def test_fractions_beside_a_blank_diagonal_are_names_only_if_they_can_be(text, names):
+    assert read_grid(Sheet.read(saved(text), None)).rows == names

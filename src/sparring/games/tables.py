@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -64,8 +62,12 @@ def is_constant_sum(payoffs: Floats) -> bool:
 
 def symmetrize(payoffs: Floats) -> Floats:
     """The table of the game in which the members are dealt to the sides at random."""
-    teams = len(payoffs)
-    total = np.zeros_like(payoffs)
-    for sides in itertools.permutations(range(teams)):
-        total += payoffs[list(sides)].transpose(0, *(side + 1 for side in sides))
-    return total / math.factorial(teams)
+    for team in range(1, len(payoffs)):
+        # The sides before this one are already alike, so it need only change places with each of them.
+        total = payoffs.copy()
+        for other in range(team):
+            sides = list(range(len(payoffs)))
+            sides[team], sides[other] = other, team
+            total += payoffs[sides].swapaxes(team + 1, other + 1)
+        payoffs = total / (team + 1)
+    return payoffs

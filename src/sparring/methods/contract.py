@@ -110,6 +110,9 @@ class Method(ABC):
     def lineups(self) -> Lineups:
         """What the run stands for."""
 
+    def require_room(self) -> None:  # noqa: B027
+        """Refuse to go on, if a limit has been outgrown. This is asked between rounds, where the run can be saved."""
+
     def retune(self, options: Any) -> None:
         """Go on with these options, after the user has set one, and after a resume."""
         self.options = options

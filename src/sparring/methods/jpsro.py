@@ -14,7 +14,6 @@ from sparring.errors import ConfigError
 from sparring.games import correlated
 from sparring.games.tables import Floats, marginals
 from sparring.methods.contract import Context, Metric, Sides
-from sparring.methods.meta_game import require_table_fits
 from sparring.methods.responding import ResponseOptions
 from sparring.methods.tabled import Tabled, TableOptions
 from sparring.options import option
@@ -41,10 +40,8 @@ class Jpsro(Tabled):
         super().__init__(options, context)
         self._take(None)
 
-    def end_period(self) -> list[Metric]:
-        metrics = super().end_period()
-        require_table_fits([len(self.game.members[team]) for team in self.game.free], most_cells=correlated.MAX_CELLS)
-        return metrics
+    def require_room(self) -> None:
+        self.game.require_room(most_cells=correlated.MAX_CELLS)
 
     def solve(self) -> list[Metric]:
         table, coarse = self.game.table(), self.options.equilibrium == "cce"

@@ -53,7 +53,7 @@ class League(Sided):
         reset_chance: float = option(0.25, "The chance that a frozen league exploiter is reset.", ge=0, le=1)
         reset_to: Literal["start", "main"] = option("start", "The weights that it began with, or the main agent's now.")
         solver: Any = option(
-            None, "With one, the run stands for the solution of the league's payoff table, as in psro.", fixed=True
+            None, "With one, the run stands for the solution of the league's payoff table, as in psro."
         )
 
     meets_itself = True
@@ -82,6 +82,7 @@ class League(Sided):
         #: For each exploiter: the snapshot of its first weights, and the iteration at which it was last frozen.
         self.exploiters: dict[str, tuple[str, int]] = {}
         self.rates, self.game = WinRates(context.ledger), MetaGame(context, options.symmetric)
+        self._keeps_table = bool(options.solver)
 
     def start(self) -> None:
         roster = self.context.roster
@@ -91,6 +92,16 @@ class League(Sided):
                 roster.enlist(learner := learners[number], population)
                 if role != MAIN:
                     self.exploiters[learner] = roster.freeze(learner, 0, origin="start"), 0
+
+    def retune(self, options: Options) -> None:
+        if bool(options.solver) != self._keeps_table:
+            change = "lose its" if self._keeps_table else "gain a"
+            raise ConfigError(f"a league cannot {change} 'method.solver' once it has begun. Start a new run.")
+        super().retune(options)
+
+    def require_room(self) -> None:
+        if self.options.solver:
+            self.game.require_room(self.options.solver)
 
     def plan(self, iterations_left: float) -> Sequence[Job]:
         if self.options.solver and (missing := self.game.missing(self.options.games)):
@@ -206,6 +217,7 @@ class League(Sided):
             "exploiters": list(self.exploiters.items()),
             "rates": self.rates.state(),
             "game": self.game.state(),
+            "keeps_table": self._keeps_table,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -214,3 +226,4 @@ class League(Sided):
         self.exploiters = {learner: (start, frozen_at) for learner, (start, frozen_at) in state["exploiters"]}
         self.rates.restore(state["rates"])
         self.game.restore(state["game"])
+        self._keeps_table = state["keeps_table"]

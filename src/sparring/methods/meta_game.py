@@ -12,7 +12,7 @@ from sparring.errors import Error
 from sparring.games.tables import Floats, nash_gap, symmetrize
 from sparring.methods.contract import Context, Metric
 from sparring.methods.jobs import Evaluation, Outcome
-from sparring.methods.solving import mixtures_for
+from sparring.methods.solving import mixtures_for, require_solvable
 from sparring.policies.lineups import Lineups, Mixture, evenly
 from sparring.population.payoffs import Table
 
@@ -57,10 +57,15 @@ class MetaGame:
     def solved_members(self) -> list[list[str]]:
         return [own[: len(weights)] for own, weights in zip(self.members, self.weights, strict=True)]
 
+    def require_room(self, solver: Any = None, most_cells: float = math.inf) -> None:
+        """Refuse a table that has grown too large to fill, or to solve."""
+        require_table_fits(sizes := [len(own) for own in self._everyone()])
+        require_table_fits(free := [sizes[number] for number in self.free], most_cells=most_cells)
+        require_solvable(solver, free)
+
     def missing(self, games: int) -> list[Evaluation]:
         """The cells that the table has gained, in blocks: those whose first new member is each team's."""
         old, everyone, jobs = self.solved_members(), self._everyone(), []
-        require_table_fits([len(own) for own in everyone])
         for team, own in enumerate(everyone):
             block = [*old[:team], own[len(old[team]) :], *everyone[team + 1 :]]
             name = f"payoffs/{team}/{len(own)}" + f"/{self._since}" * any(self.guests)

@@ -11,13 +11,15 @@ import numpy as np
 
 from sparring.errors import ConfigError
 
-#: What a number is multiplied by when it is perturbed.
+#: What a number is multiplied by when it is perturbed, in a wide range.
 FACTORS = (0.8, 1.2)
+#: The share of a narrow range's width by which it is moved.
+STEPS = (-0.1, 0.1)
 
 
 @dataclass(frozen=True)
 class Range:
-    """One that spans a factor of ten or more is drawn on a log scale."""
+    """One that spans a factor of ten or more is wide, and is drawn and perturbed on a log scale."""
 
     low: float
     high: float
@@ -27,15 +29,21 @@ class Range:
     def extremes(self) -> Sequence[Any]:
         return self.low, self.high
 
+    @property
+    def wide(self) -> bool:
+        return self.high >= 10 * self.low > 0
+
     def draw(self, rng: np.random.Generator) -> Any:
+        if self.wide:
+            drawn = self._within(math.exp(rng.uniform(math.log(self.low), math.log(self.high + self.whole))))
+            return int(drawn) if self.whole else drawn
         if self.whole:
             return int(rng.integers(int(self.low), int(self.high) + 1))
-        if self.high >= 10 * self.low > 0:
-            return self._within(math.exp(rng.uniform(math.log(self.low), math.log(self.high))))
         return float(rng.uniform(self.low, self.high))
 
     def perturb(self, value: Any, rng: np.random.Generator) -> Any:
-        moved = value * FACTORS[rng.integers(2)]
+        way = rng.integers(2)
+        moved = value * FACTORS[way] if self.wide else value + STEPS[way] * (self.high - self.low)
         if self.whole:
             return int(self._within(math.ceil(moved) if moved > value else math.floor(moved)))
         return self._within(moved)

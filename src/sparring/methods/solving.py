@@ -35,6 +35,13 @@ def fit_solver(solver: Any, sides: Sides, more: Sequence[str] = ()) -> Any:
     return solver
 
 
+def require_solvable(solver: Any, sizes: Sequence[int]) -> None:
+    """`nash` has no limit here, and `auto` may turn out to be `nash`."""
+    limited = isinstance(solver, str) and solver not in ("auto", "nash", RECTIFIED)
+    if limited and (reason := solvers.refusal(solver, sizes)):
+        raise ConfigError(f"{reason}. Go on with another method.solver, or start again with longer responses.")
+
+
 def mixtures_for(solver: Any, table: Floats, previous: Sequence[Floats], declared_constant: bool) -> list[Floats]:
     """`previous` is the solution of a smaller table, or is of empty mixtures."""
     if isinstance(solver, Reference):
@@ -46,8 +53,6 @@ def mixtures_for(solver: Any, table: Floats, previous: Sequence[Floats], declare
     if solver == "nash":
         # It works on the members near the last solution, so the table's size hardly matters.
         return solvers.nash(table, previous if len(previous[0]) else None)
-    if reason := solvers.refusal(solver, table.shape[1:]):
-        raise ConfigError(f"{reason}. Go on with another method.solver, or start again with longer responses.")
     return list(solvers.SOLVERS[solver](table))
 
 

@@ -40,6 +40,9 @@ class Tabled(Responding):
     def add(self, population: str, members: Sequence[str]) -> None:
         self.game.add(population, members)
 
+    def require_room(self) -> None:
+        self.game.require_room(self.options.solver)
+
     def plan(self, iterations_left: float) -> Sequence[Job]:
         return self.game.missing(self.options.games) or super().plan(iterations_left)
 

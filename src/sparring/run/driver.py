@@ -80,8 +80,8 @@ class Driver:
 
     def retune(self, experiment: Experiment) -> None:
         """Go on with other settings."""
-        self.experiment = self._admission.experiment = experiment
         self.method.retune(experiment.method.options)
+        self.experiment = self._admission.experiment = experiment
 
     def reached(self) -> str | None:
         """The limit that ends the run, if one does. Payoffs for what has been trained are still filled in."""

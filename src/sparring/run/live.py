@@ -174,6 +174,11 @@ class LiveRun(Run):
 
     def _round(self) -> None:
         driver, display = self._driver, self._session.display
+        try:
+            driver.method.require_room()
+        except Error:
+            self.close()
+            raise
         if not self._began:
             self._began = True
             display.begin(self._status())

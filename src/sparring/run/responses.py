@@ -21,7 +21,7 @@ from sparring.policies.strategy import Strategy
 from sparring.population.ledger import team_means
 from sparring.population.results import CONFIDENCE, Estimate
 from sparring.run import defaults, layers, opening
-from sparring.run.config import RolloutSettings
+from sparring.run.config import Config, RolloutSettings
 from sparring.run.game import Game
 from sparring.run.layers import Layer
 from sparring.run.naming import lineups_for
@@ -30,7 +30,7 @@ from sparring.runtimes.cores import one_thread
 #: The settings of the training, which `exploit` takes beside those of a venue.
 KEYS = ("learner", "rollout", "runtime", "device", "stop", "checkpoint", "seed", "out")
 #: The default training for each team, in batches, by what a step runs in.
-BATCHES = {"compiled": 1000, "native": 250, "python": 100}
+BATCHES = {"compiled": 1000, "native": 250, "python": 100, "external": 25}
 #: By default a line-up is played for this share of the episodes that a response trained on, within these limits.
 EPISODE_SHARE, FEWEST_EPISODES, MOST_EPISODES = 0.2, 200, 200_000
 
@@ -87,9 +87,10 @@ def _defaults(strategy: Strategy, game: Game, source: Source, given: Layer) -> L
     """
     shape = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False)
     assert shape.envs and shape.length  # noqa: PT018
-    stop = given.get("stop") or {"steps": BATCHES[source.engine] * shape.envs * shape.length * len(game.teams)}
+    stop = Config.of(given).settings.stop.limits()
+    stop = stop or {"steps": BATCHES[source.engine] * shape.envs * shape.length * len(game.teams)}
     layer: Layer = {"stop": stop, "score": {"metric": "return"}}
-    if isinstance(steps := stop.get("steps"), int | float) and steps > 0:
+    if steps := stop.get("steps"):
         each = math.ceil(steps / len(game.teams))
         rates = {
             "lr": {"start": 3e-3, "end": 1e-4, "steps": each},

@@ -21,8 +21,9 @@ from sparring.run.ratings_file import RatingsFile
 from sparring.runtimes.cores import one_thread
 from sparring.sheets.cells import Sheet
 from sparring.sheets.grids import read_grid
+from sparring.sheets.headings import ADVICE
 from sparring.sheets.kinds import Kind, interpret
-from sparring.sheets.results import ADVICE, read_results
+from sparring.sheets.results import read_results
 
 SIDES = ("row", "column")
 #: Elo is fitted on a table of every pair of players.

@@ -11,6 +11,8 @@ from sparring.games.tables import Floats
 from sparring.sheets.cells import Cell, Row, Sheet, folded, usual_width
 
 _SUMMARIES = {"total", "totals", "sum", "mean", "average", "avg"}
+#: A sum or a mean that was rounded may be off by this share of the largest cell.
+_ROUNDING = 0.02
 _DOUBT = "may be a name or a mistake. Name every row and column, and leave the corner empty; or name none."
 
 
@@ -29,7 +31,9 @@ def read_grid(sheet: Sheet) -> Grid:
     top, left = cells[0][labelled:] if headed else [], [row[0] for row in cells[headed:]] if labelled else []
     body = [row[labelled:] for row in cells[headed:]]
     notes = []
-    for names in () if _ends_with_a_player(top, left, body) else (top, left):
+    if namesake := _player_named_like_a_summary(sheet, top, left, body):
+        notes.append(f"'{namesake.text}' is rated as a player, since its cells are not the others' sums or means.")
+    for names in () if namesake else (top, left):
         if len(names) > 1 and names[-1].text.lower() in _SUMMARIES:
             notes.append(f"The {'column' if names is top else 'row'} '{names.pop().text}' is left out.")
             body = [row[:-1] for row in body] if names is top else body[:-1]
@@ -114,15 +118,33 @@ def _is_header(row: Row) -> bool:
     )
 
 
-def _ends_with_a_player(top: Row, left: Row, body: Sequence[Row]) -> bool:
-    """A player may be named `average`. Then it has a row and a column, and draws with itself."""
-    return bool(top) and sorted(_texts(top)) == sorted(_texts(left)) and body[-1][-1].text == body[0][0].text
+def _player_named_like_a_summary(sheet: Sheet, top: Row, left: Row, body: Sequence[Row]) -> Cell | None:
+    """A player may be named `average`. Then it has a row and a column, and they do not sum up the others."""
+    last = next((cell for cell in top[-1:] + left[-1:] if cell.text.lower() in _SUMMARIES), None)
+    if not (last and len(top) > 1 and (order := _matching(top, left))):
+        return None
+    if order[-1] != len(order) - 1:
+        return last
+    cells = [row[column]._replace(text="") if row[column].wordy else row[column] for row in body for column in order]
+    values = np.reshape(sheet.numbers(cells), (len(body), -1))
+    is_diagonal_alike = np.isnan(values[0, 0]) == np.isnan(values[-1, -1])
+    return last if is_diagonal_alike and not (_sums_up(values) or _sums_up(values.T)) else None
+
+
+def _sums_up(values: Floats) -> bool:
+    """Whether the last column holds the other rows' sums or means, with or without the diagonal."""
+    rest, last = np.ma.masked_invalid(values[:-1, :-1]), values[:-1, -1]
+    forms = rest, np.ma.masked_where(np.eye(len(rest)), rest)
+    slack = _ROUNDING * np.abs(rest.filled(0)).max()
+    figures = (figure.filled(0) for own in forms for figure in (own.sum(axis=1), own.mean(axis=1)))
+    return any(not (np.abs(figure - last) > slack).any() for figure in figures)
 
 
 def _is_one_roll(top: Row, left: Row) -> bool:
-    """Whether both list the same players. Numbers that are negative, fractions or repeated are payoffs."""
+    """Whether both list the same players. Repeated numbers are payoffs; so are fractions, unless in the same order."""
     numbers = [cell.text for cell in top if not cell.wordy]
-    plain = all(map(str.isdigit, numbers)) and len(set(numbers)) == len(numbers)
+    in_step = len(top) > 1 and _texts(top) == _texts(left)
+    plain = (in_step or all(map(str.isdigit, numbers))) and len(set(numbers)) == len(numbers)
     return sorted(_texts(top)) == sorted(_texts(left)) and (plain or len(numbers) < len(top))
 
 

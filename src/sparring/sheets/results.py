@@ -3,34 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sparring.errors import ConfigError
 from sparring.games.ratings import Finish
 from sparring.sheets.cells import Cell, Row, Sheet, folded, usual_width
+from sparring.sheets.headings import ADVICE, Columns, named_columns, placed_columns
 
-ADVICE = "A list of results needs headings such as winner,loser or player_1,player_2,result."
-
-#: A column has the first role for which its heading has a word.
-_ROLES = {
-    "score": {"score", "points", "goals", "return", "reward", "payoff"},
-    "place": {"place", "rank"},
-    "wins": {"wins"},
-    "losses": {"losses"},
-    "draws": {"draws", "ties", "draw", "tie"},
-    "result": {"result", "outcome"},
-    "winner": {"winner"},
-    "loser": {"loser"},
-    "count": {"games", "count", "matches"},
-}
-_LATER = {"opponent", "away", "black", "second", "right", "column", "two"}
-#: A player's column has no other words than these, single letters and numbers.
-_PLAYER = {
-    *("player", "team", "agent", "strategy", "policy", "model", "bot", "side", "name", "red", "blue"),
-    *("home", "white", "first", "left", "row", "one", *_LATER),
-}
 _FIRST, _DRAWN, _SECOND = (0, 1), (0, 0), (1, 0)
 _WORDS = {
     **dict.fromkeys(("win", "won", "w"), _FIRST),
@@ -39,8 +20,6 @@ _WORDS = {
 }
 _FLAGS = {**dict.fromkeys(("1", "true", "yes"), True), **dict.fromkeys(("", "0", "false", "no"), False)}
 
-#: For each role, its columns.
-Columns = Mapping[str, Sequence[int]]
 #: Each side's place.
 Places = tuple[int, ...]
 
@@ -53,7 +32,7 @@ class Results(NamedTuple):
 
 def read_results(sheet: Sheet) -> Results | None:
     """None if the sheet is not such a list."""
-    if not (found := _by_headings(sheet) or _by_position(sheet)):
+    if not (found := (named := _by_headings(sheet)) or _by_position(sheet)):
         return None
     header, columns, rows = found
     if not rows:
@@ -72,6 +51,9 @@ def read_results(sheet: Sheet) -> Results | None:
     used = {column for own in columns.values() for column in own}
     unused = [f"'{cell.text}'" for cell in header if cell.text and cell.column not in used]
     notes, spellings = [f"These columns are not used: {', '.join(unused)}."] * bool(unused), dict[str, str]()
+    if not named:
+        marks = "their scores" if "score" in columns else "the result"
+        notes.append(f"No known headings tell who won, so each row is read as two players, and then {marks}.")
     for name in numbers:
         if (other := spellings.setdefault(folded(name), name)) != name:
             notes.append(f"'{other}' and '{name}' are rated as two players. If they are one, spell them alike.")
@@ -80,12 +62,10 @@ def read_results(sheet: Sheet) -> Results | None:
 
 def _by_headings(sheet: Sheet) -> tuple[Row, Columns, list[Row]] | None:
     for number, header in enumerate(sheet.rows[:5]):
-        rows, roles = sheet.rows[number + 1 :], defaultdict(list)
-        for cell in header:
-            roles[_role(cell.text)].append(cell.column)
+        rows = sheet.rows[number + 1 :]
         # A table's players may be named winner and loser.
         is_table = [row[0].text for row in rows] == [cell.text for cell in header[1:]]
-        if not is_table and (columns := _columns(header, roles)):
+        if not is_table and (columns := named_columns(sheet, header)):
             return header, columns, sheet.squared(rows, len(header))
     return None
 
@@ -98,63 +78,22 @@ def _by_position(sheet: Sheet) -> tuple[Row, Columns, list[Row]] | None:
     if width not in (3, 4):
         raise sheet.refuse(sheet.rows[1 + named.index(True)][1], f"is not a number. {ADVICE}")
     first, *rest = rows = sheet.squared(sheet.rows, width)
-    columns = {"player": [0, 1], **({"result": [2]} if width == 3 else {"score": [2, 3]})}
     later = {cell.text for row in rest for cell in row[:2]}
-    headed = first[2].wordy and not _told(first[2], first[:2], []) and not later & {first[0].text, first[1].text}
-    return (first, columns, rest) if headed else ([], columns, rows)
-
-
-def _words(heading: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+|\d+", re.sub("(?<=[a-z])(?=[A-Z])", " ", heading).lower()))
-
-
-def _role(heading: str) -> str:
-    words = _words(heading)
-    if role := next((role for role, own in _ROLES.items() if words & own), None):
-        # `winner_elo` is not the winner.
-        return role if role not in ("winner", "loser") or words <= {role, *_PLAYER} else ""
-    playerly = all(word in _PLAYER or len(word) == 1 or word.isdigit() for word in words)
-    return "player" if playerly and any(word.isalpha() for word in words) else ""
-
-
-def _turn(heading: str) -> tuple[bool, list[int], list[str]]:
-    """A result is White's, or player 1's, whichever column comes first."""
-    words = sorted(_words(heading))
-    return not _LATER.isdisjoint(words), [int(w) for w in words if w.isdecimal()], [w for w in words if len(w) == 1]
-
-
-def _columns(header: Row, roles: Mapping[str, list[int]]) -> Columns | None:
-    """The columns to read, if these roles are enough to tell who won."""
-    players = sorted(roles["player"], key=lambda column: _turn(header[column].text))
-    count = {"count": roles["count"][:1]}
-    if len(roles["winner"]) == len(roles["loser"]) == 1:
-        return {"player": roles["winner"] + roles["loser"], "drawn": roles["draws"][:1]} | count
-    if len(players) == 2 and len(roles["wins"] + roles["losses"]) == 2:
-        wins = roles["wins"] + roles["losses"] if roles["losses"] else _paired(header, players, roles["wins"])
-        return {"player": players, "wins": wins + roles["draws"][:1]}
-    if len(players) == 2 and (
-        told := roles["winner"] or roles["result"] or roles["score"] * (len(roles["score"]) == 1)
-    ):
-        return {"player": players, "winner" if roles["winner"] else "result": told[:1]} | count
-    for role in ("place", "score"):
-        if len(roles[role]) == len(players) > 1:
-            return {"player": players, role: _paired(header, players, roles[role])} | count
-    return None
-
-
-def _paired(header: Row, players: Sequence[int], columns: list[int]) -> list[int]:
-    """`columns` in the players' order: `score_b` goes with `player_b`. Headings that do not tell keep their order."""
-    words = [_words(header[player].text) for player in players]
-    tags = [own - set.intersection(*words) for own in words]
-    paired = [column for own in tags for column in columns if own & _words(header[column].text)]
-    return paired if sorted(paired) == columns else [columns[sorted(players).index(player)] for player in players]
+    # Above numbers, `won` is a heading.
+    is_result = _told(first[2], first[:2], []) and not (first[2].text.isalpha() and all(row[2].numeric for row in rest))
+    header = first if first[2].wordy and not is_result and not later & {first[0].text, first[1].text} else []
+    return header, placed_columns(sheet, header, width), rest if header else rows
 
 
 def _endings(sheet: Sheet, header: Row, columns: Columns, rows: Sequence[Row]) -> Iterator[list[tuple[Places, int]]]:
     """For each row, how its games ended, and how many ended so."""
     if "wins" in columns:
-        for counts in _numbers(sheet, rows, columns["wins"], whole=True):
-            yield list(zip((_FIRST, _SECOND, _DRAWN), map(int, counts), strict=False))
+        own = (_numbers(sheet, rows, columns.get(role, []), whole=True) for role in ("wins", "draws", "count"))
+        for row, wins, draws, games in zip(rows, *own, strict=True):
+            lost = games[0] - wins[0] - sum(draws) if games else sum(wins[1:])
+            if lost < 0:
+                raise sheet.refuse(row[columns["count"][0]], "is fewer games than were won and drawn.")
+            yield [(_FIRST, int(wins[0])), (_SECOND, int(lost)), (_DRAWN, int(sum(draws)))]
         return
     counted = _numbers(sheet, rows, columns.get("count", []), whole=True)
     for places, counts in zip(_places(sheet, header, columns, rows), counted, strict=True):
@@ -167,10 +106,7 @@ def _places(sheet: Sheet, header: Row, columns: Columns, rows: Sequence[Row]) ->
             marks = _numbers(sheet, rows, columns[role])
             return [tuple(sum(sign * other > sign * own for other in row) for own in row) for row in marks]
     if "drawn" in columns:
-        for cell in (row[column] for row in rows for column in columns["drawn"]):
-            if cell.text.lower() not in _FLAGS:
-                raise sheet.refuse(cell, "should say whether the game was drawn: yes or no.")
-        return [_DRAWN if any(_FLAGS[row[c].text.lower()] for c in columns["drawn"]) else _FIRST for row in rows]
+        return [_DRAWN if _is_drawn(sheet, row, columns) else _FIRST for row in rows]
 
     (column,), players = columns.get("winner") or columns["result"], columns["player"]
     headings = [header[player] for player in players if header]
@@ -187,6 +123,20 @@ def _places(sheet: Sheet, header: Row, columns: Columns, rows: Sequence[Row]) ->
             raise sheet.refuse(cell, "is not a result. A win, a draw and a loss are 1, 0.5 and 0, or else 1, 0 and -1.")
         told[cell] = scale[value]
     return [told[row[column]] for row in rows]
+
+
+def _is_drawn(sheet: Sheet, row: Row, columns: Columns) -> bool:
+    """Beside a winner and a loser, a result may also say how the game was won, as `6-4 6-2` does."""
+    for cell in (row[column] for column in columns["manner"]):
+        if _told(cell, [], []) == _DRAWN or re.search(r"^0[.,]50*$|\b(drawn?|stalemate)\b", cell.text.lower()):
+            return True
+        if _WORDS.get(cell.text.lower()) == _SECOND or cell.text in ("0", "-1"):
+            raise sheet.refuse(cell, "should be a win or a draw, since the row names its winner.")
+    for cell in (row[column] for column in columns["drawn"]):
+        if cell.text.lower() not in _FLAGS:
+            raise sheet.refuse(cell, "should say whether the game was drawn: yes or no.")
+        return _FLAGS[cell.text.lower()]
+    return False
 
 
 def _told(result: Cell, players: Row, headings: Row, names_winner: bool = False) -> Places:
