@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sparring.errors import ConfigError, EnvError, Error
 
 if TYPE_CHECKING:
+    from sparring import client
     from sparring.envs.contract import EnvSpec, Frame, Spaces
     from sparring.policies.players import Player, TeamPlayer
     from sparring.policies.strategy import Strategy
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
         open,
         record,
         resume,
+        serve,
         solve,
         start,
         sweep,
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     )
     from sparring.run.live import LiveRun, Progress
     from sparring.run.record import Run
+    from sparring.run.serving import Server
 
 __version__ = "0.1.0"
 
@@ -45,10 +48,12 @@ __all__ = [
     "Player",
     "Progress",
     "Run",
+    "Server",
     "Spaces",
     "Strategy",
     "TeamPlayer",
     "check",
+    "client",
     "evaluate",
     "exploit",
     "export",
@@ -57,6 +62,7 @@ __all__ = [
     "open",
     "record",
     "resume",
+    "serve",
     "solve",
     "start",
     "sweep",
@@ -71,6 +77,7 @@ _HOMES = {
     "Player": "policies.players",
     "Progress": "run.live",
     "Run": "run.record",
+    "Server": "run.serving",
     "Spaces": "envs.contract",
     "Strategy": "policies.strategy",
     "TeamPlayer": "policies.players",
@@ -80,6 +87,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'sparring' has no attribute {name!r}")
+    if name == "client":
+        return importlib.import_module("sparring.client")
     return getattr(importlib.import_module(f"sparring.{_HOMES.get(name, 'run.api')}"), name)
 
 

@@ -1,9 +1,12 @@
 """On a machine that lacks the user's files, a worker has copies of them, under one folder at their own paths."""
 
+import os
 from pathlib import Path
 
+#: By which a worker tells the processes that it starts.
+VARIABLE = "SPARRING_MIRROR"
 #: That folder, or nothing where the files themselves can be read.
-root = ""
+root = os.environ.get(VARIABLE, "")
 
 
 def located(path: Path | str) -> Path:

@@ -80,7 +80,7 @@ def check_version(header: Any, kind: str, path: Path) -> None:
     found = header.get("format") if isinstance(header, dict) else None
     if found != kind or not isinstance(header.get("version"), int):
         actual = f": it holds a {found}" if found in VERSIONS and found != kind else ""
-        raise ConfigError(f"'{path}' is not a Sparring {kind} file{actual}.")
+        raise Damaged(f"'{path}' is not a Sparring {kind} file{actual}.")
     if header["version"] > VERSIONS[kind]:
         raise ConfigError(
             f"'{path}' is in {kind} format {header['version']}, which is newer than this Sparring reads "

@@ -68,16 +68,18 @@ def test_what_shapes_the_saved_state_cannot_change(change):
     assert resume(run.path, stop={"iterations": 2}, **{"teams.player_0.learner.lr": 0.5}).summary["iterations"] == 2
 
 
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(capsys):
+@pytest.mark.parametrize("part", ["numbers", "header", "population"])
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(part, capsys):
     settings = {"method": {"name": "psro", "response": {"steps": 160}}, "checkpoint": {"seconds": 0, "keep": 4}}
     whole = train(KUHN, **settings, stop={"iterations": 4})
     run = train(KUHN, **settings, stop={"iterations": 3})
-    for path in sorted((run.path / "checkpoints").iterdir())[1:]:
+    checkpoints = sorted((run.path / "checkpoints").glob("*.safetensors"))[1:]
+    for path in [run.path / "population.safetensors"] if part == "population" else checkpoints:
         content = bytearray(path.read_bytes())
-        content[-100] ^= 1
+        content[content.index(b'"sparring"') + 1 if part == "header" else -100] ^= 1
         path.write_bytes(content)
     run = sparring.resume(run.path, stop={"iterations": 4})
-    assert "is damaged" in capsys.readouterr().err
+    assert "Trying the checkpoint before it" in capsys.readouterr().err
     assert weights_of(sparring.load(run.path)) == weights_of(whole.strategy())
     assert {**run.metrics, "seconds": None} == {**whole.metrics, "seconds": None}
 

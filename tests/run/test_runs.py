@@ -116,7 +116,7 @@ def test_checkpoints_follow_the_timer_and_old_ones_go():
             env=probes.Noise, stop={"iterations": 4}, checkpoint={"seconds": seconds, "keep": 2}, callback=saved
         )
         assert on_disk == expected
-        assert len(list((run.path / "checkpoints").iterdir())) == 2
+        assert len(list((run.path / "checkpoints").glob("*.safetensors"))) == 2
 
 
 def test_a_folder_that_is_taken_is_refused_and_left_alone(kuhn_run):

@@ -171,10 +171,24 @@ def test_sigterm_cuts_a_long_batch_short_and_a_slow_one_is_no_hang(runtime):
 def test_sigterm_to_every_process_at_once_saves_too(runtime):
     driver = launch(runtime, trapped(batches=10**6))
     wait_for_more_rows()
-    for process in [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]:
+    # Ray ends a driver whose own node has gone, so its servers are spared.
+    others = workers_of(driver.pid) if runtime == "ray" else psutil.Process(driver.pid).children(recursive=True)
+    for process in [driver, *others]:
         process.terminate()
     run = finished(driver, 143)
     assert run.summary["steps"] == run.metrics["steps"][-1] > 0
+
+
+@pytest.mark.parametrize("trouble", ["a worker is slow", pytest.param("all are told", marks=pytest.mark.full)])
+def test_sigterm_saves_the_replay_too(trouble):
+    learner = {"learner": {"name": "dqn", "replay_ratio": 0.1}, "checkpoint": {"seconds": 1000}}
+    driver = launch("process", trapped((1, 45, "sleep" if "slow" in trouble else "SIGCONT"), batches=10**6) | learner)
+    wait_for(Path("sprung-0").exists)
+    for process in [driver, *(workers_of(driver.pid) if "all" in trouble else ())]:
+        process.terminate()
+    assert finished(driver, 143).summary["steps"] >= 80
+    hosts = storage.load_tree(max(Path("run/checkpoints").iterdir()), "checkpoint")["driver"]["hosts"]
+    assert hosts["stores"][0][1]["0.replay"]["rings"][0]["written"] >= 70
 
 
 @ray_in_full

@@ -1,6 +1,8 @@
 """Devices and replicas. With no GPU, a copy on the CPU stands in for one."""
 
 import os
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import probes
@@ -15,6 +17,7 @@ from sparring.policies import placement
 from sparring.policies.models import MODELS
 from sparring.policies.nets.placed import Placed
 from sparring.run import outfitter
+from sparring.run.berths import Berths
 from sparring.runtimes.inline import Inline
 
 SMALL = {"env": "mpe/simple_spread", "rollout": {"envs": 3, "length": 9}, "stop": {"iterations": 2}}
@@ -141,3 +144,36 @@ def test_a_learner_that_loses_a_replica_goes_on_from_the_last_round():
     assert (
         sparring.resume(run.path, learner={"replicas": 1}, stop={"iterations": 4}, quiet=True).summary["steps"] == 108
     )
+
+
+@pytest.mark.full
+def test_an_exception_in_another_replica_is_the_runs_error():
+    model = {"name": f"{Path(__file__).with_name('fussy.py')}:Fussy", "process": os.getpid()}
+    with pytest.raises(sparring.Error, match="the second device is full"):
+        train(settings_for("ppo", model, replicas=2))
+
+
+def test_hosts_ask_only_for_the_gpus_that_are_left_when_nodes_come_and_go():
+    class Cluster:
+        capacity, gpus, asked = 4, 2, ()
+
+        def spawn(self, *_, gpus):
+            self.asked += (gpus,)
+
+    def job(lane):
+        return SimpleNamespace(lane=lane, budget=SimpleNamespace(steps=1, episodes=1))
+
+    berths = Berths(cluster := Cluster())
+    first, second = (berths.of_lane(job(lane), 1) for lane in "ab")
+    berths.all.remove(second)
+    cluster.gpus = 1
+    assert berths.of_lane(job("b"), 0.5) is first
+    assert not berths.crowded()
+    cluster.gpus = 2
+    assert berths.crowded() == [(first, "b")]
+    assert cluster.asked == (1, 1)
+
+
+def test_single_copies_act_on_the_cpu(stand_in):
+    train(env="gymnasium/CartPole-v1", model={"hidden": [512, 512]}, rollout={"length": 2}, stop={"iterations": 1})
+    assert {*stand_in} == {("cuda:0", True)}

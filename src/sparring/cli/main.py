@@ -5,7 +5,7 @@ import io
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -273,6 +273,31 @@ def export(
     with diverted(quiet), reporting(BAD_INPUT):
         result = sparring.export(strategy, file, agent=agent, trust=trust, **read_settings(overrides))
     emit(result, as_json, text.export)
+
+
+@app.command()
+def serve(
+    strategy: str,
+    overrides: Overrides = None,
+    host: Annotated[str | None, typer.Option(help="127.0.0.1 by default. Any other needs $SPARRING_TOKEN.")] = None,
+    port: Annotated[int | None, typer.Option(help="8765 by default; 0 takes a free one.")] = None,
+    timeout: Annotated[float | None, typer.Option(help="Seconds after which a silent episode is dropped.")] = None,
+    trust: Trust = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Answer simulators over HTTP with a strategy's actions, until Ctrl-C. It prints its address when it is ready.
+
+    \b
+    sparring serve runs/leduc --port 9000
+    """
+    options: dict[str, Any] = {"host": host, "port": port, "timeout": timeout}
+    where = {name: own for name, own in options.items() if own is not None}
+    with diverted(quiet), reporting(BAD_INPUT):
+        server = sparring.serve(strategy, trust=trust, **where, **read_settings(overrides))
+    emit({"url": server.url}, as_json, lambda result: result["url"])
+    with diverted(quiet), reporting(FAILED), server:
+        server.wait()
 
 
 @app.command("list")

@@ -50,4 +50,4 @@ def reporting(status: int) -> Iterator[None]:
 
 
 def emit(result: Any, as_json: bool, describe: Callable[[Any], str]) -> None:
-    print(json.dumps(result, indent=2) if as_json else describe(result))
+    print(json.dumps(result, indent=2) if as_json else describe(result), flush=True)

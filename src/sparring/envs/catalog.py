@@ -12,6 +12,7 @@ from sparring.envs.contract import Source
 from sparring.errors import ConfigError, nearest, unknown
 from sparring.references import Reference, is_reference
 
+EXTERNAL = "external"
 SUITES = {
     "gymnasium": "sparring.envs.suites.gymnasium",
     "mpe": "sparring.envs.suites.mpe",
@@ -39,6 +40,10 @@ def open_env(name: Any, options: Mapping[str, Any]) -> Opened:
 
     if not isinstance(name, str):
         raise ConfigError(f"'env' is {name!r:.80}, but should be SUITE/NAME, or your own class or function.")
+    if name.lower() == EXTERNAL:
+        from sparring.envs.external.source import ExternalSource
+
+        return Opened(EXTERNAL, ExternalSource(options))
     suite, slash, game = name.partition("/")
     if not slash:
         raise ConfigError(
@@ -51,7 +56,7 @@ def open_env(name: Any, options: Mapping[str, Any]) -> Opened:
 
 
 def env_names() -> list[str]:
-    return [f"{suite}/{game}" for suite in SUITES for game in _suite(suite).names()]
+    return [EXTERNAL, *(f"{suite}/{game}" for suite in SUITES for game in _suite(suite).names())]
 
 
 def _suite(name: str) -> ModuleType:
@@ -61,6 +66,6 @@ def _suite(name: str) -> ModuleType:
 def _nearest_env(name: str) -> str:
     if name.endswith(".py"):
         return f"Did you mean '{name}:MyEnv'?"
-    by_game = {full.partition("/")[2]: full for full in env_names()}
+    by_game = {full.split("/", 1)[-1]: full for full in env_names()}
     game = nearest(name, by_game)
     return f"Did you mean '{by_game[game]}'?" if game else ""

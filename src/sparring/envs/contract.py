@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -220,6 +220,10 @@ class Frame:
         self.alive.fill(False)
 
 
+class GaveUp(Exception):
+    """A step was waiting for the world outside, and its time is up."""
+
+
 class Env(ABC):
     """A batch of copies of one game."""
 
@@ -242,6 +246,16 @@ class Env(ABC):
         """What each of those was, since this was last asked."""
         return []
 
+    def give_up_when(self, late: Callable[[], bool]) -> None:  # noqa: B027
+        """From now on, a step that waits for the world outside raises `GaveUp` once it is `late`."""
+
+    def wind_down(self) -> bool:
+        """A job has had its steps. Whether it should play one more batch, in which episodes end and none begins."""
+        return False
+
+    def release(self) -> None:  # noqa: B027
+        """Nothing more is wanted of the open episodes. A reset comes before the next step."""
+
     def save(self) -> dict[str, Any] | None:
         """The copies' state as plain data and arrays, or None if it cannot be saved."""
         return None
@@ -259,7 +273,7 @@ class Source(ABC):
 
     spec: EnvSpec
     #: What a step runs in, which sets the default size of a batch.
-    engine: Literal["compiled", "native", "python"]
+    engine: Literal["compiled", "native", "python", "external"]
     #: The API that the game speaks, for the user.
     api: str
     #: Copies come in multiples of this.
@@ -267,10 +281,17 @@ class Source(ABC):
     takes_time_limit = True
     #: Where it cuts episodes if it is given no limit, when giving one would replace that.
     own_time_limit: int | None = None
+    #: Options that were found out when it was opened, to be recorded with those that were given.
+    settled: Mapping[str, Any] = {}
+    #: The options that say only where it runs, and so may change on a resume.
+    movable: Sequence[str] = ()
 
     @abstractmethod
     def make(self, copies: range, time_limit: int | None) -> Env:
         """The copies with these indices, whose episodes are cut after `time_limit` steps."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Refuse now, before a run has written anything, what `make` would."""
 
     def whole_grains(self, copies: int) -> int:
         """The most copies, up to that many, that can be made; and at least some."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sparring.envs.contract import Source
+from sparring.envs.contract import GaveUp, Source
 from sparring.envs.teams import Team
 from sparring.errors import EnvError
 from sparring.experience import episodes
@@ -132,6 +132,14 @@ class Rollout:
         self._draws = Draws.of(lineups, names)
         self._actors.seat(list(policies.values()))
 
+    def give_up_when(self, late: Callable[[], bool]) -> None:
+        """Stop waiting for a simulator outside then, as if hurried."""
+        self._env.give_up_when(late)
+
+    def wind_down(self) -> bool:
+        """After a job's last batch: whether another is needed, to free the simulators for other jobs."""
+        return self._env.wind_down()
+
     def collect(self, updates: Mapping[str, NetworkPolicy]) -> tuple[Trajectory, Episodes] | None:
         """Play one batch, with these newest weights. The trajectory is valid until the next call.
 
@@ -162,6 +170,7 @@ class Rollout:
         `watch` sees each batch as soon as it is played.
         """
         self._seed, self._started = seed, False
+        self.give_up_when(late)
         self._actors = Actors(self._arena.source.spec, self._arena.teams, self._shards)
         self.seat(policies, lineups)
         self._draws = self._draws._replace(games=games, in_turn=not drawn)
@@ -178,6 +187,7 @@ class Rollout:
                     f"an episode of an evaluation had not ended after {limit:,} steps. This environment resets its own "
                     "copies, so give its constructor a time_limit parameter, and cut the episodes there."
                 )
+        self._env.release()
         return Episodes.join(parts)
 
     def _play(self, enough: int | None = None) -> Episodes | None:
@@ -197,7 +207,11 @@ class Rollout:
             now, then = self._moments[time], self._moments[time + 1]
             frame = then.frame
             self._actors.act(now)
-            self._env.step([clip(action) for clip, action in zip(self._clips, now.action, strict=True)], frame)
+            try:
+                self._env.step([clip(action) for clip, action in zip(self._clips, now.action, strict=True)], frame)
+            except GaveUp:
+                self._started = False
+                return None
             episodes.record_step(
                 self._open, self._log, time + 1, frame.reward, now.frame.alive, frame.ended, frame.skipped
             )

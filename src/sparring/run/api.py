@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sparring.envs.external.server import Listening
 from sparring.errors import ConfigError, user_path
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
@@ -22,6 +23,7 @@ from sparring.run.matches import Matches, Play
 from sparring.run.naming import label_of
 from sparring.run.record import Run
 from sparring.run.recording import Recording
+from sparring.run.serving import Server
 from sparring.run.sweeps import Extent, Sweep
 from sparring.run.venue import Venue
 
@@ -174,6 +176,16 @@ def record(
     """Save a strategy's play as demonstrations. `teams={"red": strategy}` fixes a team, whose play is not saved."""
     play = Play.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
     return Recording(strategy, _path(file, "the file"), _given(settings), play, trust).save()
+
+
+def serve(strategy: Any, /, *, token: str | None = None, trust: bool = False, **settings: Any) -> Server:
+    """Answer clients with a strategy's actions, in the background. The options are `host`, `port` and `timeout`.
+
+    with sparring.serve("runs/leduc", port=0) as server:
+        sparring.client.drive("openspiel/leduc_poker", server.url, episodes=10)
+    """
+    where = Listening.parse({key: settings.pop(key) for key in Listening.model_fields if key in settings}, "")
+    return Server(load(strategy, trust=trust, **settings), where, token)
 
 
 def check(env: Any, /, **settings: Any) -> dict[str, Any]:

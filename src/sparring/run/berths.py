@@ -20,7 +20,8 @@ class Berth:
 
     number: int
     worker: int
-    has_gpu: bool
+    #: Its share of a GPU, or how many it has.
+    gpus: float
     #: For each of its lanes, the budget that it opened with.
     lanes: dict[str, float] = field(default_factory=dict)
     #: The learners that it has made, and their lanes.
@@ -40,8 +41,10 @@ class Berths:
         for berth in self.all:
             if job.lane in berth.lanes:
                 return berth
-        able = [berth for berth in self.all if berth.has_gpu or not gpus]
-        if all(berth.lanes for berth in able) and len(able) < self._runtime.capacity:
+        able = [berth for berth in self.all if berth.gpus or not gpus]
+        # Hosts keep the shares that they started with, and only equal ones are sure to fit side by side.
+        gpus = able[0].gpus if gpus and able else gpus
+        if not able or (all(berth.lanes for berth in able) and len(able) < self._most(gpus)):
             able = [self._start(gpus)]
         berth = min(able, key=lambda berth: sum(berth.lanes.values()))
         berth.lanes[job.lane] = size if (size := min(job.budget.steps, job.budget.episodes)) < math.inf else 1
@@ -55,8 +58,11 @@ class Berths:
 
     def crowded(self) -> list[tuple[Berth, str]]:
         """The lanes that take turns on a host, and could have one each now that there is more room."""
-        sharing = [(berth, lane) for berth in self.all for lane in list(berth.lanes)[1:]]
-        return sharing and sharing[: max(0, self._runtime.capacity - sum(bool(berth.lanes) for berth in self.all))]
+        moving: list[tuple[Berth, str]] = []
+        for berth, lane in ((own, lane) for own in self.all for lane in list(own.lanes)[1:]):
+            busy = sum(bool(own.lanes and (own.gpus or not berth.gpus)) for own in self.all)
+            moving += [(berth, lane)] * (busy + len(moving) < self._most(berth.gpus))
+        return moving
 
     def wait_until_ready(self) -> None:
         if self._starting:
@@ -64,11 +70,18 @@ class Berths:
                 self._runtime.gather([Call(berth.worker, "ready") for berth in self._starting])
             self._starting = []
 
+    def _most(self, gpus: float) -> int:
+        """How many hosts with that share there is room for."""
+        if not gpus:
+            return self._runtime.capacity
+        there = self._runtime.gpus
+        return min(self._runtime.capacity, int(there // gpus if gpus >= 1 else there * (1 // gpus)))
+
     def _start(self, gpus: float) -> Berth:
         taken = {berth.number for berth in self.all}
         number = next(number for number in itertools.count() if number not in taken)
         with clock.starting_up():
-            berth = Berth(number, self._runtime.spawn(Host, number, *self._host_arguments, gpus=gpus), bool(gpus))
+            berth = Berth(number, self._runtime.spawn(Host, number, *self._host_arguments, gpus=gpus), gpus)
         self.all.append(berth)
         self._starting.append(berth)
         return berth

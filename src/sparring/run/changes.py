@@ -28,7 +28,8 @@ def require_allowed(before: dict[str, Any], after: Experiment, running: bool) ->
     """Refuse a change to anything that shapes what has been saved. A `running` run also keeps its runtime."""
     plain = after.plain()
     for key, old, new in layers.differences(before, plain):
-        if not _is_allowed(key, old, new, after.config, running):
+        is_moved = not running and key[:2] == ("env", "kwargs") and key[-1] in after.game.source.movable
+        if not is_moved and not _is_allowed(key, old, new, after.config, running):
             name = ".".join(key).removesuffix(".name")
             raise ConfigError(
                 f"'{name}' is {old!r} in this run, and cannot become {new!r} once it has begun. What can change: stop, "

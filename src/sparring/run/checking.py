@@ -7,11 +7,13 @@ from typing import Any
 from sparring.envs import checker
 from sparring.envs.adapters.recognize import PythonSource
 from sparring.envs.spaces import sketch
-from sparring.errors import EnvError
+from sparring.errors import ConfigError, EnvError
 from sparring.run.game import Game
 
 
 def check(game: Game) -> dict[str, Any]:
+    if game.source.engine == "external":
+        raise ConfigError("a simulator that connects is checked as it plays: the answer to a faulty request says why.")
     spec, checkup = game.source.spec, checker.check(game.source, game.settings.time_limit, checker.THOROUGH)
     findings = {
         level: [own.message for own in checkup.findings.values() if own.level == level]
@@ -38,6 +40,7 @@ def check(game: Game) -> dict[str, Any]:
 
 def before_training(game: Game) -> list[str]:
     """Refuse what cannot work, and return the warnings."""
+    game.source.prepare()
     if not isinstance(game.source, PythonSource):
         return []
     checkup = checker.check(game.source, game.settings.time_limit, checker.QUICK)

@@ -20,6 +20,8 @@ from sparring.run.driver import Driver
 from sparring.run.folder import Folder
 from sparring.run.metrics import MetricsFile
 
+_EARLIER_POPULATION = ".population"
+
 
 def save(folder: Folder, driver: Driver, metrics: MetricsFile) -> None:
     """The order of the writes leaves a whole checkpoint, and all that it refers to, wherever they stop."""
@@ -30,6 +32,7 @@ def save(folder: Folder, driver: Driver, metrics: MetricsFile) -> None:
         "ledger": driver.ledger.state(),
         "members": driver.method.members(),
     }
+    _set_population_aside(folder)
     storage.save_tree(folder.population, "population", population)
     metrics.sync()
 
@@ -59,10 +62,11 @@ def publish(folder: Folder, driver: Driver) -> None:
 
 def restore(folder: Folder, driver: Driver, say: Callable[[str], None]) -> MetricsFile:
     """Take up the newest checkpoint that is whole."""
-    checkpoint, damaged = _newest(folder, say)
+    population, is_newest = _population(folder, say)
+    checkpoint, damaged = _newest(folder, say, skip=not is_newest)
     # Against the checkpoint's own settings, since config.yaml may have been edited.
     changes.require_allowed(checkpoint["settings"], driver.experiment, running=False)
-    lengths, population = checkpoint["lengths"], storage.load_tree(folder.population, "population")
+    lengths = checkpoint["lengths"]
     driver.snapshots.folder = folder.snapshots
     driver.snapshots.restore(population["snapshots"][: lengths["snapshots"]])
     driver.ledger.restore(population["ledger"], lengths["ledger"])
@@ -70,7 +74,26 @@ def restore(folder: Folder, driver: Driver, say: Callable[[str], None]) -> Metri
     driver.custody.checkpointed(functools.partial(_hosts_in, folder))
     for path in damaged:
         path.replace(path.with_suffix(".damaged"))
+    if not is_newest:
+        storage.save_tree(folder.population, "population", population)
     return MetricsFile(folder.metrics, lengths["metrics"])
+
+
+def _set_population_aside(folder: Folder) -> None:
+    """Keep the one that goes with the checkpoint before, where the file system allows a second name for it."""
+    with contextlib.suppress(OSError):
+        (earlier := folder.checkpoints / _EARLIER_POPULATION).unlink(missing_ok=True)
+        earlier.hardlink_to(folder.population)
+
+
+def _population(folder: Folder, say: Callable[[str], None]) -> tuple[dict[str, Any], bool]:
+    try:
+        return storage.load_tree(folder.population, "population"), True
+    except storage.Damaged as error:
+        if not (earlier := folder.checkpoints / _EARLIER_POPULATION).exists():
+            raise
+        say(f"{error} Trying the checkpoint before it.")
+        return storage.load_tree(earlier, "population"), False
 
 
 def _hosts_in(folder: Folder) -> dict[str, Any]:
@@ -84,9 +107,10 @@ def _numbered(folder: Folder) -> list[Path]:
     return sorted(path for path in folder.checkpoints.glob("*.safetensors") if path.stem.isdigit())
 
 
-def _newest(folder: Folder, say: Callable[[str], None]) -> tuple[dict[str, Any], list[Path]]:
-    damaged: list[Path] = []
-    for path in reversed(_numbered(folder)):
+def _newest(folder: Folder, say: Callable[[str], None], skip: bool = False) -> tuple[dict[str, Any], list[Path]]:
+    newest_first = _numbered(folder)[::-1]
+    damaged = newest_first[:skip]
+    for path in newest_first[skip:]:
         try:
             return storage.load_tree(path, "checkpoint"), damaged
         except storage.Damaged as error:

@@ -1,4 +1,4 @@
-"""The settings whose defaults depend on the game: the models, exploration, and the shape of a batch."""
+"""The settings whose defaults depend on the game: the runtime, the models, exploration, and the shape of a batch."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from sparring.run.game import Game
 from sparring.run.naming import likeliest
 
 #: The default `envs`, `length` and `batches`, by what a step runs in.
-ROLLOUTS = {"compiled": (128, 32, 64), "native": (256, 16, 16), "python": (16, 64, 1)}
+ROLLOUTS = {"compiled": (128, 32, 64), "native": (256, 16, 16), "python": (16, 64, 1), "external": (16, 128, 4)}
 #: Where observations have keys, a network is evaluated once for each, so a wide batch costs little.
 KEYED_ROLLOUT = 512, 8, 64
 #: A default batch of large observations is made smaller, until they take no more bytes than this.
@@ -26,6 +26,11 @@ LARGEST_BATCH = 2**27
 TORCH_SHARDS = 4
 #: A grid with a shorter side than this is left to an MLP by default.
 SMALLEST_GRID = 5
+
+
+def with_runtime(config: Config, game: Game) -> Config:
+    """Simulators that connect are a run's workers, and all of them reach one port of the driver's."""
+    return Config.of(config.layer | {"runtime": {"name": "inline"}}) if game.source.engine == "external" else config
 
 
 def with_breadth(config: Config, game: Game) -> Config:

@@ -129,7 +129,9 @@ class Dispatcher:
             restart, making = name in roster.restarting, None
             if name not in berth.learners:
                 saved = custody.learners.get(name), custody.stores.get(name, {})
-                making = Making(outfitter.stage_of(name), outfitter.device_of(name), *saved)
+                # A GPU that has joined the cluster since this host started is out of its reach.
+                device = "cpu" if (wish := outfitter.device_of(name)) == "cuda" and not berth.gpus else wish
+                making = Making(outfitter.stage_of(name), device, *saved)
             policy, berth.learners[name] = roster.policies[name] if restart or making else None, job.lane
             orders[name] = LearnerOrder(
                 outfitter.in_force(name), policy, restart, making, roster.leaders.get(name, name)

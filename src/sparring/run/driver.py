@@ -46,8 +46,7 @@ class Driver:
         self.counters = Counters()
         #: The key and the last value of each schedule that training has gone on past.
         self.ended_schedules: dict[str, float] = {}
-        #: What has gone wrong and been made good, until the user has been told.
-        self.mishaps: list[Mishap] = []
+        self._mishaps: list[Mishap] = []
         self.snapshots, self.ledger = Snapshots(trust), Ledger(len(experiment.game.teams))
         self._admission = Admission(experiment, self.snapshots, trust)
         self._roster = Roster(self.snapshots, self._admission)
@@ -180,6 +179,12 @@ class Driver:
             "hosts": self._dispatcher.state(),
         }
 
+    def take_mishaps(self) -> list[Mishap]:
+        """What has gone wrong and been made good since this was last asked, in rounds or in saving."""
+        self._count_mishaps()
+        mishaps, self._mishaps = self._mishaps, []
+        return mishaps
+
     def restore(self, state: Mapping[str, Any]) -> None:
         self.counters = Counters(**state["counters"])
         self._fixed |= {team: dict(mixture) for team, mixture in state["fixed"]}
@@ -224,7 +229,7 @@ class Driver:
 
     def _count_mishaps(self) -> list[Metric]:
         new, self._dispatcher.mishaps = self._dispatcher.mishaps, []
-        self.mishaps += new
+        self._mishaps += new
         counts = Counter(mishap.counter for mishap in new)
         for name, count in counts.items():
             setattr(self.counters, name, getattr(self.counters, name) + count)

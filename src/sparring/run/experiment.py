@@ -44,7 +44,7 @@ class Experiment:
     @classmethod
     def of(cls, config: Config, trust: Trust) -> Experiment:
         game = Game.open(config.env, config.division, {name: team.agents for name, team in config.teams.items()})
-        config = defaults.with_models(defaults.with_breadth(config, game), game, trust)
+        config = defaults.with_models(defaults.with_breadth(defaults.with_runtime(config, game), game), game, trust)
         # All that can be checked is checked before the tree is walked, which may take seconds.
         for training in cls.fit(config, game, game.source, None, provisional=True).training.values():
             require_something_to_pool(training, game)

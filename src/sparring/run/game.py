@@ -40,6 +40,7 @@ class Game:
                     f"'env.{key}' could not be recorded with the run. Pass it again, as env={{'{key}': ...}}."
                 )
         name, source = open_env(settings.name, settings.kwargs)
+        settings = settings.model_copy(update={"kwargs": {**settings.kwargs, **source.settled}})
         if settings.time_limit and not source.takes_time_limit:
             raise ConfigError(
                 f"'env.time_limit' cannot cut the episodes of '{name}', which resets its own copies. Give its "

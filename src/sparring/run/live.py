@@ -160,6 +160,7 @@ class LiveRun(Run):
         with self._session.signals.caught(), self._shutting_down():
             if self._unsaved:
                 self.save()
+                self._tell_mishaps()
             display, limit = self._session.display, self._driver.reached()
             display.end(self._status() if self._began else None)
             if self._session.scratch:
@@ -228,8 +229,7 @@ class LiveRun(Run):
 
     def _tell_mishaps(self) -> None:
         """An exception is shown once for each place that raises it. The log has them all."""
-        mishaps, self._driver.mishaps = self._driver.mishaps, []
-        for counter, text in dict.fromkeys(mishaps):
+        for counter, text in dict.fromkeys(self._driver.take_mishaps()):
             first, _, place = text.partition("\n")
             if counter == "lost_workers":
                 self._session.display.say(f"Warning: {text}")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from pathlib import Path
+from typing import NamedTuple
 
 from sparring.errors import ConfigError, user_path
 from sparring.policies.trust import Trust
@@ -18,11 +20,24 @@ from sparring.run.layers import Layer
 from sparring.run.live import LiveRun, Session
 from sparring.run.metrics import MetricsFile
 from sparring.run.signals import Signals
-from sparring.runtimes.contract import Hurry
+from sparring.runtimes.contract import Hurry, Runtime
 
 
-def begin(layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = False, hurry: Hurry = bool) -> LiveRun:
-    """`hurry` stops the run as a SIGTERM does."""
+class Overseer(NamedTuple):
+    """Whoever runs this run among others."""
+
+    #: Stops it as a SIGTERM does.
+    hurry: Hurry = bool
+    #: Whether to hear of its runtime's long waits, even if it is quiet.
+    listens: bool = False
+
+
+ALONE = Overseer()
+
+
+def begin(
+    layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = False, overseer: Overseer = ALONE
+) -> LiveRun:
     refuse_while_importing()
     config = Config.of(layer)
     folder = None if config.settings.out is None else Folder(user_path(config.settings.out).absolute())
@@ -30,13 +45,15 @@ def begin(layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = Fal
         if folder is None:
             raise ConfigError("resume=auto needs `out`, the folder in which to look for the run.")
         if folder.holds_run():
-            return go_on(folder.path, layer, quiet, trusting, hurry)
+            return go_on(folder.path, layer, quiet, trusting, overseer)
     if folder:
         folder.require_free()
 
-    display, signals, trust = _display(config, quiet), Signals(hurry), _trust(layer, trusting)
+    signals, trust = Signals(overseer.hurry), _trust(layer, trusting)
     experiment = Experiment.of(config, trust)
-    runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
+    config = experiment.config
+    display = _display(config, quiet)
+    runtime = _runtime(config, signals, display, overseer, quiet)
     driver = Driver(experiment, runtime, trust)
     driver.start()
     warnings = checking.before_training(experiment.game)
@@ -61,7 +78,7 @@ def begin(layer: Layer, quiet: bool, trusting: bool = False, scratch: bool = Fal
     return LiveRun(Session(folder, runtime, signals, display, trust, scratch), driver, metrics)
 
 
-def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False, hurry: Hurry = bool) -> LiveRun:
+def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False, overseer: Overseer = ALONE) -> LiveRun:
     refuse_while_importing()
     folder = Folder(user_path(path).absolute())
     manifest = folder.read_manifest()
@@ -71,12 +88,12 @@ def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False, hurry: 
     layer = changes.overlay(layers.from_experiment(folder.config), given)
     layer = code.redirect(layer, code.compare(folder, manifest["code"], notes.append))
     config = Config.of(layer)
-    display, signals, trust = _display(config, quiet), Signals(hurry), _trust(layer, trusting)
+    display, signals, trust = _display(config, quiet), Signals(overseer.hurry), _trust(layer, trusting)
 
     with contextlib.ExitStack() as undo:
         folder.acquire()
         undo.callback(folder.release)
-        runtime = config.runtime.cls(config.runtime.options, signals.hurry, display.say, quiet)
+        runtime = _runtime(config, signals, display, overseer, quiet)
         undo.callback(runtime.close)
         if "device" not in given and outfitter.lacks(runtime, device := config.settings.device):
             notes.append(f"The run had device={device}, and there is none here. It goes on with device=auto.")
@@ -103,6 +120,11 @@ def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False, hurry: 
 
 def _display(config: Config, quiet: bool) -> Display:
     return Display(quiet, live=not config.runtime.cls.in_process)
+
+
+def _runtime(config: Config, signals: Signals, display: Display, overseer: Overseer, quiet: bool) -> Runtime:
+    notify = functools.partial(display.say, always=overseer.listens)
+    return config.runtime.cls(config.runtime.options, signals.hurry, notify, quiet)
 
 
 def _trust(layer: Layer, everything: bool) -> Trust:

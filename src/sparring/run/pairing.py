@@ -73,7 +73,8 @@ def require_something_to_pool(training: TeamTraining, game: Game) -> None:
     ):
         return
     declared = spec.constant_sum if len(team.agents) == len(spec.agents) else None
-    if declared or (declared is None and checker.rewards_cancel(game.source, game.settings.time_limit, team.slots)):
+    can_probe = declared is None and game.source.engine != "external"
+    if declared or (can_probe and checker.rewards_cancel(game.source, game.settings.time_limit, team.slots)):
         obstacle = (
             f"learns from a team's mean reward, but the rewards in team '{team.name}' always cancel. To make each "
             "agent a team, add teams=each"

@@ -54,7 +54,12 @@ class Standing:
             self._recent.add({("metric", *key[:2]): own for key, own in totals.items() if key[2] in ("", *leading)})
         # A number in `info` gives way to a learner's figure of the same name.
         renamed = {metric.metric: f"info_{metric.metric}" for metric in metrics}
-        means = [Metric(renamed.get(name, name), own.sum / own.episodes, *who) for (name, *who), own in totals.items()]
+        # Where a round has several jobs, a figure that is no learner's own is told apart by its job's first.
+        job = next(iter(result.policies)) if len(result.policies) < len(learner_teams) else ""
+        means = [
+            Metric(renamed.get(name, name), own.sum / own.episodes, team, member or job)
+            for (name, team, member), own in totals.items()
+        ]
         return means + metrics
 
     def outcome(self, job: Training, result: TrainingResult) -> Outcome:

@@ -23,10 +23,10 @@ DRIVERS_FOR_EACH_CORE = 4
 _STOPPING_SECONDS = 15.0
 
 
-def run_cell(layer: Layer, quiet: bool, trusting: bool, hurry: Hurry = bool) -> str | None:
+def run_cell(layer: Layer, quiet: bool, trusting: bool, overseer: opening.Overseer = opening.ALONE) -> str | None:
     """Returns why it failed, if it did."""
     try:
-        opening.begin(layer, quiet, trusting, hurry=hurry).finish()
+        opening.begin(layer, quiet, trusting, overseer=overseer).finish()
     except Exception as error:
         return str(error) if isinstance(error, Error) else blame(error)
     return None
@@ -47,7 +47,7 @@ def side_by_side(
                 began(index := waiting.popleft())
                 layer = layers.merge(cells[index], {"runtime": {"workers": max(1, cluster.capacity // room)}})
                 driver = idle.pop() if idle else drivers.spawn(_Driver, cluster.entrance())
-                running[drivers.submit([Call(driver, "run", (layer, trusting))])[0]] = index, driver
+                running[drivers.submit([Call(driver, "run", (layer, trusting, not cluster.quiet))])[0]] = index, driver
             drivers.wait(running, first=True)
             for reply in [reply for reply in running if reply.done]:
                 index, driver = running.pop(reply)
@@ -63,9 +63,9 @@ class _Driver:
         self._hurry = hurry
         enter()
 
-    def run(self, layer: Layer, trusting: bool) -> str | None:
+    def run(self, layer: Layer, trusting: bool, listens: bool) -> str | None:
         with contextlib.suppress(SystemExit):
-            return run_cell(layer, True, trusting, self._hurry)
+            return run_cell(layer, True, trusting, opening.Overseer(self._hurry, listens))
         return "it was stopped."
 
     def close(self) -> None:

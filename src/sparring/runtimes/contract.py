@@ -49,6 +49,8 @@ class Runtime(ABC):
     Options: ClassVar[type[RuntimeOptions]] = RuntimeOptions
     #: Whether the user's code runs in this process, where a debugger may want the terminal.
     in_process: ClassVar[bool] = False
+    #: How long a call may go on once there is a hurry. Two such waits and a closing fit in a SIGTERM's 20 seconds.
+    patience = 5.0
 
     def __init__(self, options: Any, hurry: Hurry, notify: Callable[[str], None], quiet: bool = False) -> None:
         """Workers hear when `hurry` turns true. `notify` is told of long waits. `quiet` drops workers' prints."""

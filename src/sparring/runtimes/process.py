@@ -19,6 +19,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
+from sparring import mirror
 from sparring.runtimes.channel import Channel, Kind
 from sparring.runtimes.contract import Hurry, Lost, RuntimeOptions
 from sparring.runtimes.cores import ONE_THREAD, usable_cores
@@ -100,7 +101,7 @@ class _Worker(Link):
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL if runtime.quiet else 2,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | ONE_THREAD,
+                env=os.environ | ONE_THREAD | {mirror.VARIABLE: mirror.root},
                 start_new_session=True,
             )
         ours.settimeout(TICK_SECONDS)

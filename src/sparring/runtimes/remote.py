@@ -51,9 +51,6 @@ class Link(ABC):
 
 
 class Remote(Runtime):
-    #: How long a call may go on once there is a hurry. Two such waits and a closing fit in a SIGTERM's 20 seconds.
-    patience = 5.0
-
     def __init__(
         self, options: RuntimeOptions, hurry: Hurry, notify: Callable[[str], None], quiet: bool = False
     ) -> None:

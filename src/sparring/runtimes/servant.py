@@ -63,7 +63,8 @@ class Servant:
         if (stirred := self._stirred) is None:
             return Pulse(0.0, "")
         stack = traceback.extract_stack(sys._current_frames()[self._thread])
-        frame = (users_frames(stack) or stack)[-1]
+        # The first frame only starts the worker.
+        frame = (users_frames(stack[1:]) or stack)[-1]
         idle = -min(clock.starting_for(), START_UP_SECONDS) + clock.now() - stirred
         return Pulse(idle, f"{frame.name}, at line {frame.lineno} of '{frame.filename}'")
 

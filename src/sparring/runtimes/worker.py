@@ -23,6 +23,8 @@ class _HungUp(BaseException):
 
 def serve(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
+    # A scheduler sends SIGTERM to every process, and the driver has yet to fetch what this one holds.
+    signal.signal(signal.SIGTERM, lambda *_: None)
     channel = Channel(socket.socket(fileno=descriptor))
     channel.socket.setblocking(True)
     inbox, outbox = queue.SimpleQueue[bytes](), Outbox()
@@ -55,6 +57,8 @@ def _listen(channel: Channel, servant: Servant, inbox: queue.SimpleQueue[bytes],
             else:
                 servant.hurried = True
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
+    # A signal that comes just as the main thread begins to wait does not wake it.
+    inbox.put(b"")
 
 
 def _speak(channel: Channel, outbox: Outbox) -> None:

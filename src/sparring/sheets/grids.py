@@ -134,7 +134,7 @@ def _player_named_like_a_summary(sheet: Sheet, top: Row, left: Row, body: Sequen
 def _sums_up(values: Floats) -> bool:
     """Whether the last column holds the other rows' sums or means, with or without the diagonal."""
     rest, last = np.ma.masked_invalid(values[:-1, :-1]), values[:-1, -1]
-    forms = rest, np.ma.masked_where(np.eye(len(rest)), rest)
+    forms = rest, np.ma.masked_where(np.eye(len(rest), dtype=bool), rest)
     slack = _ROUNDING * np.abs(rest.filled(0)).max()
     figures = (figure.filled(0) for own in forms for figure in (own.sum(axis=1), own.mean(axis=1)))
     return any(not (np.abs(figure - last) > slack).any() for figure in figures)

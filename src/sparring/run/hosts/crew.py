@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from sparring.experience.episodes import Episodes
 from sparring.experience.rollout import Arena, Rollout, Terms
@@ -29,6 +29,12 @@ class Feed(ABC):
     @abstractmethod
     def collect(self, updates: Mapping[str, NetworkPolicy]) -> Batch | None:
         """The next batch, given the learners' newest weights. None if hurried."""
+
+    def give_up_when(self, late: Callable[[], bool]) -> None:  # noqa: B027
+        """See `Rollout`, as for `wind_down`."""
+
+    def wind_down(self) -> bool:
+        return False
 
     def in_play(self) -> set[str]:
         return self.helpers.in_play()
@@ -74,6 +80,12 @@ class Crew(Feed):
                 helpers.ask(missing, updates)
         theirs = [part[:2] for part in parts.values() if part]
         return joined([own, *theirs]) if own and len(theirs) == len(parts) else None
+
+    def give_up_when(self, late: Callable[[], bool]) -> None:
+        self._own.give_up_when(late)
+
+    def wind_down(self) -> bool:
+        return self._own.wind_down()
 
     def in_play(self) -> set[str]:
         return super().in_play() | {*self._own.in_play()}

@@ -37,6 +37,8 @@ class Feeds:
             if lane not in self._open:
                 with contextlib.ExitStack() as undo:
                     runtime = undo.enter_context(contextlib.closing(self._runtime()))
+                    # The driver must not give this host up while it waits for one slow worker.
+                    runtime.patience /= 2
                     feed = (
                         Stream(runtime, arena, order.seed, others)
                         if arena.lag and others

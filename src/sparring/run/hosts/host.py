@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sparring.envs.teams import Team
 from sparring.experience.episodes import Episodes
@@ -60,22 +60,25 @@ class Host:
     ) -> TrainingResult:
         late, left_out = self._deadline(seconds), clock.left_out()
         feed = self._feeds.of(job.lane, lane)
+        feed.give_up_when(late)
         trainees = {name: self._prepare(name, order) for name, order in orders.items()}
         learners = {name: own.learner for name, own in trainees.items()}
         policies = self._receive(job.lane, shipment) | {name: own.behaviour() for name, own in learners.items()}
-        acting = placement.Placement(max((own.device for own in trainees.values()), key=lambda own: own != "cpu"))
+        acting = self._acting_place(trainees.values())
         with placement.using(acting):
             feed.seat(policies, job.lineups, self._terms(job, learners))
 
         done, finished, updates = NOTHING, [], {name: own.updates for name, own in learners.items()}
         reports: dict[str, list[Mapping[str, float]]] = {name: [] for name in learners}
         with one_thread(), threads.using(lane.workers):
-            while not job.budget.minus(done).spent and not (done.batches and late()):
+            while not (job.budget.minus(done).spent or (done.batches and late())) or feed.wind_down():
                 with placement.using(acting):
                     batch = feed.collect({name: learner.behaviour() for name, learner in learners.items()})
                 if batch is None:
                     break
                 trajectory, episodes = batch
+                if not trajectory.steps:
+                    continue
                 for name, trainee in trainees.items():
                     reports[name].append(trainee.learn(Experience(trajectory, orders[name].source)))
                     require_finite(reports[name][-1], trainee.learner.policy, orders[name].learner.name, name)
@@ -133,6 +136,12 @@ class Host:
         with contextlib.ExitStack() as closing:
             for held in filter(None, (self._feeds, self._evaluator, *self._trainees.values())):
                 closing.callback(held.close)
+
+    def _acting_place(self, trainees: Iterable[Trainee]) -> placement.Placement:
+        """Each shard is a pass of its own, and one copy's is not worth the way to a device."""
+        if self._arena.shards == self._arena.envs:
+            return placement.HOME
+        return placement.Placement(max((own.device for own in trainees), key=lambda own: own != "cpu"))
 
     def _terms(self, job: Training, learners: Mapping[str, Learner]) -> Terms:
         def is_together(number: int, team: Team) -> bool:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import os
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,6 +76,26 @@ class Replica:
         return options if self.placement == HOME else options.model_copy(update={"fused": False})
 
 
+class _Other(Replica):
+    """One that fails answers with its error and then ends, since the rest would wait for it in a sum."""
+
+    def make(self, order: LearnerOrder, seed: int, host: int, rank: Rank) -> None:
+        with self._ending_on_error():
+            super().make(order, seed, host, rank)
+
+    def learn(self, experience: Experience) -> Mapping[str, float]:
+        with self._ending_on_error():
+            return super().learn(experience)
+
+    @contextlib.contextmanager
+    def _ending_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            threading.Timer(1, os._exit, [1]).start()
+            raise
+
+
 class Trainee:
     def __init__(self, order: LearnerOrder, seed: int, host: int, hurry: Hurry) -> None:
         count = getattr(order.learner.options, "replicas", 1)
@@ -110,7 +132,7 @@ class Trainee:
         self._runtime.close()
 
     def _make_replicas(self, order: LearnerOrder, seed: int, host: int, count: int) -> None:
-        self._others = [self._runtime.spawn(Replica) for _ in range(count - 1)]
+        self._others = [self._runtime.spawn(_Other) for _ in range(count - 1)]
         with self._in_step("ready"):
             self._own.ready()
         with tempfile.TemporaryDirectory() as folder:
@@ -135,6 +157,9 @@ class Trainee:
         try:
             yield
         except Severed as error:
+            # If another raised something else, that is the cause.
+            with contextlib.suppress(Severed):
+                self._runtime.wait(replies, first=True)
             raise Lost(str(error)) from error
         self._runtime.wait(replies)
         for reply in replies:

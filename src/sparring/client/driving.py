@@ -1,0 +1,134 @@
+"""Driving any environment that Sparring supports against a server."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from sparring.client.connection import Over, Unreachable
+from sparring.client.episodes import DEFAULT_URL, Client, Episode
+from sparring.envs.catalog import open_env
+from sparring.envs.contract import Env, EnvSpec, Frame, Source
+from sparring.envs.external.description import Description
+from sparring.errors import ConfigError
+from sparring.ops.arrays import Array, Bools
+from sparring.ops.dice import seed_of, seeds_of
+
+
+def drive(
+    env: Any,
+    url: str = DEFAULT_URL,
+    *,
+    episodes: int | None = None,
+    seed: int | None = None,
+    token: str | None = None,
+    patience: float = 300.0,
+    **options: Any,
+) -> list[dict[str, float]]:
+    """Play `episodes`, or until the server has been gone for `patience` seconds. Gives each one's returns.
+
+    `env` is a name, a class or function that is given the `options`, or an environment itself, which is left open.
+    """
+    returns: list[dict[str, float]] = []
+    seed = secrets.randbits(63) if seed is None else seed
+    with _opened(env, options) as source, contextlib.closing(source.make(range(1), None)) as copy:
+        game, started = _Game(source.spec, copy, seed), 0
+        with Client(url, game=Description.of(source.spec).model_dump(), token=token, patience=patience) as client:
+            try:
+                while len(returns) < (math.inf if episodes is None else episodes):
+                    with contextlib.suppress(Over), client.start(seed=seed_of(seed, started) // 2) as episode:
+                        started += 1
+                        returns.append(game.play(episode))
+            except Unreachable:
+                if episodes is not None or not started:
+                    raise
+    return returns
+
+
+@contextlib.contextmanager
+def _opened(env: Any, options: Mapping[str, Any]) -> Iterator[Source]:
+    is_made = not isinstance(env, type) and hasattr(env, "step")
+    with mock.patch.object(env, "close", create=True) if is_made else contextlib.nullcontext():
+        source = open_env((lambda: env) if is_made else env, options).source
+        if source.grain > 1 or source.engine == "external":
+            raise ConfigError("`drive` plays one copy of an environment. Start a client for each copy.")
+        yield source
+
+
+class _Game:
+    """One copy of an Env, as a client's reports."""
+
+    def __init__(self, spec: EnvSpec, env: Env, seed: int) -> None:
+        self._spec, self._env, self._seed, self._frame = spec, env, seed, Frame.allocate(spec, (1,), with_state=True)
+        self._actions = [np.zeros((1, group.size, group.spaces.actions.size), np.float32) for group in spec.groups]
+        self._places = {
+            spec.agents[slot]: (number, slot - group.slots.start)
+            for number, group in enumerate(spec.groups)
+            for slot in range(group.slots.start, group.slots.stop)
+        }
+        self._is_at_start = False
+
+    def play(self, episode: Episode) -> dict[str, float]:
+        frame, spec, returns = self._frame, self._spec, np.zeros(len(self._spec.agents))
+        if not self._is_at_start:
+            self._seed = seed_of(self._seed, "again")
+            frame.clear()
+            self._env.reset(seeds_of(self._seed, range(1)), frame)
+        frame.clear_events()
+        self._is_at_start = False
+        while not frame.ended[0]:
+            if frame.acting.any():
+                self._ask(episode)
+            over = frame.terminated & ~frame.acting.any()
+            frame.clear()
+            self._env.step(self._actions, frame)
+            frame.terminated |= over
+            if frame.aborted[0]:
+                raise Over
+            returns += frame.reward[0]
+            episode.reward({agent: own for agent, own in zip(spec.agents, frame.reward[0], strict=True) if own})
+        self._is_at_start = True
+        numbers = {name: own[np.isfinite(own)] for name, own in frame.info.items()}
+        episode.end(
+            *self._shown(frame.truncated, frame.final_observation, frame.final_mask),
+            frame.final_state[0] if spec.state_size else None,
+            timed_out=bool(frame.truncated.any()),
+            terminated=self._named(frame.terminated),
+            info={name: float(own.mean()) for name, own in numbers.items() if own.size},
+        )
+        return dict(zip(spec.agents, returns.tolist(), strict=True))
+
+    def _ask(self, episode: Episode) -> None:
+        frame = self._frame
+        observations, masks = self._shown(frame.acting, frame.observation, frame.mask)
+        last, last_masks = self._shown(frame.truncated, frame.final_observation, frame.final_mask)
+        chosen = episode.act(
+            observations | last,
+            masks | last_masks,
+            frame.state[0] if self._spec.state_size else None,
+            terminated=self._named(frame.terminated),
+            truncated=self._named(frame.truncated),
+        )
+        for agent, action in chosen.items():
+            group, position = self._places[agent]
+            self._spec.spaces[agent].actions.encode(action, self._actions[group][0, position])
+
+    def _named(self, flags: Bools) -> list[str]:
+        return [self._spec.agents[slot] for slot in np.flatnonzero(flags)]
+
+    def _shown(
+        self, flags: Bools, rows: Sequence[Array], masks: Sequence[Bools]
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        observations, legal = {}, {}
+        for agent in self._named(flags):
+            group, position = self._places[agent]
+            observations[agent] = self._spec.spaces[agent].observations.decode(rows[group][0, position])
+            if not (mask := masks[group][0, position]).all():
+                legal[agent] = mask.view(np.uint8)
+        return observations, legal

@@ -1,0 +1,138 @@
+"""Playing episodes against a server, in plain dicts keyed by agent."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from sparring.client.connection import Connection
+from sparring.envs.external.description import spelled
+from sparring.envs.external.messages import DEFAULT_PORT
+from sparring.errors import Error
+
+DEFAULT_URL = f"http://127.0.0.1:{DEFAULT_PORT}"
+
+
+class Client:
+    """One connection, for one thread. Requests are sent again for `patience` seconds, which rides out a restart.
+
+    `game` holds `agents`, each with an `observation` and an `action` space, and perhaps `state_size`, `turn_based`,
+    `teams` and `constant_sum`. It is needed if the run's settings do not describe the game.
+    """
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        game: Mapping[str, Any] | None = None,
+        token: str | None = None,
+        patience: float = 300.0,
+    ) -> None:
+        self._connection, self._game = Connection(url, token, patience), game and spelled(game)
+
+    def about(self) -> dict[str, Any]:
+        """The server's `protocol`, `mode`, `game` and limits."""
+        return self._connection.request("GET", "")
+
+    def start(self, *, seed: int | None = None, greedy: bool = False) -> Episode:
+        """`seed` and `greedy` matter only to `serve`."""
+        start = {"episode": secrets.token_hex(16), "game": self._game, "seed": seed, "greedy": greedy}
+        return Episode(self._connection, self._connection.request("POST", "/episodes", start)["episode"])
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Episode:
+    """Any call may raise `Over`. As a context, it is given up if the block leaves it open."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection, self._path = connection, f"/episodes/{name}"
+        self._step, self._ended, self._rewards = 0, False, Counter[str]()
+
+    def act(
+        self,
+        observations: Mapping[Any, Any],
+        masks: Mapping[Any, Any] | None = None,
+        state: Any = None,
+        *,
+        terminated: Iterable[Any] = (),
+        truncated: Iterable[Any] = (),
+    ) -> dict[Any, Any]:
+        """An action for each agent in `observations`, but those that have just left. Arrays come back as lists."""
+        actions = self._report("act", observations, masks, state, terminated, truncated)["actions"]
+        self._step += 1
+        return {agent: actions[str(agent)] for agent in observations if str(agent) in actions}
+
+    def reward(self, rewards: Mapping[Any, float]) -> None:
+        """Add to what agents have earned. It is sent with the next request, and forgotten if that is refused."""
+        self._rewards.update({str(agent): float(reward) for agent, reward in rewards.items()})
+
+    def end(
+        self,
+        observations: Mapping[Any, Any] | None = None,
+        masks: Mapping[Any, Any] | None = None,
+        state: Any = None,
+        *,
+        timed_out: bool = False,
+        terminated: Iterable[Any] = (),
+        info: Mapping[str, float] | None = None,
+    ) -> None:
+        """If a limit has ended it, say `timed_out`, and give the last observations. `info` goes into the metrics."""
+        self._report("end", observations, masks, state, terminated, (), timed_out=bool(timed_out), info=info or {})
+        self._ended = True
+
+    def abandon(self) -> None:
+        """Give it up. It has no result."""
+        with contextlib.suppress(Error):
+            self._connection.request("DELETE", self._path, patient=False)
+        self._ended = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._ended:
+            self.abandon()
+
+    def _report(
+        self,
+        route: str,
+        observations: Any,
+        masks: Any,
+        state: Any,
+        over: Iterable[Any],
+        cut: Iterable[Any],
+        **more: Any,
+    ) -> Any:
+        rewards, self._rewards = self._rewards, Counter()
+        report = {
+            "step": self._step,
+            "observations": _by_name(observations),
+            "masks": _by_name(masks),
+            "state": None if state is None else np.ravel(state),
+            "rewards": rewards,
+            "terminated": _flagged(over),
+            "truncated": _flagged(cut),
+        }
+        return self._connection.request("POST", f"{self._path}/{route}", report | more)
+
+
+def _by_name(values: Mapping[Any, Any] | None) -> dict[str, Any]:
+    return {str(agent): value for agent, value in (values or {}).items()}
+
+
+def _flagged(agents: Iterable[Any]) -> list[str]:
+    """From a list of agents, or from a flag for each."""
+    return [str(agent) for agent in agents if not isinstance(agents, Mapping) or agents[agent]]

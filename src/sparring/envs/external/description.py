@@ -1,0 +1,168 @@
+"""A game's agents and spaces, as JSON and settings spell them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+from gymnasium import spaces
+
+from sparring.envs.contract import EnvSpec, Spaces
+from sparring.envs.spaces import Space
+from sparring.errors import EnvError
+
+#: The most numbers in all agents' observations and masks, and the state, together.
+MOST_NUMBERS = 2**22
+
+Name = Annotated[str, pydantic.Field(min_length=1, max_length=128, pattern=r"^[^\x00-\x1f]*$")]
+Size = Annotated[int, pydantic.Field(ge=1, le=MOST_NUMBERS)]
+Start = Annotated[int, pydantic.Field(ge=-(2**31), lt=2**31)]
+#: One for all numbers, or one for each in row-major order. None is no bound.
+Bound = pydantic.FiniteFloat | list[pydantic.FiniteFloat | None] | None
+
+
+class Message(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid")
+
+
+class Box(Message):
+    type: Literal["Box"]
+    shape: list[Size] = pydantic.Field(max_length=8)
+    low: Bound = None
+    high: Bound = None
+    dtype: Literal[
+        "float32", "float64", "float16", "uint8", "uint16", "uint32", "int8", "int16", "int32", "int64", "bool"
+    ] = "float32"
+
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def space(self) -> Space:
+        whole = None if self.dtype.startswith(("float", "bool")) else np.iinfo(self.dtype)
+        widest = (whole.min, whole.max) if whole else (0, 1) if self.dtype == "bool" else (-math.inf, math.inf)
+        bounds = []
+        for given, none in zip((self.low, self.high), widest, strict=True):
+            each = given if isinstance(given, list) else [given] * self.size()
+            bounds.append(np.array([none if own is None else own for own in each], self.dtype).reshape(self.shape))
+        return spaces.Box(bounds[0], bounds[1], dtype=np.dtype(self.dtype).type)
+
+
+class Discrete(Message):
+    type: Literal["Discrete"]
+    n: Size
+    start: Start = 0
+
+    def size(self) -> int:
+        return self.n
+
+    def space(self) -> Space:
+        return spaces.Discrete(self.n, start=self.start)
+
+
+class MultiDiscrete(Message):
+    type: Literal["MultiDiscrete"]
+    nvec: list[Size] = pydantic.Field(min_length=1)
+    start: list[Start] | None = None
+
+    def size(self) -> int:
+        return sum(self.nvec)
+
+    def space(self) -> Space:
+        return spaces.MultiDiscrete(self.nvec, start=self.start)
+
+
+class MultiBinary(Message):
+    type: Literal["MultiBinary"]
+    n: Size | Annotated[list[Size], pydantic.Field(min_length=1, max_length=8)]
+
+    def size(self) -> int:
+        return math.prod(self.n) if isinstance(self.n, list) else self.n
+
+    def space(self) -> Space:
+        return spaces.MultiBinary(self.n)
+
+
+class Dict(Message):
+    type: Literal["Dict"]
+    spaces: dict[Name, AnySpace] = pydantic.Field(min_length=1)
+
+    def size(self) -> int:
+        return sum(part.size() for part in self.spaces.values())
+
+    def space(self) -> Space:
+        return spaces.Dict([(key, part.space()) for key, part in self.spaces.items()])
+
+
+class Tuple(Message):
+    type: Literal["Tuple"]
+    spaces: list[AnySpace] = pydantic.Field(min_length=1)
+
+    def size(self) -> int:
+        return sum(part.size() for part in self.spaces)
+
+    def space(self) -> Space:
+        return spaces.Tuple([part.space() for part in self.spaces])
+
+
+AnySpace = Annotated[Box | Discrete | MultiDiscrete | MultiBinary | Dict | Tuple, pydantic.Field(discriminator="type")]
+
+
+class Agent(Message):
+    observation: AnySpace
+    action: AnySpace
+
+
+class Description(Message):
+    """All that is known of a game without playing it."""
+
+    agents: dict[Name, Agent] = pydantic.Field(min_length=1, max_length=4096, description="All that may ever appear.")
+    state_size: int = pydantic.Field(0, ge=0, le=MOST_NUMBERS, description="The length of the global state, if any.")
+    turn_based: bool = False
+    teams: dict[Name, Annotated[list[Name], pydantic.Field(min_length=1)]] | None = None
+    constant_sum: bool | None = pydantic.Field(None, description="Whether the returns always have the same sum.")
+
+    @classmethod
+    def of(cls, spec: EnvSpec) -> Description:
+        agents = {name: {"observation": own.observation, "action": own.action} for name, own in spec.spaces.items()}
+        facts = {name: getattr(spec, name) for name in ("state_size", "turn_based", "teams", "constant_sum")}
+        return cls.model_validate(spelled({"agents": agents, **facts}))
+
+    def spec(self) -> EnvSpec:
+        """Raises ValueError, which begins with the field, if this is no game."""
+        if (
+            self.state_size + sum(own.observation.size() + own.action.size() for own in self.agents.values())
+            > MOST_NUMBERS
+        ):
+            raise ValueError(f"agents: their spaces and the state hold over {MOST_NUMBERS:,} numbers")
+        found = {}
+        for name, agent in self.agents.items():
+            try:
+                found[name] = own = Spaces(agent.observation.space(), agent.action.space())
+                _ = own.observations, own.actions
+            except (ValueError, OverflowError, AssertionError, EnvError) as error:
+                raise ValueError(f"agents.{name}: {error}") from None
+        if self.teams and sorted(agent for own in self.teams.values() for agent in own) != sorted(found):
+            raise ValueError(f"teams: should hold each agent once: {', '.join(found)}")
+        return EnvSpec(found, self.turn_based, self.teams or None, self.constant_sum, self.state_size)
+
+
+def spelled(value: Any) -> Any:
+    """`value`, with each Gymnasium space in it as this module spells it."""
+    if isinstance(value, spaces.Dict | spaces.Tuple):
+        return {"type": "Dict" if isinstance(value, spaces.Dict) else "Tuple", "spaces": spelled(value.spaces)}
+    if isinstance(value, spaces.Discrete):
+        return {"type": "Discrete", "n": int(value.n), "start": int(value.start)}
+    if isinstance(value, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "nvec": value.nvec.ravel().tolist(), "start": value.start.ravel().tolist()}
+    if isinstance(value, spaces.MultiBinary):
+        return {"type": "MultiBinary", "n": np.asarray(value.n).tolist()}
+    if isinstance(value, spaces.Box):
+        low, high = ([own if abs(own) < 2**62 else None for own in b.ravel().tolist()] for b in (value.low, value.high))
+        bounds = {name: own[0] if len({*own}) == 1 else own for name, own in (("low", low), ("high", high))}
+        return {"type": "Box", "shape": list(value.shape), **bounds, "dtype": str(value.dtype)}
+    if isinstance(value, Mapping) and not isinstance(value, spaces.Space):
+        return {str(key): spelled(part) for key, part in value.items()}
+    return [spelled(part) for part in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,91 @@
+"""Version 1 of the protocol: what each request and answer holds, and the limits."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from sparring.envs.external.description import Description, Message, Name
+
+VERSION = 1
+DEFAULT_PORT = 8765
+#: Where both ends look for the token. It is no setting, since settings are saved with a run and its exports.
+TOKEN_VARIABLE = "SPARRING_TOKEN"
+MOST_BODY_BYTES = 2**24
+MOST_OPEN_EPISODES = 4096
+#: The square of a larger number would soon overflow in a loss.
+LARGEST_NUMBER = 1e9
+#: How many names the `info` of a run's episodes may have in all.
+MOST_INFO_NAMES = 64
+
+ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
+Number = Annotated[float, pydantic.Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER, allow_inf_nan=False)]
+
+
+class Refusal(Exception):
+    """A request that changes nothing. The status says why, and whether to send it again."""
+
+    def __init__(self, status: int, problem: str, field: str | None = None) -> None:
+        super().__init__(f"{field}: {problem}" if field else problem)
+        self.status, self.field = status, field
+
+
+class Start(Message):
+    episode: str | None = pydantic.Field(
+        None,
+        pattern=ID_PATTERN,
+        description="A new id of your own, which makes a retry safe. By default, a random one.",
+    )
+    game: Description | None = pydantic.Field(None, description="Needed only if the server has none yet.")
+    seed: int | None = pydantic.Field(None, ge=0, lt=2**63, description="For `serve`: it repeats an episode's draws.")
+    greedy: bool = pydantic.Field(False, description="For `serve`: take the likeliest actions.")
+
+
+class Report(Message):
+    step: int = pydantic.Field(ge=0, description="How often this episode has been given actions.")
+    observations: dict[str, Any] = pydantic.Field({}, description="For those who act now, and those who are cut off.")
+    masks: dict[str, Any] = pydantic.Field({}, description="1 for each legal choice. With none, all are legal.")
+    state: list[Number] | None = pydantic.Field(None, description="The global state, if the game has one.")
+    rewards: dict[str, Number] = pydantic.Field({}, description="What each agent has earned since the last request.")
+    terminated: list[str] = pydantic.Field([], description="The agents that have just left, with nothing more to earn.")
+    truncated: list[str] = pydantic.Field([], description="The agents that a limit has just cut off.")
+
+
+class Ending(Report):
+    timed_out: bool = pydantic.Field(False, description="A limit ended the episode, and all who are left are cut off.")
+    info: dict[Name, Number] = pydantic.Field({}, description="The episode's numbers, such as goals, for the metrics.")
+
+
+class About(Message):
+    protocol: int
+    mode: Literal["train", "serve"]
+    game: Description | None
+    most_body_bytes: int
+    most_open_episodes: int
+    timeout_seconds: float
+
+
+class Started(Message):
+    episode: str
+
+
+class Actions(Message):
+    actions: dict[str, Any]
+
+
+class Problem(Message):
+    error: str
+    field: str | None
+
+
+def encoded(value: Any) -> bytes:
+    """As JSON, with arrays as lists."""
+    return json.dumps(value, default=_plain, separators=(",", ":")).encode()
+
+
+def _plain(value: Any) -> Any:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{value!r:.80} cannot be sent as JSON")
+    return value.tolist()

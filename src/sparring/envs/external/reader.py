@@ -1,0 +1,106 @@
+"""Reading one episode's reports into turns. Nothing that passes here can fail later."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sparring.envs.actions import find_mask
+from sparring.envs.adapters.game import Turn
+from sparring.envs.contract import EnvSpec, Spaces
+from sparring.envs.external.messages import LARGEST_NUMBER, Ending, Refusal, Report
+from sparring.errors import suggestion
+from sparring.ops.arrays import Bools
+
+INVALID = 422
+
+
+class Reader:
+    """An agent is in the game from its first observation until it is flagged."""
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self._spec = spec
+        #: What each of those last saw, and its mask.
+        self._seen: dict[str, tuple[Any, Bools]] = {}
+
+    def read(self, report: Report) -> Turn:
+        """Raises a Refusal, and then has not changed."""
+        is_end = isinstance(report, Ending)
+        self._require_known(report)
+        if not (report.step or is_end) and (any(report.rewards.values()) or report.terminated or report.truncated):
+            field = "terminated" if report.terminated else "truncated" if report.truncated else "rewards"
+            raise Refusal(INVALID, "should be empty at step 0, since nobody has acted", field)
+        over = {*report.terminated}
+        cut = {*report.truncated, *(self._seen if isinstance(report, Ending) and report.timed_out else ())} - over
+        acting = [] if is_end else [agent for agent in report.observations if agent not in over and agent not in cut]
+        if not (acting or is_end):
+            raise Refusal(INVALID, "holds nobody who is to act. If the episode is over, end it", "observations")
+        self._require_state(report, needed=not is_end)
+
+        seen = self._seen | {
+            agent: _shown(agent, self._spec.spaces[agent], own, report.masks.get(agent), agent in acting)
+            for agent, own in report.observations.items()
+        }
+        # One that is cut off with no observation has only its last to be valued by.
+        cut &= self._seen.keys()
+        over = self._seen.keys() - cut if is_end else over & self._seen.keys()
+        self._seen = {} if is_end else {agent: seen[agent] for agent in seen if agent in acting or agent in self._seen}
+        for agent in over | cut:
+            self._seen.pop(agent, None)
+        shown = [*acting, *cut]
+        infos: dict[str, Mapping[str, Any]] = {agent: {"action_mask": seen[agent][1]} for agent in shown}
+        if isinstance(report, Ending) and report.info:
+            infos = {agent: report.info | dict(infos.get(agent, {})) for agent in self._spec.spaces}
+        observations = {agent: seen[agent][0] for agent in shown}
+        return Turn(observations, infos, acting, list(self._seen), report.rewards, over, cut)
+
+    def cut(self, turn: Turn) -> Turn:
+        """The last `turn`, as it is when a time limit ends the episode there."""
+        observations = {agent: own for agent, (own, _) in self._seen.items()} | dict(turn.observations)
+        return turn._replace(observations=observations, acting=(), alive=(), truncated=[*turn.truncated, *turn.alive])
+
+    def _require_known(self, report: Report) -> None:
+        for field in ("observations", "masks", "rewards", "terminated", "truncated"):
+            for agent in getattr(report, field):
+                if agent not in self._spec.spaces:
+                    hint = suggestion(agent[:128], self._spec.spaces)
+                    raise Refusal(INVALID, f"no agent has that name. {hint}".rstrip(), f"{field}.{agent[:128]}")
+        for agent in (own for own in report.masks if own not in report.observations):
+            raise Refusal(INVALID, "comes with no observation", f"masks.{agent}")
+
+    def _require_state(self, report: Report, needed: bool) -> None:
+        size = self._spec.state_size
+        if size and (needed if report.state is None else len(report.state) != size):
+            found = "is missing" if report.state is None else f"has {len(report.state)}"
+            raise Refusal(INVALID, f"should be {size} numbers, but {found}", "state")
+
+
+def _shown(agent: str, spaces: Spaces, observation: Any, mask: Any, acts: bool) -> tuple[Any, Bools]:
+    """The observation in the environment's own form, and its mask, flat."""
+    codec, field = spaces.observations, f"observations.{agent}"
+    row, flags = np.zeros(codec.size), np.ones(spaces.actions.mask_size, bool)
+    try:
+        with np.errstate(invalid="ignore"):
+            codec.encode(observation, row)
+        if not np.abs(row).max() <= LARGEST_NUMBER:
+            raise ValueError(f"holds NaN, or a number beyond ±{LARGEST_NUMBER:g}")
+        for _, leaf, span in codec.leaves:
+            _require_type(row[span], leaf.dtype)
+        field = field if (inner := find_mask(observation)) is not None else f"masks.{agent}"
+        spaces.actions.encode_mask(mask if inner is None else inner, flags)
+        if acts and not spaces.actions.has_choice(flags):
+            raise ValueError("allows no action")
+    except (ValueError, RecursionError) as error:
+        raise Refusal(INVALID, str(error), field) from None
+    return codec.decode(row), flags
+
+
+def _require_type(values: Any, dtype: np.dtype[Any]) -> None:
+    if dtype.kind == "f" and dtype.itemsize >= 4:
+        return
+    with np.errstate(invalid="ignore", over="ignore"):
+        held = values.astype(dtype)
+    if not (np.isfinite(held) if dtype.kind == "f" else held == values).all():
+        raise ValueError(f"holds a number that is no {dtype}")

@@ -1,0 +1,142 @@
+"""The protocol's routes, as a FastAPI application."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+import fastapi
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sparring.envs.external import messages
+from sparring.envs.external.desk import CROWDED, NOT_YET, Desk
+from sparring.envs.external.messages import About, Actions, Ending, Problem, Refusal, Report, Start, Started
+from sparring.envs.external.reader import INVALID
+
+ROOT = f"/v{messages.VERSION}"
+Id = Annotated[str, fastapi.Path(pattern=messages.ID_PATTERN, examples=["first"])]
+
+
+def application(desk: Desk, token: str | None) -> ASGIApp:
+    @contextlib.asynccontextmanager
+    async def watching(_: fastapi.FastAPI) -> AsyncIterator[None]:
+        watcher = asyncio.create_task(_watch(desk))
+        yield
+        watcher.cancel()
+
+    app = fastapi.FastAPI(
+        title="Sparring",
+        version=str(messages.VERSION),
+        openapi_url=f"{ROOT}/openapi.json",
+        # FastAPI's pages of documentation load their scripts from the internet.
+        docs_url=None,
+        redoc_url=None,
+        lifespan=watching,
+        responses={"4XX": {"model": Problem}, INVALID: {"model": Problem}},
+        exception_handlers={Refusal: _refused, RequestValidationError: _invalid, HTTPException: _unrouted},
+    )
+
+    @app.post(f"{ROOT}/episodes/{{episode}}/act", response_model=Actions, responses={NOT_YET: {"model": Problem}})
+    async def act(episode: Id, report: Report) -> fastapi.Response:
+        """Report what has happened, and get an action for each agent that is to act."""
+        return _answer({"actions": await desk.act(episode, report)})
+
+    @app.post(f"{ROOT}/episodes", response_model=Started)
+    async def start(start: Annotated[Start, fastapi.Body(default_factory=Start)]) -> fastapi.Response:
+        """Start an episode."""
+        return _answer({"episode": desk.start(start)})
+
+    @app.post(f"{ROOT}/episodes/{{episode}}/end")
+    async def end(episode: Id, ending: Ending) -> fastapi.Response:
+        """Report the last rewards, and end the episode."""
+        desk.end(episode, ending)
+        return _answer({})
+
+    @app.delete(f"{ROOT}/episodes/{{episode}}")
+    async def abandon(episode: Id) -> fastapi.Response:
+        """Give an episode up. It has no result."""
+        desk.abandon(episode)
+        return _answer({})
+
+    @app.get(ROOT)
+    async def about() -> About:
+        """The protocol's version, the game and the limits."""
+        return desk.about()
+
+    return _Door(app, token)
+
+
+async def _watch(desk: Desk) -> None:
+    while True:
+        await asyncio.sleep(min(1, desk.timeout / 4))
+        desk.drop_the_silent()
+
+
+def _answer(content: Any, status: int = 200) -> fastapi.Response:
+    headers = {"Retry-After": "1"} if status in (CROWDED, NOT_YET) else None
+    return fastapi.Response(messages.encoded(content), status, headers, "application/json")
+
+
+def _problem(refusal: Refusal) -> fastapi.Response:
+    return _answer({"error": str(refusal), "field": refusal.field}, refusal.status)
+
+
+async def _refused(_: fastapi.Request, refusal: Refusal) -> fastapi.Response:
+    return _problem(refusal)
+
+
+async def _invalid(_: fastapi.Request, error: RequestValidationError) -> fastapi.Response:
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return _problem(Refusal(400, f"is not JSON: {first['ctx']['error']}, at character {first['loc'][-1]}", "body"))
+    return _problem(Refusal(INVALID, first["msg"], ".".join(map(str, first["loc"][1:]))[:300] or "body"))
+
+
+async def _unrouted(_: fastapi.Request, error: HTTPException) -> fastapi.Response:
+    hint = f". This server speaks version {messages.VERSION}: see {ROOT}/openapi.json" * (error.status_code != 400)
+    response = _problem(Refusal(error.status_code, f"{error.detail}{hint}"))
+    response.headers.update(error.headers or {})
+    return response
+
+
+class _Door:
+    """Checks the token and the size before anything is parsed. Any body is then JSON, whatever its type says."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._password = app, token and f"Bearer {token}".encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        headers = dict(scope["headers"])
+        try:
+            if self._password and not secrets.compare_digest(headers.get(b"authorization", b""), self._password):
+                raise Refusal(401, "should be `Bearer` and the server's token", "Authorization")
+            # A browser sends this for any page that the user has open, and loopback would not keep that out.
+            if b"origin" in headers and not self._password:
+                raise Refusal(403, "a web page may connect only to a server that has a token", "Origin")
+            whole = [await _body(receive)]
+        except Refusal as refusal:
+            await _problem(refusal)(scope, receive, send)
+            return
+
+        async def again() -> Message:
+            return whole.pop() if whole else await receive()
+
+        scope["headers"] = [*(headers | {b"content-type": b"application/json"}).items()]
+        await self._app(scope, again, send)
+
+
+async def _body(receive: Receive) -> Message:
+    body = bytearray()
+    while True:
+        message = await receive()
+        body += message.get("body", b"")
+        if len(body) > messages.MOST_BODY_BYTES:
+            raise Refusal(413, f"is over {messages.MOST_BODY_BYTES:,} bytes", "body")
+        if not message.get("more_body"):
+            return {**message, "body": bytes(body)}

@@ -1,0 +1,79 @@
+"""Listening: the address, the token that it needs, and a server in a thread of its own."""
+
+from __future__ import annotations
+
+import importlib.util
+import ipaddress
+import os
+import socket
+import threading
+
+from sparring import options
+from sparring.envs.external.desk import Desk, House
+from sparring.envs.external.messages import DEFAULT_PORT, TOKEN_VARIABLE
+from sparring.errors import ConfigError
+from sparring.options import option
+
+
+class Listening(options.Options):
+    host: str = option(
+        "127.0.0.1", f"The address to listen on. Any but loopback needs ${TOKEN_VARIABLE}.", min_length=1
+    )
+    port: int = option(DEFAULT_PORT, "The port; 0 takes a free one.", ge=0, lt=2**16)
+    timeout: float = option(60.0, "Seconds of a client's silence after which its episode is dropped.", gt=0)
+
+
+def bind(where: Listening, token: str | None) -> socket.socket:
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
+        raise ConfigError('listening for clients needs FastAPI. In a clone of Sparring: pip install ".[serve]"')
+    try:
+        family, *_, address = socket.getaddrinfo(where.host, where.port, type=socket.SOCK_STREAM)[0]
+        if not (token or ipaddress.ip_address(address[0]).is_loopback):
+            raise ConfigError(
+                f"anyone who can reach {where.host} could connect, so it needs a token. Set {TOKEN_VARIABLE} to a long "
+                "random text, here and for each client."
+            )
+        listener = socket.create_server(address[:2], family=family, backlog=1024)
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ConfigError(f"cannot listen on {where.host}, port {where.port}: {reason}") from None
+    # An answer's head and body are written apart, and the second would wait 40 ms for the first's receipt.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def own_token() -> str | None:
+    return os.environ.get(TOKEN_VARIABLE) or None
+
+
+class Server:
+    """It answers from when it is made."""
+
+    def __init__(self, house: House, where: Listening, token: str | None) -> None:
+        self._socket = bind(where, token)
+        import uvicorn
+
+        from sparring.envs.external.routes import application
+
+        host, self.port = self._socket.getsockname()[:2]
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+        config = uvicorn.Config(
+            application(Desk(house, where.timeout), token),
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            ws="none",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=2,
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([self._socket],), daemon=True)
+        self._thread.start()
+
+    def wait(self) -> None:
+        self._thread.join()
+
+    def close(self) -> None:
+        self._server.should_exit = True
+        self.wait()
+        self._socket.close()

@@ -1,0 +1,56 @@
+"""`env=external`: the game that clients play, described by the settings or by the first of them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import pydantic
+
+from sparring.envs.contract import Env, EnvSpec, Source
+from sparring.envs.external.description import Description, spelled
+from sparring.envs.external.env import External
+from sparring.envs.external.gateway import Gateway
+from sparring.envs.external.server import Listening, bind, own_token
+from sparring.errors import ConfigError, unknown
+
+_REPORT_SECONDS = 60.0
+
+
+class ExternalSource(Source):
+    engine, api = "external", "simulators that connect"
+    movable = tuple(Listening.model_fields)
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        known = [*Listening.model_fields, *Description.model_fields]
+        for key in (key for key in options if key not in known):
+            raise unknown("key of env 'external':", key, [*known, "time_limit"])
+        self._where = Listening.parse({key: own for key, own in options.items() if key in self.movable}, "env")
+        game = spelled({key: own for key, own in options.items() if key not in self.movable})
+        if "agents" not in game:
+            game = self._ask_a_client() | game
+        try:
+            described = Description.model_validate(game)
+            self.spec: EnvSpec = described.spec()
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            raise ConfigError(f"'env.{'.'.join(map(str, first['loc']))}': {first['msg']}.") from None
+        except ValueError as error:
+            raise ConfigError(f"env.{error}.") from None
+        self.settled = self._where.plain() | described.model_dump(exclude_defaults=True)
+
+    def prepare(self) -> None:
+        bind(self._where, own_token()).close()
+
+    def make(self, copies: range, time_limit: int | None) -> Env:
+        return External(self.spec, self._where, len(copies), time_limit)
+
+    def _ask_a_client(self) -> dict[str, Any]:
+        gateway = Gateway(None, self._where)
+        self._where = self._where.model_copy(update={"port": gateway.server.port})
+        with contextlib.closing(gateway.server), gateway.changed:
+            while not gateway.heard:
+                print(f"Waiting at {gateway.server.url} for a simulator to describe its game.", flush=True)
+                gateway.changed.wait_for(lambda: gateway.heard, _REPORT_SECONDS)
+        return Description.of(gateway.heard).model_dump()
