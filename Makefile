@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-full bench lint
+.PHONY: demo test test-full test-suites bench lint
 
 ## Watch a Leduc poker strategy become hard to exploit. ARGS adds settings, as in ARGS="seed=1".
 demo: $(VENV)/.installed
@@ -15,6 +15,23 @@ test: lint
 ## The same, with the full cross-products.
 test-full: lint
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+## Install each outside suite, check it, train on it and play the result. SUITES picks some, as in SUITES="lbf smax".
+SUITES ?= $(patsubst tests/suites/test_%.py,%,$(wildcard tests/suites/test_*.py))
+test-suites: $(addprefix test-suite-,$(SUITES))
+
+test-suite-%: .suites/%/.installed
+	.suites/$*/bin/python -m pytest tests/suites/test_$*.py $(ARGS)
+
+# A suite's environment lies over the project's, so it holds only what differs. A script replaces its extra.
+.PRECIOUS: .suites/%/.installed
+.suites/%/.installed: $(VENV)/.installed-dev
+	$(BIN)/python -m venv .suites/$*
+	$(BIN)/python -c 'import site; print(f"import site; site.addsitedir({site.getsitepackages()[0]!r})")' \
+		> "$$(.suites/$*/bin/python -c 'import site; print(site.getsitepackages()[0])')/project.pth"
+	if [ -e scripts/install-$*.sh ]; then PYTHON=$(CURDIR)/.suites/$*/bin/python scripts/install-$*.sh; \
+	else .suites/$*/bin/pip install --quiet -e ".[$*]"; fi
+	@touch $@
 
 ## Race other frameworks, and write the tables in docs/performance.md. It takes about an hour.
 bench: $(VENV)/.installed-dev

@@ -203,7 +203,7 @@ def listing(result: Mapping[str, Any]) -> str:
 
 
 def _headline(entry: Mapping[str, Any]) -> list[str]:
-    return [entry["name"], entry.get("summary", "")]
+    return [entry["name"], entry.get("summary") or entry.get("metric", "return").removeprefix("return")]
 
 
 def _component(entry: Mapping[str, Any]) -> str:

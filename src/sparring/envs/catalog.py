@@ -13,13 +13,21 @@ from sparring.errors import ConfigError, nearest, unknown
 from sparring.references import Reference, is_reference
 
 EXTERNAL = "external"
-SUITES = {
-    "gymnasium": "sparring.envs.suites.gymnasium",
-    "mpe": "sparring.envs.suites.mpe",
-    "openspiel": "sparring.envs.suites.openspiel",
-    "pettingzoo": "sparring.envs.suites.pettingzoo",
-    "slimevolley": "sparring.envs.suites.slimevolley",
-}
+#: Each is a module of `suites`, with `names()`, which needs no package, and `open_env(name, options)`. Its `METRIC`
+#: names the number in its episodes' `info` by which its papers go.
+SUITES = (
+    "atari",
+    "gymnasium",
+    "lbf",
+    "magent",
+    "mamujoco",
+    "mpe",
+    "openspiel",
+    "pettingzoo",
+    "rware",
+    "slimevolley",
+    "vmas",
+)
 
 
 class Opened(NamedTuple):
@@ -59,8 +67,13 @@ def env_names() -> list[str]:
     return [EXTERNAL, *(f"{suite}/{game}" for suite in SUITES for game in _suite(suite).names())]
 
 
+def natural_metric(name: str) -> str:
+    suite = name.partition("/")[0]
+    return getattr(_suite(suite), "METRIC", "return") if suite in SUITES else "return"
+
+
 def _suite(name: str) -> ModuleType:
-    return importlib.import_module(SUITES[name])
+    return importlib.import_module(f"sparring.envs.suites.{name}")
 
 
 def _nearest_env(name: str) -> str:

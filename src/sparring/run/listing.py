@@ -7,7 +7,7 @@ import inspect
 import os
 from typing import Any
 
-from sparring.envs.catalog import env_names
+from sparring.envs.catalog import env_names, natural_metric
 from sparring.errors import ConfigError, suggestion, user_path
 from sparring.options import Options
 from sparring.policies.trust import Trust
@@ -33,7 +33,7 @@ def _entries(kind: str) -> list[dict[str, Any]]:
     if kind == "recipes":
         return [{"name": name, "summary": summary(path)} for name, path in recipes().items()]
     if kind == "envs":
-        return [{"name": name} for name in env_names()]
+        return [{"name": name, "metric": natural_metric(name)} for name in env_names()]
     if kind == "settings":
         nested: dict[str, Any] = {"env": EnvSettings, "eval": Eval, "teams.NAME": TeamSettings} | {
             name: type(field.default)

@@ -1,0 +1,24 @@
+"""What every outside suite must do."""
+
+from harness import train, values_of
+
+import sparring
+from sparring.envs.catalog import natural_metric, open_env
+
+
+def conforms(name, teams, learner="mappo", steps=12, **options):
+    """It passes `check` with those `teams`' sizes, trains, and plays whole episodes of at most `steps` after loading."""
+    env = {"name": name, "time_limit": steps, **options}
+    checkup = sparring.check(env)
+    assert checkup["errors"] == []
+    assert {team: len(agents) for team, agents in checkup["teams"].items()} == teams
+    assert not [warning for warning in checkup["warnings"] if "two resets" in warning or "global state" in warning]
+
+    copies = open_env(name, options).source.whole_grains(1)
+    run = train(env=env, learner=learner, rollout={"envs": copies, "length": steps}, stop={"iterations": 2})
+    assert values_of(run, "return")
+    assert values_of(run, natural_metric(name))
+    (played,) = sparring.evaluate(run.path, episodes=2)["lineups"]
+    assert played["returns"].keys() == teams.keys()
+    assert 0 < played["length"]["mean"] <= steps
+    return run
