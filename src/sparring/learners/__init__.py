@@ -4,7 +4,7 @@ from sparring.options import Catalog
 
 _NAMES = (
     *("pg", "a2c", "trpo", "ppo", "mmd", "impala", "appo"),
-    *("maa2c", "matrpo", "mappo", "coma", "happo", "hatrpo"),
+    *("maa2c", "matrpo", "mappo", "coma", "happo", "hatrpo", "copo"),
     *("vdn", "qmix", "vda2c", "vdppo", "facmac"),
     *("dqn", "r2d2", "dgn"),
     *("ddpg", "td3", "sac", "maddpg", "matd3", "masac", "maac"),
