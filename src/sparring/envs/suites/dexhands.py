@@ -1,0 +1,99 @@
+"""`dexhands/TASK`: two hands, each an agent. DexterousHands' tasks, and one of EnvPool's that needs no Isaac Gym."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from sparring.envs.adapters.owner import small_seed
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import EnvSpec, Frame, Source, Spaces
+from sparring.envs.suites.dexhands_simulations import Aloha, Isaac, Sight, Simulation
+from sparring.errors import known_name
+from sparring.ops.arrays import Floats, Seeds
+
+_ALOHA = "AlohaHandOver"
+_SHADOW = (
+    "BlockStack",
+    "BottleCap",
+    "CatchAbreast",
+    "CatchOver2Underarm",
+    "CatchUnderarm",
+    "DoorCloseInward",
+    "DoorCloseOutward",
+    "DoorOpenInward",
+    "DoorOpenOutward",
+    "GraspAndPlace",
+    "Kettle",
+    "LiftUnderarm",
+    "Over",
+    "Pen",
+    "PushBlock",
+    "ReOrientation",
+    "Scissors",
+    "SwingCup",
+    "Switch",
+    "TwoCatchUnderarm",
+)
+
+
+def names() -> list[str]:
+    return ["AllegroHandCatchUnderarm", "AllegroHandOver", _ALOHA, *(f"ShadowHand{task}" for task in _SHADOW)]
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("two-handed task", name, names())
+    kind: Any = Aloha if name == _ALOHA else Isaac
+    simulate = functools.partial(kind, name, kind.Options.parse(dict(options), "env"))
+    source = PythonSource(f"dexhands/{name}", functools.partial(Hands, simulate), {})
+    if kind is Aloha:
+        # Each copy holds its own meshes, some 160 MB. Like a Python game, it gets few copies, split between workers.
+        source.engine = "python"
+    return name, source
+
+
+class Hands:
+    """A simulation on the batched contract. A copy whose episode has ended spends the next step on its reset."""
+
+    def __init__(self, simulate: Callable[[int], Simulation], copies: int, time_limit: int | None = None) -> None:
+        self._simulation, self._time_limit = simulate(copies), time_limit
+        self._steps, self._over = np.zeros(copies, np.int64), np.zeros(copies, bool)
+        agents, (seen, state, moves) = self._simulation.agents, self._simulation.sizes
+        hand = Spaces(Box(-np.inf, np.inf, (seen,)), Box(-1, 1, (moves,)))
+        self.spec = EnvSpec(dict.fromkeys(agents, hand), teams={"hands": agents}, state_size=state)
+
+    def reset(self, seeds: Seeds, frame: Frame) -> None:
+        self._steps[:], self._over[:] = 0, False
+        self._show(self._simulation.reset([small_seed(seed) for seed in seeds]), frame)
+
+    def step(self, actions: Sequence[Floats], frame: Frame) -> None:
+        resetting, playing = self._over, ~self._over
+        # Isaac Gym plays an action on the step of a reset too, and nobody chose that one.
+        sight = self._simulation.step(np.where(resetting[:, None, None], 0, actions[0]), resetting)
+        self._steps = (self._steps + 1) * playing
+        terminated = playing & sight.terminated
+        cut = playing & ~terminated & (sight.truncated | (self._steps >= (self._time_limit or np.inf)))
+        self._over = terminated | cut
+
+        frame.skipped[:], frame.ended[:] = resetting, self._over
+        frame.reward[playing] = sight.reward[playing, None]
+        frame.terminated[terminated], frame.truncated[cut] = True, True
+        frame.final_observation[0][self._over] = sight.observation[self._over]
+        if frame.state.shape[1]:
+            frame.final_state[self._over] = sight.state[self._over]
+        if self._over.any():
+            frame.info["success"] = np.where(self._over, sight.success, np.nan)
+        self._show(sight, frame)
+
+    def close(self) -> None:
+        self._simulation.close()
+
+    def _show(self, sight: Sight, frame: Frame) -> None:
+        frame.observation[0][:] = sight.observation
+        frame.acting[:] = frame.alive[:] = ~self._over[:, None]
+        if frame.state.shape[1]:
+            frame.state[:] = sight.state

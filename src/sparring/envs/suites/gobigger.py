@@ -1,0 +1,139 @@
+"""`gobigger/st_tNpM`: GoBigger, where N teams of M players grow by eating food and each other."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import random
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs import teams
+from sparring.envs.adapters.copies import Copies
+from sparring.envs.adapters.dicts import ParallelGame
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import Env, Frame, Source
+from sparring.envs.suites import gobigger_views as views
+from sparring.envs.suites import packages
+from sparring.errors import known_name
+from sparring.ops.arrays import Array, Floats
+from sparring.options import Options, option
+from sparring.references import Reference
+
+METRIC = "team_score"
+#: The score that makes a reward of 1. A piece of food is 100.
+_REWARD_UNIT = 1000
+
+
+class GameOptions(Options):
+    step_mul: int = option(2, "The frames that an action lasts. There are 20 in a second.", ge=1)
+    frame_limit: int | None = option(None, "The frames in a game, if not the map's own.", ge=1)
+
+
+def names() -> list[str]:
+    return [f"st_{size}" for size in ("t1p1", "t1p2", "t2p1", "t2p2", "t3p2", "t4p3", "t5p3", "t5p4", "t6p4")]
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("GoBigger map", name, names())
+    maker = functools.partial(Match, name, GameOptions.parse(dict(options), "env"))
+    return name, GoBiggerSource(f"gobigger/{name}", maker, {}, teams.by_stem)
+
+
+class GoBiggerSource(PythonSource):
+    def make(self, copies: range, time_limit: int | None) -> Env:
+        return _Ranked(self.spec, ParallelGame, self._factory.make, copies, time_limit)
+
+    def builtin(self) -> Reference:
+        return Reference("sparring.envs.suites.gobigger:Bot")
+
+
+class _Ranked(Copies):
+    """Every team gains, so returns do not cancel, and PettingZoo's API has no way to say who won."""
+
+    def step_object(self, number: int, actions: Sequence[Floats], frame: Frame) -> None:
+        super().step_object(number, actions, frame)
+        if frame.ended[number]:
+            frame.outcome[number] = frame.info[METRIC][number]
+
+
+class Match:
+    """One game, on PettingZoo's parallel API."""
+
+    def __init__(self, name: str, options: GameOptions) -> None:
+        self._step_mul, self._dice = options.step_mul, random.Random()
+        self._config = dict(getattr(_module("configs"), name))
+        self._config["frame_limit"] = options.frame_limit or self._config["frame_limit"]
+        self._new_server = _module("server").Server
+        sides, seats = range(self._config["team_num"]), range(self._config["player_num_per_team"])
+        self.possible_agents = [f"team{side}_{seat}" for side in sides for seat in seats]
+        self.state_space = spaces.Box(-np.inf, np.inf, (views.state_size(len(self.possible_agents)),))
+
+    def observation_space(self, agent: str) -> spaces.Dict:
+        return views.OBSERVATION
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return views.ACTION
+
+    def reset(self, seed: int | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
+        if seed is not None:
+            self._dice.seed(seed)
+        with _drawing_from(self._dice):
+            # A server's `seed` does not reach the parts that it has already made.
+            self._server = self._new_server(self._config, seed=self._dice.getrandbits(63))
+            self._server.reset()
+        return self._look()
+
+    def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
+        commands = {player: views.command(actions[agent]) for player, agent in enumerate(self.possible_agents)}
+        with _drawing_from(self._dice):
+            for frame in range(self._step_mul):
+                over = self._server.step(None if frame else commands)
+        before, (observations, infos) = self._scores, self._look()
+        rewards = {agent: (score - before[agent]) / _REWARD_UNIT for agent, score in self._scores.items()}
+        return observations, rewards, dict.fromkeys(rewards, over), dict.fromkeys(rewards, False), infos
+
+    def state(self) -> Floats:
+        return views.state(self._whole, self._players)
+
+    def _look(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        self._whole, self._players, _ = self._server.obs()
+        board, observations, infos = self._whole["leaderboard"], {}, {}
+        for player, agent in enumerate(self.possible_agents):
+            own = self._players[player]
+            observations[agent] = views.observe(player, own, self._whole)
+            infos[agent] = {"action_mask": views.mask(own), METRIC: board[own["team_name"]]}
+        self._scores: dict[str, float] = {agent: info[METRIC] for agent, info in infos.items()}
+        return observations, infos
+
+
+class Bot:
+    """GoBigger's strongest script, shown what the agent sees. It remembers, so each episode needs a new one."""
+
+    def __init__(self) -> None:
+        self._script = _module("agents").BotAgent(views.SELF, level=3)
+
+    def __call__(self, observation: Mapping[str, Array], legal: Array) -> int:
+        # A bot is given no seed, so it takes its chance from what it sees.
+        with _drawing_from(random.Random(zlib.crc32(observation["own"].tobytes()))):
+            return views.nearest_action(*self._script.step({"overlap": views.overlap(observation)}), legal)
+
+
+@functools.cache
+def _module(name: str) -> Any:
+    return packages.require(f"gobigger.{name}", "gobigger", "In a clone of Sparring: scripts/install-gobigger.sh")
+
+
+@contextlib.contextmanager
+def _drawing_from(dice: random.Random) -> Iterator[None]:
+    """The bot, and the heading of a ball at rest, draw from Python's shared generator."""
+    theirs = random.getstate()
+    random.seed(dice.getrandbits(63))
+    try:
+        yield
+    finally:
+        random.setstate(theirs)

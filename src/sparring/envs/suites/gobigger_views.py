@@ -1,0 +1,104 @@
+"""Between GoBigger's lists of balls and its commands, and spaces of a fixed size."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.ops.arrays import Array, Floats
+
+#: The rows and columns of each list. A row begins with x, y and radius, and a radius is never 0, as padding is.
+_SHAPES = {"clone": (32, 8), "food": (32, 3), "spore": (16, 6), "thorns": (8, 6)}
+#: Lengths and speeds are given in this many of the game's units.
+_UNIT = 10
+#: The player that `overlap` says the agent is.
+SELF = 0
+_HEADINGS = 16
+#: To move, eject or split, each with no heading or with one.
+_KINDS, _WAYS = 3, 1 + _HEADINGS
+
+OBSERVATION = spaces.Dict(
+    {name: spaces.Box(-np.inf, np.inf, shape) for name, shape in {**_SHAPES, "own": (6,)}.items()}
+)
+ACTION: spaces.Space[Any] = spaces.Discrete(_KINDS * _WAYS)
+
+
+def observe(player: int, own: Mapping[str, Any], whole: Mapping[str, Any]) -> dict[str, Floats]:
+    """What a player sees, from its largest ball."""
+    # The game's columns: x, y, radius, score, velocity (2), and for a clone heading (2), player and team.
+    clones = np.array(own["overlap"]["clone"])
+    clones = clones[np.lexsort((-clones[:, 2], clones[:, 8] != player))]
+    centre, largest = clones[0, :2], clones[0, 3]
+    seen = {name: np.zeros(shape, np.float32) for name, shape in _SHAPES.items()}
+    for name, rows in seen.items():
+        balls = clones if name == "clone" else np.array(own["overlap"][name])
+        if not len(balls):
+            continue
+        if name != "clone":
+            balls = balls[np.argsort(np.square(balls[:, :2] - centre).sum(axis=1), kind="stable")]
+        balls = balls[: len(rows)]
+        columns = [(balls[:, :2] - centre) / _UNIT, balls[:, 2] / _UNIT]
+        if name != "food":
+            columns += [np.log(balls[:, 3] / largest), balls[:, 4:6] / _UNIT]
+        if name == "clone":
+            columns += [balls[:, 8] == player, balls[:, 9] == own["team_name"]]
+        rows[: len(balls)] = np.column_stack(columns)
+
+    others = dict(whole["leaderboard"])
+    ours = others.pop(own["team_name"])
+    sizes = _size(own["score"]), _size(ours), _size(max(others.values(), default=ours))
+    return seen | {"own": np.array([*centre / whole["border"], *sizes, _clock(whole)], np.float32)}
+
+
+def overlap(observation: Mapping[str, Array]) -> dict[str, list[list[float]]]:
+    """An observation as the game's lists, with the columns that its bot reads."""
+    lists = {}
+    for name in _SHAPES:
+        rows = observation[name][observation[name][:, 2] > 0].astype(float)
+        # With nothing in sight the bot heads for the origin. Maps are square, so any scale keeps that direction.
+        columns = [rows[:, :2] * _UNIT + observation["own"][:2], rows[:, 2] * _UNIT]
+        if name == "clone":
+            columns += [np.where(rows[:, 6], SELF, SELF + 1), 1 - rows[:, 7]]
+        lists[name] = np.column_stack(columns).tolist()
+    return lists
+
+
+def state_size(players: int) -> int:
+    return 1 + 3 * players
+
+
+def state(whole: Mapping[str, Any], players: Mapping[int, Any]) -> Floats:
+    """The clock, and each player's place and size."""
+    values = [_clock(whole)]
+    for own in players.values():
+        values += [*np.reshape(own["rectangle"], (2, 2)).mean(axis=0) / whole["border"], _size(own["score"])]
+    return np.array(values, np.float32)
+
+
+def mask(own: Mapping[str, Any]) -> Array:
+    return np.array([True, own["can_eject"], own["can_split"]]).repeat(_WAYS)
+
+
+def command(action: int) -> list[float]:
+    """The game's `[x, y, kind]`."""
+    kind, way = divmod(int(action), _WAYS)
+    angle = (way - 1) * math.tau / _HEADINGS
+    return [math.cos(angle), math.sin(angle), kind] if way else [0, 0, kind]
+
+
+def nearest_action(x: float | None, y: float | None, kind: int, legal: Array) -> int:
+    """The action for a command. As in the game, one that cannot eject or split still moves."""
+    way = 1 + round(math.atan2(y or 0, x or 0) / math.tau * _HEADINGS) % _HEADINGS if x or y else 0
+    return kind * _WAYS + way if legal[kind * _WAYS] else way
+
+
+def _size(score: float) -> float:
+    return math.log(score / 10_000)
+
+
+def _clock(whole: Mapping[str, Any]) -> float:
+    return whole["last_frame_count"] / whole["total_frame"]
