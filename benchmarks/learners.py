@@ -16,8 +16,7 @@ SPREAD = "env=mpe/simple_spread"
 STEPS = {
     **dict.fromkeys(("pg", "a2c"), 1_000_000),
     **{"trpo": 500_000, "ppo": 2_000_000, "mmd": 1_000_000, "maa2c": 1_000_000, "matrpo": 500_000, "mappo": 1_500_000},
-    **{"impala": 3_000_000, "appo": 2_000_000},
-    **{"coma": 3_000_000, "happo": 2_000_000, "hatrpo": 500_000},
+    **{"copo": 1_000_000, "coma": 3_000_000, "happo": 2_000_000, "hatrpo": 500_000},
     **{"vdn": 200_000, "qmix": 250_000, "vda2c": 500_000, "vdppo": 500_000, "facmac": 100_000},
     **{"dqn": 60_000, "r2d2": 200_000, "dgn": 60_000},
     **{"ddpg": 40_000, "td3": 60_000, "sac": 40_000},
@@ -41,6 +40,14 @@ def score(run, *strategies):
 def alone(command):
     with trained(command) as run:
         return number(score(run)), cost(run)
+
+
+def with_lag(command):
+    with trained(command) as run:
+        lags = [
+            own for name, own in zip(run.metrics["metric"], run.metrics["value"], strict=True) if name == "policy_lag"
+        ]
+        return number(score(run)), number(statistics.mean(lags), 1), cost(run)
 
 
 def three_seeds(command):
@@ -81,6 +88,15 @@ TABLES = {
         alone,
         ("return", "seconds"),
         [f"{SPREAD} learner={name} stop.steps={n:_}" for name, n in STEPS.items()],
+    ),
+    "lagging": (
+        with_lag,
+        ("return", "mean lag, in batches", "seconds"),
+        [
+            f"{game} learner={name} runtime.workers=2 stop.steps={steps:_}"
+            for game, steps in (("env=gymnasium/CartPole-v1", 400_000), (f"{SPREAD} rollout.shards=2", 3_000_000))
+            for name in ("impala", "appo")
+        ],
     ),
     "recipes": (
         three_seeds,

@@ -21,8 +21,9 @@ def trained(command, seed=0):
     words = command.split()
     recipe = None if "=" in words[0] else words.pop(0)
     settings = layers.merge(layers.from_experiment(recipe), layers.from_arguments(words))
+    where = {} if "runtime" in settings else {"runtime": "inline"}
     with tempfile.TemporaryDirectory() as out:
-        yield sparring.train(settings, seed=seed, runtime="inline", out=out, quiet=True)
+        yield sparring.train(settings, seed=seed, out=out, quiet=True, **where)
 
 
 def number(value, digits=2):

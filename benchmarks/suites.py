@@ -9,12 +9,20 @@ from sparring.envs.catalog import natural_metric
 
 #: Each command, and the episodes that it is judged on.
 RECIPES = {
+    "smax-mappo": 512,
+    "smax-mappo env=smax/3s5z": 512,
+    "smax-qmix": 512,
+    "football-mappo": 100,
     "lbf-mappo": 400,
-    "rware-mappo": 100,
+    "rware-mappo": 40,
     "vmas-mappo": 400,
     "mamujoco-mappo": 20,
+    "dexhands-mappo": 32,
     "magent-ppo": 10,
+    "gobigger-ppo": 10,
     "atari-ppo": 10,
+    "metadrive-copo": 2,
+    "smarts-ppo": 4,
 }
 
 

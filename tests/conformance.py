@@ -7,7 +7,7 @@ from sparring.envs.catalog import natural_metric, open_env
 
 
 def conforms(name, teams, learner="mappo", steps=12, **options):
-    """It passes `check` with those `teams`' sizes, trains, and plays whole episodes of at most `steps` after loading."""
+    """It passes `check` with those `teams`' sizes, trains, and then plays episodes of at most `steps`."""
     env = {"name": name, "time_limit": steps, **options}
     checkup = sparring.check(env)
     assert checkup["errors"] == []

@@ -17,15 +17,23 @@ EXTERNAL = "external"
 #: names the number in its episodes' `info` by which its papers go.
 SUITES = (
     "atari",
+    "dexhands",
+    "football",
+    "gobigger",
     "gymnasium",
     "lbf",
     "magent",
     "mamujoco",
+    "metadrive",
     "mpe",
     "openspiel",
     "pettingzoo",
     "rware",
     "slimevolley",
+    "smac",
+    "smacv2",
+    "smarts",
+    "smax",
     "vmas",
 )
 

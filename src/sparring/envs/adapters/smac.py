@@ -31,6 +31,8 @@ class SmacGame(Game):
     def __init__(self, env: Any, spec: EnvSpec) -> None:
         super().__init__(env, spec)
         self._agents, self._limit = list(spec.spaces), env.get_env_info().get("episode_limit")
+        # Others who speak this API may always leave the info empty.
+        self._reports = hasattr(env, "force_restarts")
 
     def reset(self, seed: int | None) -> Turn:
         dialects.reset(self.env, seed)
@@ -39,9 +41,14 @@ class SmacGame(Game):
 
     def step(self, actions: Mapping[str, Any]) -> Turn:
         reward, over, info = self.env.step([actions[agent] for agent in self._agents])
+        if self._reports and over and not reward and not info:
+            # SMAC passes this off as an ending, which would be learned from as a defeat.
+            raise ConnectionError("the connection to StarCraft II was lost")
         self._steps += 1
+        self._reports |= "battle_won" in info
+        decided = info.get("battle_won") or info.get("dead_allies") == len(self._agents)
         # A time-out arrives as a termination, and usually without a word in the info.
-        timed_out = info.get("episode_limit") or (self._steps == self._limit and not info.get("battle_won"))
+        timed_out = info.get("episode_limit") or (self._steps == self._limit and not decided)
         alive, done = ([], self._agents) if over else (self._agents, [])
         ending = ([], done) if timed_out else (done, [])
         return Turn(*self._look(info), alive, alive, dict.fromkeys(self._agents, reward), *ending)

@@ -1,7 +1,10 @@
-"""`gymnasium/ID`: anything in Gymnasium's registry."""
+"""`gymnasium/ID`: anything in Gymnasium's registry. `ALE/` games are preprocessed as `atari/` ones are."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,15 +15,27 @@ from gymnasium.envs.registration import load_env_creator
 from sparring.envs.adapters.game import parameter_names
 from sparring.envs.adapters.recognize import PythonSource
 from sparring.envs.contract import Source
+from sparring.envs.suites.packages import require
 from sparring.envs.suites.versions import with_version
 
 
 def names() -> list[str]:
+    with contextlib.suppress(ImportError):
+        importlib.import_module("ale_py")
     return sorted(gymnasium.registry)
 
 
 def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    if is_atari := name.upper().startswith("ALE/"):
+        require("ale_py", "atari")
     name = with_version("Gymnasium environment", name, gymnasium.registry)
+    options = dict(options)
+    if is_atari and options.pop("preprocess", True):
+        from sparring.envs.suites.atari import preprocessed
+
+        return name, PythonSource(
+            f"gymnasium/{name}", functools.partial(preprocessed, gymnasium.registry[name]), options
+        )
     return name, PythonSource(f"gymnasium/{name}", _Factory(gymnasium.registry[name]), options)
 
 

@@ -1,2 +1,33 @@
+"""`lbf/TASK`: Level-Based Foraging (Papoudakis et al., 2021). Any task that the package registers will do."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from sparring.envs.suites import gridworlds
+
+METRIC = gridworlds.METRIC
+
+
 def names() -> list[str]:
-    return []
+    """Those of the paper's benchmark that the package still registers."""
+    full = "8x8-2p-2f-coop", "10x10-3p-3f", "15x15-4p-3f"
+    return [f"Foraging-{task}-v3" for task in (*full, "2s-8x8-2p-2f-coop", "2s-10x10-3p-3f")]
+
+
+class Foraging(gridworlds.Gridworld):
+    suite, package, prefix = "lbf", "lbforaging", "Foraging"
+
+    def is_decided(self) -> bool:
+        return not self.env.field.any()
+
+    def masks(self) -> dict[str, Any]:
+        masks = np.zeros((len(self.env.players), self.action_space[0].n), bool)
+        for mask, player in zip(masks, self.env.players, strict=True):
+            mask[[action.value for action in self.env._valid_actions[player]]] = True
+        return {"action_mask": masks}
+
+
+open_env = Foraging.open

@@ -1,2 +1,74 @@
+"""`magent/SCENARIO`: MAgent2's battles of hundreds of agents (Zheng et al., 2018). The dead leave."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sparring.envs import teams
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import Source
+from sparring.envs.suites.packages import require
+from sparring.errors import known_name
+
+#: The share of the other teams' agents that are dead at the end; with one team, of its own.
+METRIC = "kills"
+_SCENARIOS = "adversarial_pursuit", "battle", "battlefield", "combined_arms", "gather", "tiger_deer"
+
+
 def names() -> list[str]:
-    return []
+    return list(_SCENARIOS)
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("MAgent2 scenario", name, _SCENARIOS)
+    return name, PythonSource(f"magent/{name}", Battle, {**options, "scenario": name}, _teams)
+
+
+def _teams(agents: list[str]) -> teams.Division:
+    """Each army of combined_arms has two kinds of unit."""
+    division: dict[str, list[str]] = {}
+    for kind, own in teams.by_stem(agents).items():
+        division.setdefault(next((army for army in ("red", "blue") if kind.startswith(army)), kind), []).extend(own)
+    return division
+
+
+class Battle:
+    def __init__(self, scenario: str, **options: Any) -> None:
+        self._env = env = require(f"magent2.environments.{scenario}.{scenario}", "magent").parallel_env(**options)
+        self.possible_agents, self.state_space = env.possible_agents, env.state_space
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.render, self.close = env.render, env.close
+        self._team_of = {agent: team for team, own in _teams(env.possible_agents).items() for agent in own}
+
+    @property
+    def agents(self) -> list[str]:
+        return self._env.agents
+
+    def reset(self, seed: int | None = None) -> Any:
+        return self._env.reset(seed=seed)
+
+    def step(self, actions: Mapping[str, int]) -> Any:
+        *results, infos = self._env.step(actions)
+        return *results, infos if self.agents else self._count_the_dead()
+
+    def state(self) -> Any:
+        try:
+            return self._env.state()
+        except ValueError:
+            # It cannot draw a map from which one kind of agent has gone.
+            return self._env.base_state
+
+    def _count_the_dead(self) -> dict[str, dict[str, float]]:
+        engine, born = self._env.env, Counter(self._team_of.values())
+        ids = np.concatenate([engine.get_agent_id(handle) for handle in self._env.handles])
+        living = Counter(self._team_of[self.possible_agents[number]] for number in ids)
+        figures = {}
+        for team in born:
+            foes = [other for other in born if other != team] or [team]
+            kills = 1 - sum(living[own] for own in foes) / sum(born[own] for own in foes)
+            figures[team] = {METRIC: kills, "survivors": living[team] / born[team]}
+        return {agent: figures[team] for agent, team in self._team_of.items()}

@@ -1,2 +1,105 @@
+"""`vmas/SCENARIO`: the Vectorized Multi-Agent Simulator (Bettini et al., 2022). One torch call steps every copy.
+
+VMAS resets all its copies at once, or else one by one. So a copy whose episode ends skips steps until all have ended.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparring.envs import teams
+from sparring.envs.adapters import dialects
+from sparring.envs.adapters.owner import small_seed
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import EnvSpec, Frame, Source, Spaces
+from sparring.envs.spaces import descend
+from sparring.envs.suites import mpe
+from sparring.envs.suites.packages import require
+from sparring.errors import known_name
+from sparring.ops.arrays import Array, Floats, Seeds
+from sparring.ops.deferred import torch
+
+_SCENARIOS = (
+    *("balance", "ball_passage", "ball_trajectory", "buzz_wire", "discovery", "dispersion", "dropout", "flocking"),
+    *("football", "give_way", "joint_passage", "joint_passage_size", "multi_give_way", "navigation", "passage"),
+    *("reverse_transport", "road_traffic", "sampling", "transport", "wheel", "wind_flocking", *mpe.SCENARIOS),
+)
+#: Most scenarios have no limit of their own. This is BenchMARL's usual one.
+DEFAULT_STEPS = 100
+
+
 def names() -> list[str]:
-    return []
+    return sorted(_SCENARIOS)
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("VMAS scenario", name, _SCENARIOS)
+    sides = teams.by_stem if name == "football" else mpe.sides
+    return name, PythonSource(f"vmas/{name}", Vmas, {**options, "scenario": name}, sides)
+
+
+class Vmas:
+    def __init__(self, copies: int, scenario: str, time_limit: int | None = DEFAULT_STEPS, **options: Any) -> None:
+        self._limit = options.pop("max_steps", None) or time_limit or DEFAULT_STEPS
+        self._env = env = require("vmas", "vmas").make_env(scenario, copies, seed=0, clamp_actions=True, **options)
+        self._random = list(env.vmas_random_state)
+        names = [agent.name for agent in env.agents]
+        kinds = map(Spaces, dialects.adopt(env.observation_space), dialects.adopt(env.action_space))
+        self.spec = EnvSpec(dict(zip(names, kinds, strict=True)))
+        slots = [self.spec.agents.index(name) for name in names]
+        groups = map(self.spec.group_of, slots)
+        #: For each of VMAS's agents: its slot, its group, and its place in that.
+        self._places = [(s, g, s - self.spec.groups[g].slots.start) for s, g in zip(slots, groups, strict=True)]
+        self._playing, self._time = np.ones(copies, bool), 0
+
+    def reset(self, seeds: Seeds, frame: Frame) -> None:
+        self._begin(frame, small_seed(seeds[0]))
+
+    def step(self, actions: Sequence[Floats], frame: Frame) -> None:
+        with self._own_randomness():
+            moves = [torch.tensor(actions[group][:, place]) for _, group, place in self._places]
+            observations, rewards, done, infos = self._env.step(moves)
+        playing, self._time = self._playing, self._time + 1
+        decided = playing & done.numpy()
+        ended = playing if self._time >= self._limit else decided
+        for (slot, *_), reward, info in zip(self._places, rewards, infos, strict=True):
+            frame.reward[playing, slot] = reward.numpy().reshape(-1)[playing]
+            for name, values in info.items() if ended.any() else ():
+                if torch.is_tensor(values) and values.numel() == len(ended):
+                    known = frame.info.setdefault(name, np.full(frame.reward.shape, np.nan))
+                    known[ended, slot] = values.numpy().reshape(-1)[ended]
+        frame.skipped[:], frame.ended[:] = ~playing, ended
+        frame.terminated[decided], frame.truncated[ended & ~decided] = True, True
+        self._playing = playing & ~ended
+        if self._playing.any():
+            self._show(observations, frame.observation)
+            frame.acting[self._playing] = frame.alive[self._playing] = True
+        else:
+            self._show(observations, frame.final_observation)
+            self._begin(frame)
+
+    def render(self) -> Array:
+        return self._env.render(mode="rgb_array")
+
+    def _begin(self, frame: Frame, seed: int | None = None) -> None:
+        with self._own_randomness():
+            self._show(self._env.reset(seed=seed), frame.observation)
+        self._playing, self._time = np.ones_like(self._playing), 0
+        frame.acting[:] = frame.alive[:] = True
+
+    def _show(self, observations: Sequence[Any], rows: Sequence[Array]) -> None:
+        for (_, group, place), seen in zip(self._places, observations, strict=True):
+            for path, _, span in self.spec.groups[group].spaces.observations.leaves:
+                rows[group][:, place, span] = descend(seen, path).numpy().reshape(len(self._playing), -1)
+
+    @contextlib.contextmanager
+    def _own_randomness(self) -> Iterator[None]:
+        """All of a process's VMAS environments would draw from one stream."""
+        self._env.vmas_random_state[:] = self._random
+        with torch.no_grad():
+            yield
+        self._random = list(self._env.vmas_random_state)

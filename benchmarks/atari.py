@@ -1,0 +1,76 @@
+"""Emulator frames a second on Pong: .suites/atari/bin/python -m benchmarks.atari
+
+Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
+"""
+
+import contextlib
+import statistics
+import time
+
+import numpy as np
+
+from benchmarks import page
+from benchmarks.runs import pinned, summary_of, training
+from sparring.envs.suites.atari import SKIP, Atari
+from sparring.experience.rollout import Rollout
+from sparring.learners.ppo import Ppo
+from sparring.policies.lineups import Lineups
+from sparring.policies.trust import Trust
+from sparring.run import layers
+from sparring.run.config import Config
+from sparring.run.experiment import Experiment
+from sparring.runtimes.cores import one_thread
+
+REPEATS = 5
+
+
+def words(players):
+    return ["env=atari/pong", f"env.num_players={players}"]
+
+
+def bare_seconds(env, steps):
+    """One copy, with its actions drawn beforehand."""
+    agents = env.possible_agents
+    drawn = np.random.default_rng(0).integers(env.action_space(agents[0]).n, size=(steps, len(agents))).tolist()
+    began = time.perf_counter()
+    for row in drawn:
+        env.step(dict(zip(agents, row, strict=True)))
+        if not env.agents:
+            env.reset()
+    return time.perf_counter() - began
+
+
+def sampling(players):
+    """Pairs of rates: the bare loop's, and the rollout loop's with one network in every seat, as in self-play."""
+    settings = layers.merge(layers.from_experiment("atari-ppo"), layers.from_arguments(words(players)))
+    experiment, env = Experiment.of(Config.of(settings), Trust()), Atari("pong", num_players=players)
+    arena = experiment.arena()
+    team, steps = arena.teams[0], arena.envs * arena.length
+    policy = Ppo.initial_policy(team.seats, experiment.training[team.name].model, True, 0)
+    env.reset(seed=0)
+    with contextlib.closing(Rollout(arena, range(arena.envs), 0)) as rollout, one_thread():
+        rollout.seat({"policy": policy}, Lineups.of([["policy"] * len(arena.teams)]))
+        rollout.collect({})
+        for _ in range(REPEATS):
+            bare, began = bare_seconds(env, steps), time.perf_counter()
+            rollout.collect({})
+            yield SKIP * steps / bare, SKIP * steps / (time.perf_counter() - began)
+
+
+def training_rate(players):
+    with training("atari-ppo", *words(players), "stop.steps=4096", cores=1) as process:
+        summary = summary_of(process)
+    return SKIP * summary["steps"] / summary["seconds"]
+
+
+def row(players):
+    pairs = list(sampling(players))
+    rates = *map(statistics.median, zip(*pairs, strict=True)), training_rate(players)
+    share = statistics.median(ours / bare for bare, ours in pairs)
+    return str(players), *(f"{own:,.0f}" for own in rates), f"{share:.0%}"
+
+
+if __name__ == "__main__":
+    pinned(1)()
+    heads = "players", "bare loop", "sampling", "training", "sampling, of the bare loop"
+    page.publish("atari", heads, [row(2), row(4)])

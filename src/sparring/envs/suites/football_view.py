@@ -1,0 +1,57 @@
+"""What a football agent sees: the game's simple115v2, and then extras about its own player. It attacks towards +x."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sparring.ops.arrays import Floats
+
+SIMPLE_SIZE, STATE_SIZE, SIZE = 115, 104, 137
+#: Parts of simple115v2. The last three are one-hot: nobody, we or they; the agent's player; the kind of set piece.
+BALL, BALL_VELOCITY, OWNER, PLAYER, MODE = slice(88, 90), slice(91, 93), slice(94, 97), slice(97, 108), slice(108, 115)
+#: The extras. `HELD` is one-hot over the eight directions, and each `TO_` is a unit vector and a distance.
+HELD, SPRINTING, DRIBBLING = slice(115, 123), 123, 124
+POSITION, VELOCITY, TO_BALL, TO_OPPONENT = slice(125, 127), slice(127, 129), slice(129, 132), slice(132, 135)
+HAS_BALL, NEAREST = 135, 136
+#: The game's y has a longer unit than its x. Times this, both are in halves of the pitch's length.
+TRUE_SCALE = np.array([1, 83.6 / 54.4])
+
+
+def extras(pitch: Mapping[str, Any]) -> Floats:
+    """From the game's raw observation for one agent. They are zeros if it has no player."""
+    if (player := pitch["active"]) < 0:
+        return np.zeros(SIZE - SIMPLE_SIZE, np.float32)
+    position, ball = pitch["left_team"][player], pitch["ball"][:2]
+    opponent = pitch["right_team"][_nearest(pitch, "right_team", position)]
+    parts = (
+        pitch["sticky_actions"],
+        position,
+        # A sprint covers about a hundredth in a step.
+        100 * pitch["left_team_direction"][player],
+        _bearing(ball - position),
+        _bearing(opponent - position),
+        (has_ball(pitch), _nearest(pitch, "left_team", ball) == player),
+    )
+    return np.concatenate(parts, dtype=np.float32)
+
+
+def has_ball(pitch: Mapping[str, Any]) -> bool:
+    return pitch["ball_owned_team"] == 0 and pitch["ball_owned_player"] == pitch["active"]
+
+
+def without_player(simple: Floats) -> Floats:
+    return np.delete(simple, PLAYER)
+
+
+def _nearest(pitch: Mapping[str, Any], team: str, point: Floats) -> int:
+    distances = np.hypot(*((pitch[team] - point) * TRUE_SCALE).T)
+    return int(np.where(pitch[f"{team}_active"], distances, np.inf).argmin())
+
+
+def _bearing(offset: Floats) -> Floats:
+    offset = offset * TRUE_SCALE
+    distance = np.hypot(*offset)
+    return np.append(offset / max(distance, 1e-6), distance)

@@ -1,0 +1,61 @@
+"""What Level-Based Foraging and the Robot Warehouse share: a registry, and a time limit that says `terminated`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import gymnasium
+
+from sparring.envs import teams
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import Source
+from sparring.envs.suites.packages import require
+from sparring.envs.suites.versions import with_version
+
+#: Their papers add the agents' returns up, where a team's return here is their mean.
+METRIC = "total_return"
+
+
+class Gridworld(ABC):
+    suite: ClassVar[str]
+    package: ClassVar[str]
+    #: How its names in the registry begin.
+    prefix: ClassVar[str]
+
+    def __init__(self, task: str, **options: Any) -> None:
+        require(self.package, self.suite)
+        self.env: Any = gymnasium.make(task, disable_env_checker=True, **options).unwrapped
+        self.observation_space, self.action_space = self.env.observation_space, self.env.action_space
+
+    @classmethod
+    def open(cls, name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+        require(cls.package, cls.suite)
+        name = with_version(
+            f"{cls.suite} task", name, [own for own in gymnasium.registry if own.startswith(cls.prefix)]
+        )
+        return name, PythonSource(f"{cls.suite}/{name}", cls, {**options, "task": name}, teams.one)
+
+    @abstractmethod
+    def is_decided(self) -> bool:
+        """Whether an episode that is over has ended by the rules."""
+
+    def masks(self) -> dict[str, Any]:
+        return {}
+
+    def reset(self, seed: int | None = None) -> tuple[Any, dict[str, Any]]:
+        self._total = 0.0
+        return self.env.reset(seed=seed)[0], self.masks()
+
+    def step(self, actions: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observations, rewards, over, *_ = self.env.step(actions)
+        self._total += sum(rewards)
+        decided = over and self.is_decided()
+        return observations, rewards, decided, over and not decided, {METRIC: self._total, **self.masks()}
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()

@@ -1,0 +1,121 @@
+"""`metadrive/SCENARIO`: MetaDrive's multi-agent scenarios (Li et al., 2022), without rendering."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs.contract import Source
+from sparring.envs.suites import traffic
+from sparring.envs.suites.packages import require
+from sparring.envs.suites.traffic import Car, Ending
+from sparring.errors import ConfigError, known_name, suggestion
+
+METRIC = traffic.METRIC
+#: Each one's module in `metadrive.envs.marl_envs`, and its class.
+SCENARIOS = {
+    "bidirection": ("marl_bidirection", "MultiAgentBidirectionEnv"),
+    "bottleneck": ("marl_bottleneck", "MultiAgentBottleneckEnv"),
+    "intersection": ("marl_intersection", "MultiAgentIntersectionEnv"),
+    "parking_lot": ("marl_parking_lot", "MultiAgentParkingLotEnv"),
+    "pgmap": ("multi_agent_metadrive", "MultiAgentMetaDrive"),
+    "roundabout": ("marl_inout_roundabout", "MultiAgentRoundaboutEnv"),
+    "tollgate": ("marl_tollgate", "MultiAgentTollgateEnv"),
+}
+#: The settings that have to stay false, and why.
+_REFUSED = {
+    "use_render": "rendering needs MetaDrive's assets, which Sparring does not download",
+    "image_observation": "cameras need MetaDrive's assets, which Sparring does not download",
+    "truncate_as_terminate": "a time-out would be learned as an ending",
+    "force_seed_spawn_manager": "the run's seed places the cars",
+}
+
+
+def names() -> list[str]:
+    return list(SCENARIOS)
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("MetaDrive scenario", name, SCENARIOS)
+    for key in (key for key in _REFUSED if options.get(key)):
+        raise ConfigError(f"'env.{key}' cannot be turned on: {_REFUSED[key]}.")
+    if type(count := options.get("num_agents", 1)) is not int or count < 1:
+        raise ConfigError(f"'env.num_agents' is {count!r}, but should be a whole number above 0: one for each slot.")
+    return name, traffic.traffic_source(f"metadrive/{name}", functools.partial(MetaDriveRoad, name, dict(options)))
+
+
+def scenario_class(name: str) -> Any:
+    # Every new engine would fetch the models and textures, which only rendering needs.
+    require("metadrive.engine.base_engine", "metadrive").BaseEngine.try_pull_asset = staticmethod(lambda: None)
+    module, cls = SCENARIOS[name]
+    return getattr(require(f"metadrive.envs.marl_envs.{module}", "metadrive"), cls)
+
+
+class MetaDriveRoad:
+    """A `traffic.Road`. There can be only one in a process."""
+
+    def __init__(self, name: str, options: Mapping[str, Any]) -> None:
+        cls = scenario_class(name)
+        known = list(cls.default_config().keys())
+        for key in (key for key in options if key not in known):
+            hint = suggestion(key, [*known, "time_limit"])
+            raise ConfigError(f"unknown key 'env.{key}' for 'metadrive/{name}'. {hint}".rstrip())
+        try:
+            self.env = cls({"log_level": logging.ERROR, **options, **dict.fromkeys(_REFUSED, False)})
+            self.env.lazy_init()
+        except (AssertionError, KeyError, TypeError, ValueError) as error:
+            raise ConfigError(f"'metadrive/{name}' refused the options {dict(options)}: {error!s:.400}") from None
+        self._observation_space, self._action_space = (
+            self.env.observation_space["agent0"],
+            self.env.action_space["agent0"],
+        )
+
+    def describe(self) -> tuple[int, spaces.Space[Any], spaces.Space[Any]]:
+        return self.env.num_agents, self._observation_space, self._action_space
+
+    def reset(self, seed: int) -> dict[str, Car]:
+        """MetaDrive's own seed only picks a map. The cars' places and the sensors' noise have other generators."""
+        env, self._rng = self.env, np.random.default_rng(seed)
+        env.engine.spawn_manager.np_random = np.random.RandomState(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        observations, _ = env.reset(seed=env.start_index + int(self._rng.integers(env.num_scenarios)))
+        return self._cars({name: Car(seen) for name, seen in observations.items()})
+
+    def step(self, actions: Mapping[str, Any]) -> dict[str, Car]:
+        # A new car's entrance is drawn from a new generator with this seed. One seed would always give one entrance.
+        self.env._DEBUG_RANDOM_SEED = int(self._rng.integers(2**31))
+        coasting = dict.fromkeys(self.env.agents, _middle(self._action_space))
+        observations, rewards, terminated, truncated, infos = self.env.step(coasting | dict(actions))
+        return self._cars(
+            {
+                name: Car(seen, float(rewards[name]), _ending(terminated[name], truncated[name], infos[name]))
+                for name, seen in observations.items()
+            }
+        )
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _cars(self, cars: dict[str, Car]) -> dict[str, Car]:
+        driving = self.env.agents.items()
+        return cars | {name: cars[name]._replace(motion=(*own.position, *own.velocity)) for name, own in driving}
+
+
+def _middle(space: spaces.Space[Any]) -> Any:
+    """No steering, no throttle and no brake."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.n) // 2
+    return space.nvec // 2 if isinstance(space, spaces.MultiDiscrete) else np.zeros(2, np.float32)
+
+
+def _ending(terminated: bool, truncated: bool, info: Mapping[str, Any]) -> Ending | None:
+    if not terminated:
+        return "timeout" if truncated else None
+    # To touch the pavement counts as both a crash and leaving the road.
+    hit = any(info[f"crash_{what}"] for what in ("vehicle", "object", "building", "human"))
+    return "success" if info["arrive_dest"] else "crash" if hit else "off_road"

@@ -1,0 +1,186 @@
+"""`smarts/MAP`: cars in SMARTS (Zhou et al., 2020) that follow their routes, and choose their speed and lane."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import math
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs.contract import Source
+from sparring.envs.suites import smarts_maps, traffic
+from sparring.envs.suites.packages import require
+from sparring.envs.suites.traffic import Car, Ending
+from sparring.errors import known_name
+from sparring.ops.arrays import Floats
+from sparring.options import Options, option
+
+METRIC = traffic.METRIC
+ACTIONS = ("keep_lane", "slow_down", "change_lane_left", "change_lane_right")
+#: Whatever SMARTS's own settings say, it starts no Ray, no workers and no viewer.
+_ALONE = {
+    "SMARTS_CORE_SENSOR_PARALLELIZATION": "mp",
+    "SMARTS_CORE_OBSERVATION_WORKERS": "0",
+    "SMARTS_VISDOM_ENABLED": "false",
+}
+#: How far a car sees, in metres, and its top speed. They are the units of an observation.
+_SIGHT, _TOP_SPEED = 50.0, 15.0
+_WAYPOINTS, _OTHERS = (0, 5, 10, 20), 4
+_FEATURES = 4 + 2 * len(_WAYPOINTS) + 5 * _OTHERS
+#: A car enters between these many metres along its lane, at this speed, if no other is this near.
+_ENTRY, _ENTRY_SPEED, _CLEARANCE = (5.0, 20.0), 5.0, 20.0
+#: Its goal is this far from the end of its last road, and this wide.
+_GOAL_MARGIN, _GOAL_RADIUS = 10.0, 5.0
+
+
+class SmartsOptions(Options):
+    num_agents: int = option(4, "The most cars that drive at once.", ge=1, le=64)
+    horizon: int = option(200, "The steps in which cars enter, and the most that each may take.", ge=2)
+    success_reward: float = option(0.0, "What a car earns by arriving, beside the metres that it advances.")
+    crash_penalty: float = option(0.0, "What it loses by a crash, or by leaving its route.")
+
+
+def names() -> list[str]:
+    return list(smarts_maps.MAPS)
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("SMARTS map", name, names())
+    road = functools.partial(SmartsRoad, name, SmartsOptions.parse(dict(options), "env"))
+    return name, traffic.traffic_source(f"smarts/{name}", road)
+
+
+def _core(module: str) -> Any:
+    return require(f"smarts.core.{module}", "smarts")
+
+
+class SmartsRoad:
+    """A `traffic.Road`. It sets the environment variables and the global generators of its process."""
+
+    def __init__(self, name: str, options: SmartsOptions) -> None:
+        os.environ.update(_ALONE)
+        # This one module silences stderr by its descriptor, which it lacks inside `require`.
+        _core("utils.core_logging")
+        importlib.import_module("smarts.core.utils.pybullet")
+        # SMARTS's Gymnasium class takes no new agents, and starts a SUMO server even where there is no other traffic.
+        self.sim, self._options = _core("smarts").SMARTS(agent_interfaces={}), options
+        self._folder = tempfile.TemporaryDirectory(prefix="sparring-smarts-")
+        smarts_maps.build(name, Path(self._folder.name))
+        self._scenario = _core("scenario").Scenario(self._folder.name, log_dir=self._folder.name)
+        sensors = _core("agent_interface")
+        self._interface = sensors.AgentInterface(
+            action=sensors.ActionSpaceType.Lane,
+            max_episode_steps=options.horizon + 1,  # it counts the step on which a car appears
+            waypoint_paths=sensors.Waypoints(lookahead=max(_WAYPOINTS)),
+            neighborhood_vehicle_states=sensors.NeighborhoodVehicles(radius=_SIGHT),
+            accelerometer=False,
+            lane_positions=False,
+        )
+        ends = smarts_maps.MAPS[name]().roads
+        roads = {own: self._scenario.road_map.road_by_id("-".join(own)) for own in ends}
+        exits = {last: road for (_, last), road in roads.items() if not road.outgoing_roads}
+        #: Each lane on which cars enter, and the roads by which they may leave.
+        self._trips = [
+            (lane, [road for last, road in exits.items() if last != first])
+            for (first, _), entrance in roads.items()
+            for lane in entrance.lanes
+            if not entrance.incoming_roads
+        ]
+
+    def describe(self) -> tuple[int, spaces.Space[Any], spaces.Space[Any]]:
+        return self._options.num_agents, spaces.Box(-math.inf, math.inf, (_FEATURES,)), spaces.Discrete(len(ACTIONS))
+
+    def reset(self, seed: int) -> dict[str, Car]:
+        require("smarts.core", "smarts").seed(seed)
+        # A reset forgets the part that adds agents, though it goes on stepping it.
+        traps = self.sim._trap_manager
+        self.sim.reset(self._scenario)
+        self.sim._trap_manager = traps
+        self._rng, self._steps, self._came = np.random.default_rng(seed), 0, 0
+        #: Where each car is, or is about to appear.
+        self._places: dict[str, Any] = {}
+        self._admit()
+        while not (cars := self._advance({})):
+            pass
+        return cars
+
+    def step(self, actions: Mapping[str, Any]) -> dict[str, Car]:
+        self._steps += 1
+        if self._steps < self._options.horizon:
+            self._admit()
+        return self._advance({name: ACTIONS[action] for name, action in actions.items()})
+
+    def close(self) -> None:
+        self._folder.cleanup()
+        self.sim.destroy()
+
+    def _admit(self) -> None:
+        """Fill the road, as far as its entrances are clear."""
+        if len(self._places) == self._options.num_agents:
+            return
+        plan, along = _core("plan"), _core("coordinates").RefLinePoint
+        for trip in self._rng.permutation(len(self._trips)):
+            lane, exits = self._trips[trip]
+            start = lane.center_pose_at_point(lane.from_lane_coord(along(self._rng.uniform(*_ENTRY))))
+            is_clear = all(math.dist(start.position[:2], place) > _CLEARANCE for place in self._places.values())
+            if is_clear and len(self._places) < self._options.num_agents:
+                last = exits[self._rng.integers(len(exits))].lanes[0]
+                goal = plan.PositionalGoal(last.from_lane_coord(along(last.length - _GOAL_MARGIN)), _GOAL_RADIUS)
+                entry = plan.default_entry_tactic(_ENTRY_SPEED)
+                mission = plan.NavigationMission(plan.Start.from_pose(start), goal, entry_tactic=entry)
+                name, self._came = f"car{self._came}", self._came + 1
+                self.sim.add_agent_with_mission(name, self._interface, mission)
+                self._places[name] = start.position[:2]
+
+    def _advance(self, actions: Mapping[str, str]) -> dict[str, Car]:
+        observations, rewards, dones, _ = self.sim.step(dict(actions))
+        cars, options = {}, self._options
+        bonuses = {
+            "success": options.success_reward,
+            "crash": -options.crash_penalty,
+            "off_road": -options.crash_penalty,
+        }
+        for name, seen in sorted(observations.items()):
+            ending, own = _ending(seen.events) if dones[name] else None, seen.ego_vehicle_state
+            motion = (*own.position[:2], *_velocity(own))
+            cars[name] = Car(_features(seen), float(rewards[name]) + bonuses.get(ending or "", 0), ending, motion)
+            self._places[name] = own.position[:2]
+            if ending:
+                del self._places[name]
+        return cars
+
+
+def _ending(events: Any) -> Ending:
+    if events.collisions:
+        return "crash"
+    return "success" if events.reached_goal else "off_road" if events.off_road or events.off_route else "timeout"
+
+
+def _velocity(vehicle: Any) -> Floats:
+    return vehicle.speed * vehicle.heading.direction_vector()
+
+
+def _features(seen: Any) -> Floats:
+    """Its speed and steering; then its goal, its lane's course and the nearest cars, as (ahead, to the left)."""
+    own = seen.ego_vehicle_state
+    here, (x, y) = np.array(own.position[:2]), own.heading.direction_vector()
+    turn = np.array([[x, y], [-y, x]])
+
+    def place(point: Any) -> Floats:
+        return turn @ (np.array(point[:2]) - here) / _SIGHT
+
+    path = min(seen.waypoint_paths or (), key=lambda path: math.dist(path[0].pos, here), default=None)
+    course = [place(path[min(at, len(path) - 1)].pos if path else here) for at in _WAYPOINTS]
+    nearest = sorted(seen.neighborhood_vehicle_states, key=lambda other: math.dist(other.position[:2], here))
+    others = [(1, *place(other.position), *(turn @ _velocity(other) / _TOP_SPEED)) for other in nearest[:_OTHERS]]
+    features = np.concatenate(
+        [(own.speed / _TOP_SPEED, own.steering), place(own.mission.goal.position), *course, *others]
+    )
+    return np.pad(features, (0, _FEATURES - len(features))).astype(np.float32)

@@ -1,0 +1,90 @@
+"""`smax/SCENARIO`: StarCraft's micromanagement tasks, as JaxMARL simulates them."""
+
+from __future__ import annotations
+
+import functools
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs import teams
+from sparring.envs.contract import Env, EnvSpec, Source, Spaces
+from sparring.envs.suites.smax_battles import Battles, Rules, libraries, original
+from sparring.errors import ConfigError, known_name
+from sparring.ops import clock
+from sparring.ops.arrays import Array
+from sparring.references import Reference
+
+METRIC = "battle_won"
+_SCENARIOS = (
+    "3m 8m 25m 2s3z 3s5z 5m_vs_6m 10m_vs_11m 27m_vs_30m 3s5z_vs_3s6z 3s_vs_5z 6h_vs_8z "
+    "smacv2_5_units smacv2_10_units smacv2_20_units"
+)
+#: Four moves and this come before the attacks, of which there is one for each foe.
+_STOP = 4
+
+
+def names() -> list[str]:
+    return _SCENARIOS.split()
+
+
+def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
+    name = known_name("SMAX scenario", name, names())
+    rules = Rules.parse(dict(options), "env")
+    for key in rules.model_fields_set & {"attack_mode", "enemy_shoots"} if not rules.scripted else ():
+        raise ConfigError(f"'env.{key}' is for the scripted enemy, which env.opponent=none removes. Leave one out.")
+    return name, SmaxSource(name, rules)
+
+
+class SmaxSource(Source):
+    engine, api = "native", "SMAX, in JAX"
+
+    def __init__(self, scenario: str, rules: Rules) -> None:
+        self._scenario, self._options = scenario, dict(rules)
+        game = original(scenario, rules)
+        seen = spaces.Box(-np.inf, np.inf, (game.obs_size,))
+        cancel = rules.use_self_play_reward and not rules.scripted
+        self.spec = EnvSpec(
+            {agent: Spaces(seen, spaces.Discrete(game.action_spaces[agent].n)) for agent in game.agents},
+            teams=teams.by_stem(game.agents),
+            # Every unit gets its side's reward, so over units they cancel only if the sides are of one size.
+            constant_sum=cancel and (game.num_allies == game.num_enemies or None),
+            state_size=game.state_size,
+        )
+
+    def make(self, copies: range, time_limit: int | None) -> Env:
+        return Battles(self.spec, self._scenario, Rules(**self._options), len(copies), time_limit)
+
+    def builtin(self) -> Reference:
+        return Reference("sparring.envs.suites.smax:Script")
+
+
+class Script:
+    """SMAX's scripted enemy, for a unit of either side. It remembers its target, so each episode needs a new one."""
+
+    def __init__(self) -> None:
+        self._memory = None
+
+    def __call__(self, observation: Array, legal: Array) -> int:
+        decide, blank = _script(len(observation), len(legal) - _STOP - 1)
+        # A bot is given no seed. Its chance comes from what it sees, so that a run repeats.
+        key = np.array([0, zlib.crc32(observation.tobytes())], np.uint32)
+        action, self._memory = decide(key, blank if self._memory is None else self._memory, observation)
+        # The script never looks at the mask, and goes on moving when dead.
+        return int(action) if legal[int(action)] else _STOP
+
+
+@functools.cache
+def _script(features: int, foes: int) -> tuple[Any, Any]:
+    """The compiled script of a unit with that many foes, and its memory at the start."""
+    jax, smax = libraries()
+    with clock.starting_up():
+        any_game = smax.SMAX()
+        units = 1 + (features - len(any_game.own_features)) // len(any_game.unit_features)
+        policy = smax.heuristic_enemy.create_heuristic_policy(smax.SMAX(units - foes, foes), team=0)
+        blank = jax.tree.map(jax.numpy.asarray, smax.heuristic_enemy.get_heuristic_policy_initial_state())
+        blank = jax.device_get(blank)
+        return jax.jit(policy).lower(np.zeros(2, np.uint32), blank, np.zeros(features, np.float32)).compile(), blank

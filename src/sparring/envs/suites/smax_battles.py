@@ -1,0 +1,171 @@
+"""SMAX on the batched contract: one compiled function steps a block of battles, and starts anew those that end."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from sparring.envs.contract import Env, EnvSpec, Frame
+from sparring.envs.suites.packages import require
+from sparring.ops import clock
+from sparring.ops.arrays import Array, Bools, Floats, Seeds
+from sparring.options import Options, option
+
+#: JAX compiles for each shape, which is slow. So any number of copies is stepped in blocks of this many.
+BLOCK = 32
+
+
+class Rules(Options):
+    opponent: Literal["builtin", "none"] | None = option("builtin", "Who plays the enemy; none makes it a team.")
+    attack_mode: Literal["closest", "random"] = option("closest", "How the scripted enemy picks a target.")
+    enemy_shoots: bool = option(True, "Whether the scripted enemy attacks.")
+    see_enemy_actions: bool = option(True, "Whether a unit sees its foes' last actions.")
+    walls_cause_death: bool = option(True, "Whether a unit that touches the map's edge dies.")
+    won_battle_bonus: float = option(1.0, "The reward for a win.")
+    use_self_play_reward: bool = option(False, "Pay nothing for damage, and take the bonus from the loser.")
+    max_steps: int = option(100, "A battle is cut one step after this.", ge=1, lt=2**31 - 1)
+
+    @property
+    def scripted(self) -> bool:
+        return self.opponent == "builtin"
+
+
+class View(NamedTuple):
+    observations: list[Array]  # for each side that is played, [copy, unit, feature]
+    masks: list[Array]  # for each side that is played, [copy, unit, choice]
+    state: Floats  # [copy, feature]
+
+
+class Events(NamedTuple):
+    reward: Floats  # [copy, agent]
+    standing: Bools  # [copy, side]: has a unit left
+    ended: Bools  # [copy]
+    cut: Bools  # [copy]
+
+
+@functools.cache
+def libraries() -> tuple[Any, Any]:
+    """JAX, on one thread of the CPU and with a cache of what it compiles, and SMAX. The user's settings win."""
+    import platformdirs
+
+    os.environ.setdefault("PJRT_NPROC", "1")
+    with clock.starting_up():
+        jax = require("jax", "smax")
+        if not jax.config.jax_platforms:
+            jax.config.update("jax_platforms", "cpu")
+        if not jax.config.jax_compilation_cache_dir:
+            jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("sparring") / "jax"))
+        return jax, require("jaxmarl.environments.smax", "smax")
+
+
+def original(scenario: str, rules: Rules) -> Any:
+    _, smax = libraries()
+    left_out = {"opponent"} if rules.scripted else {"opponent", "attack_mode", "enemy_shoots"}
+    make = smax.HeuristicEnemySMAX if rules.scripted else smax.SMAX
+    return make(scenario=smax.map_name_to_scenario(scenario), **rules.model_dump(exclude=left_out))
+
+
+@functools.cache
+def _compiled(scenario: str, rules: Rules) -> tuple[Any, list[Array]]:
+    """`advance`, and a blank block for it. A block is the copies' keys, and then the leaves of their states."""
+    (jax, _), game = libraries(), original(scenario, rules)
+    jnp, allies = jax.numpy, game.num_allies
+    sides = [side for side in (game.agents[:allies], game.agents[allies:]) if side]
+
+    def view(battle: Any) -> View:
+        parts = game.get_obs(battle), game.get_avail_actions(battle)
+        observations, masks = ([jnp.stack([part[unit] for unit in side]) for side in sides] for part in parts)
+        return View(observations, masks, game.get_world_state(battle))
+
+    def play(key: Any, battle: Any, actions: Any, limit: Any) -> tuple[Any, Any, Any, Events]:
+        key, for_step, for_reset = jax.random.split(key, 3)
+        # Unlike `step`, this does not reset, and so keeps the last moment of a battle.
+        _, after, rewards, done, _ = game.step_env(for_step, battle, dict(zip(game.agents, actions, strict=True)))
+        field = after.state if rules.scripted else after
+        standing = jnp.stack([field.unit_alive[:allies].any(), field.unit_alive[allies:].any()])
+        ended = done["__all__"] | (field.step >= limit)
+        events = Events(jnp.stack([rewards[agent] for agent in game.agents]), standing, ended, ended & standing.all())
+        return key, after, game.reset(for_reset)[1], events
+
+    def advance(block: list[Any], actions: Any, limit: Any) -> tuple[list[Any], Events, View, View]:
+        keys, after, fresh, events = jax.vmap(play, (0, 0, 0, None))(
+            block[0], layout.unflatten(block[1:]), actions, limit
+        )
+        leaves = zip(jax.tree.leaves(fresh), jax.tree.leaves(after), strict=True)
+        following = [jax.vmap(jnp.where)(events.ended, new, old) for new, old in leaves]
+        now = jax.vmap(view)(layout.unflatten(following))
+        # Views are much of a step's cost, and few battles are cut.
+        last = jax.lax.cond(events.cut.any(), lambda: jax.vmap(view)(after), lambda: now)
+        return [keys, *following], events, now, last
+
+    with clock.starting_up():
+        key = np.zeros(2, np.uint32)
+        shapes, layout = jax.tree.flatten(jax.eval_shape(game.reset, key)[1])
+        blank = [np.zeros((BLOCK, *leaf.shape), leaf.dtype) for leaf in (key, *shapes)]
+        actions = np.zeros((BLOCK, len(game.agents)), np.int32)
+        return jax.jit(advance).lower(blank, actions, np.int32(0)).compile(), blank
+
+
+class Battles(Env):
+    """As in JaxMARL's baselines, a dead unit goes on playing its one legal action, and shares the reward."""
+
+    def __init__(self, spec: EnvSpec, scenario: str, rules: Rules, copies: int, time_limit: int | None) -> None:
+        self._copies, self._limit = copies, np.int32(min(time_limit or 2**31, rules.max_steps + 1))
+        self._advance, self._blank = _compiled(scenario, rules)
+        self._side = np.array([agent.startswith("enemy") for agent in spec.agents], int)
+        self._actions = np.zeros((-(-copies // BLOCK), BLOCK, len(spec.agents)), np.int32)
+        self._blocks: list[list[Any]] = []
+
+    def reset(self, seeds: Seeds, frame: Frame) -> None:
+        keys = np.zeros((len(self._actions) * BLOCK, 2), np.uint32)
+        keys[: self._copies] = np.stack(np.divmod(seeds, np.uint64(2**32)), axis=1)
+        # In a blank battle nobody is alive, so its first step ends it. That spares compiling a reset.
+        self._blocks = [[own, *self._blank[1:]] for own in keys.reshape(-1, BLOCK, 2)]
+        self._play(frame)
+
+    def step(self, actions: Sequence[Floats], frame: Frame) -> None:
+        self._actions.reshape(-1, len(self._side))[: self._copies] = np.concatenate(actions, axis=1)[..., 0]
+        events = self._play(frame)
+        frame.reward[:], frame.ended[:] = events.reward, events.ended
+        frame.truncated[:], frame.terminated[:] = events.cut[:, None], (events.ended & ~events.cut)[:, None]
+        if events.ended.any():
+            # [copy, agent]. It is a draw if both sides fall at once.
+            lead = events.standing[:, self._side].astype(np.float32) - events.standing[:, 1 - self._side]
+            frame.info["battle_won"] = np.where(events.ended[:, None], lead > 0, np.nan)
+            if self._side.any():
+                frame.outcome[events.ended] = lead[events.ended]
+
+    def save(self) -> dict[str, Any] | None:
+        stacked = map(np.stack, zip(*self._blocks, strict=True))
+        return {str(number): leaf for number, leaf in enumerate(stacked)} or None
+
+    def restore(self, state: dict[str, Any]) -> None:
+        leaves = [np.array(state[str(number)]) for number in range(len(self._blank))]
+        self._blocks = [list(block) for block in zip(*leaves, strict=True)]
+
+    def _play(self, frame: Frame) -> Events:
+        happened = []
+        for number, actions in enumerate(self._actions):
+            self._blocks[number], events, now, last = self._advance(self._blocks[number], actions, self._limit)
+            happened.append([np.asarray(part) for part in events])
+            rows = slice(number * BLOCK, (number + 1) * BLOCK)
+            _write(now, rows, frame.observation, frame.mask, frame.state)
+            if np.asarray(events.cut).any():
+                _write(last, rows, frame.final_observation, frame.final_mask, frame.final_state)
+        frame.acting[:] = frame.alive[:] = True
+        return Events(*(np.concatenate(parts)[: self._copies] for parts in zip(*happened, strict=True)))
+
+
+def _write(view: View, rows: slice, observations: Sequence[Array], masks: Sequence[Bools], state: Floats) -> None:
+    used = len(state[rows])
+    for sides, groups in ((view.observations, observations), (view.masks, masks)):
+        # Sides of one size are alike, and so one group.
+        parts = [np.concatenate(sides, axis=1)] if len(sides) > len(groups) else sides
+        for part, group in zip(parts, groups, strict=True):
+            group[rows] = np.asarray(part)[:used]
+    if state.shape[1]:
+        state[rows] = np.asarray(view.state)[:used]

@@ -1,0 +1,82 @@
+"""What SMAC and SMACv2 share: one running copy of StarCraft II, seeded at its launch and saved as a replay."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from sparring.envs import teams
+from sparring.envs.adapters.game import parameter_names
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import Source
+from sparring.envs.suites.packages import require
+from sparring.errors import ConfigError, suggestion, user_path
+
+
+class StarCraft:
+    """SMAC's API, with a `reset` that takes a seed. The game is launched by the first reset."""
+
+    suite: ClassVar[str]
+
+    def __init__(self, scenario: str, index: int = 0, **options: Any) -> None:
+        # A replay's name holds only the second at which it was saved, so copies would overwrite each other's.
+        prefix = f"{options.get('replay_prefix') or scenario}_{index}"
+        self._scenario, self._options = scenario, options | {"replay_prefix": prefix}
+        self._env, self._has_battles = self.make(scenario, None, self._options), False
+
+    @classmethod
+    def package(cls) -> Any:
+        how = f"Install StarCraft II and the suite's maps, and: pip install git+https://github.com/oxwhirl/{cls.suite}.git"
+        return require(f"{cls.suite}.env", cls.suite, how)
+
+    @classmethod
+    def source(cls, scenario: str, options: Mapping[str, Any]) -> Source:
+        known = set(parameter_names(cls.package().StarCraft2Env)) - {"map_name", "seed"}
+        for key in (key for key in options if key not in known):
+            hint = "Each copy's comes from the run's `seed`." if key == "seed" else suggestion(key, known)
+            raise ConfigError(f"unknown key 'env.{key}' for '{cls.suite}/{scenario}'. {hint}".rstrip())
+        options = dict(options)
+        if "difficulty" in options:
+            # The levels are characters, most of them digits.
+            options["difficulty"] = str(options["difficulty"])
+        if options.get("replay_dir"):
+            # The game would put a relative path inside its own folder.
+            options["replay_dir"] = str(user_path(str(options["replay_dir"])).absolute())
+        return PythonSource(f"{cls.suite}/{scenario}", functools.partial(cls, scenario), options, teams.one)
+
+    def make(self, scenario: str, seed: int | None, options: Mapping[str, Any]) -> Any:
+        return self.package().StarCraft2Env(map_name=scenario, seed=seed, **options)
+
+    def begin(self, env: Any) -> Any:
+        """Start a battle in what `make` gave, and return its `StarCraft2Env`."""
+        env.reset()
+        return env
+
+    def reset(self, seed: int | None = None) -> None:
+        if seed is not None:
+            self.close()
+            self._env = self.make(self._scenario, seed, self._options)
+        self._has_battles = seed is None
+        game = self.begin(self._env)
+        # Until a battle has been fought out, each reset would launch one more game, and shrink the rewards.
+        game._episode_count = max(1, game._episode_count)
+
+    def step(self, actions: list[int]) -> tuple[float, bool, dict[str, Any]]:
+        reward, over, info = self._env.step(actions)
+        # Only a lost connection has no info, and the game's record is lost with it.
+        self._has_battles &= bool(info)
+        return reward, over, info
+
+    def close(self) -> None:
+        worth_saving, self._has_battles = self._has_battles, False
+        try:
+            if worth_saving and self._options.get("replay_dir"):
+                self._env.save_replay()
+        finally:
+            self._env.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._env, name)

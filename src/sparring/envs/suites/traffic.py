@@ -1,0 +1,115 @@
+"""What the driving suites share: cars that come and go, on a fixed set of slots that are the agents."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import math
+import typing
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+from gymnasium import spaces
+
+from sparring.envs import teams
+from sparring.envs.adapters.isolated import Isolated
+from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.contract import Source
+from sparring.ops.arrays import Floats
+
+METRIC = "success_rate"
+Ending = Literal["success", "crash", "off_road", "timeout"]
+#: A slot's part of the global state: x and y in metres, the velocity in metres a second, and 1 if a car is there.
+_STATE_WIDTH = 5
+
+
+class Car(NamedTuple):
+    """One car, after a reset or a step."""
+
+    observation: Floats
+    reward: float = 0.0
+    ending: Ending | None = None
+    #: x, y and the velocity. Not needed once it has ended.
+    motion: tuple[float, ...] = ()
+
+
+class Road(Protocol):
+    """A simulator, in which each car has a name that is not used again in the episode."""
+
+    def describe(self) -> tuple[int, spaces.Space[Any], spaces.Space[Any]]:
+        """The most cars that drive at once, and each one's observation and action spaces."""
+
+    def reset(self, seed: int) -> dict[str, Car]: ...
+
+    def step(self, actions: Mapping[str, Any]) -> dict[str, Car]:
+        """Every car that drives, or has just ended. One that is given no action coasts."""
+
+    def close(self) -> None: ...
+
+
+def traffic_source(name: str, road: Callable[[], Road]) -> Source:
+    return PythonSource(name, functools.partial(Slots, functools.partial(Isolated, road)), {}, teams.one)
+
+
+class Slots:
+    """PettingZoo's parallel API. A slot stays empty for a step between two cars, so that their episodes do not touch.
+
+    A car that finds no slot coasts until there is one. The episode is over when all slots are empty.
+    """
+
+    def __init__(self, start: Callable[[], Isolated]) -> None:
+        self._road, self._rng = start(), np.random.default_rng(0)
+        count, self._observation_space, self._action_space = self._road.call("describe")
+        self.possible_agents = [f"car_{slot}" for slot in range(count)]
+        self.state_space = spaces.Box(-math.inf, math.inf, (count * _STATE_WIDTH,))
+
+    def observation_space(self, agent: str) -> spaces.Space[Any]:
+        return self._observation_space
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        return self._action_space
+
+    @property
+    def agents(self) -> list[str]:
+        return list(self._seated)
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Floats], dict[str, Any]]:
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        #: The car in each slot that has one, and the last motion of that.
+        self._seated: dict[str, str] = {}
+        self._motions: dict[str, tuple[float, ...]] = {}
+        self._endings: dict[str, Ending | None] = {}
+        return self._take_in(self._road.call("reset", int(self._rng.integers(2**31))))[0], {}
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[Any, ...]:
+        return self._take_in(self._road.call("step", {self._seated[slot]: own for slot, own in actions.items()}))
+
+    def state(self) -> Floats:
+        rows = [
+            (*self._motions[slot], 1) if slot in self._motions else (0,) * _STATE_WIDTH for slot in self.possible_agents
+        ]
+        return np.array(rows, np.float32).ravel()
+
+    def close(self) -> None:
+        self._road.close()
+
+    def _take_in(self, cars: Mapping[str, Car]) -> tuple[Any, ...]:
+        self._endings |= {name: car.ending for name, car in cars.items()}
+        free = [slot for slot in self.possible_agents if slot not in self._seated]
+        waiting = [name for name, car in cars.items() if not car.ending and name not in self._seated.values()]
+        rewards = {slot: cars[name].reward for slot, name in self._seated.items()}
+        seated = self._seated | dict(zip(free, waiting, strict=False))
+        shown = {slot: cars[name] for slot, name in seated.items()}
+        self._seated = {slot: name for slot, name in seated.items() if not shown[slot].ending}
+
+        truncated = {slot: car.ending == "timeout" for slot, car in shown.items()}
+        terminated = {slot: bool(car.ending) and not truncated[slot] for slot, car in shown.items()}
+        # A car that is cut off is still valued, by a central critic too.
+        self._motions = {slot: car.motion or self._motions[slot] for slot, car in shown.items() if not terminated[slot]}
+        counts = collections.Counter(self._endings.values())
+        tally = {f"{ending}_rate": counts[ending] / len(self._endings) for ending in typing.get_args(Ending)}
+        infos = dict.fromkeys(self.possible_agents, tally | {"cars": len(self._endings)})
+        observations = {slot: car.observation for slot, car in shown.items()}
+        return observations, dict.fromkeys(shown, 0.0) | rewards, terminated, truncated, infos

@@ -1,0 +1,7 @@
+# PPO on two-player Boxing, with one small network for both boxers. Strong play takes far more steps.
+env: atari/boxing
+method: {name: self_play, symmetric: true}
+learner: {name: ppo, lr: 0.0005, epochs: 2}
+model: {name: cnn, channels: [16, 32], hidden: [128], activation: relu}
+rollout: {envs: 8, length: 64}
+stop: {steps: 80_000}

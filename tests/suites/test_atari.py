@@ -1,0 +1,49 @@
+import cv2
+import numpy as np
+import pytest
+from conformance import conforms
+
+from sparring.envs.catalog import open_env
+from sparring.envs.suites import atari
+
+
+@pytest.mark.parametrize(
+    ("name", "teams", "options"),
+    [
+        ("atari/pong", {"first": 1, "second": 1}, {}),
+        ("atari/pong", {"first": 2, "second": 2}, {"num_players": 4}),
+        ("gymnasium/ALE/Pong-v5", {"agent": 1}, {}),
+    ],
+)
+def test_it_conforms(name, teams, options):
+    run = conforms(name, teams, "ppo", steps=4, **options)
+    assert run.config["model"]["name"] == "cnn"
+
+
+@pytest.mark.parametrize("name", atari.names())
+def test_each_game_runs_to_its_limit(name):
+    env = atari.Atari(name, max_cycles=8)
+    env.reset(0)
+    assert [all(env.step({})[3].values()) for _ in range(2)] == [False, True]
+
+
+def test_a_step_is_four_of_pettingzoos():
+    ours, theirs, rng = atari.Atari("pong", sticky=0), atari.Atari("pong")._env, np.random.default_rng(0)
+    (before, _), _, scored = ours.reset(0), theirs.reset(seed=0), 0
+    for _ in range(120):
+        actions = {agent: rng.integers(6) for agent in ours.agents}
+        seen, rewards, *_ = ours.step(actions)
+        frames = [theirs.step(actions) for _ in range(4)]
+        for number, agent in enumerate(actions):
+            screen = np.maximum(frames[2][0][agent], frames[3][0][agent])
+            np.testing.assert_equal(seen[agent][3], cv2.resize(screen, (84, 84), interpolation=cv2.INTER_AREA))
+            np.testing.assert_equal(seen[agent][:3], before[agent][1:4])
+            assert (seen[agent][4] == 255 * number).all()
+            assert rewards[agent] == sum(frame[1][agent] for frame in frames)
+        before, scored = seen, scored + abs(rewards["first_0"])
+    assert scored
+
+
+def test_a_single_agent_game_may_stay_raw():
+    shapes = [open_env("gymnasium/ALE/Pong", {"preprocess": own}).source.spec for own in (True, False)]
+    assert [spec.spaces["agent"].observation.shape for spec in shapes] == [(4, 84, 84), (210, 160, 3)]

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from conformance import conforms
+from harness import train, weights_of
+
+import sparring
+from sparring.envs.catalog import open_env
+from sparring.envs.suites import smax, smax_battles
+
+OPEN = {"name": "smax/3m", "opponent": "none"}
+
+
+@pytest.mark.parametrize(
+    ("teams", "learner", "options"),
+    [({"ally": 3}, "qmix", {}), ({"ally": 3, "enemy": 3}, "mappo", {"opponent": "none"})],
+)
+def test_it_conforms(teams, learner, options):
+    conforms("smax/3m", teams, learner, **options)
+
+
+def test_every_scenario_of_the_package_is_listed_and_has_its_sides():
+    _, package = smax_battles.libraries()
+    assert set(smax.names()) == set(package.smax_env.MAP_NAME_TO_SCENARIO)
+    spec = open_env("smax/5m_vs_6m", {"opponent": "none"}).source.spec
+    assert {team: len(own) for team, own in spec.teams.items()} == {"ally": 5, "enemy": 6}
+
+
+def test_it_plays_as_the_original_does():
+    jax, _ = smax_battles.libraries()
+    game, source = smax_battles.original("3m", smax_battles.Rules()), open_env("smax/3m", {}).source
+    ours, frame = source.make(range(1), None), sparring.Frame.allocate(source.spec, (1,))
+    ours.reset(np.uint64([7]), frame)
+    key, _, first = jax.random.split(np.uint32([0, 7]), 3)
+    (seen, state), done, rng = game.reset(first), {"__all__": False}, np.random.default_rng(0)
+    while not done["__all__"]:
+        legal = game.get_avail_actions(state)
+        np.testing.assert_allclose(frame.observation[0][0], [seen[own] for own in game.agents], atol=1e-5)
+        np.testing.assert_allclose(frame.state[0], seen["world_state"], atol=1e-5)
+        np.testing.assert_equal(frame.mask[0][0], np.array([legal[own] for own in game.agents], bool))
+        actions = [
+            np.flatnonzero(mask)[-1] if mask[5:].any() else rng.choice(np.flatnonzero(mask))
+            for mask in frame.mask[0][0]
+        ]
+        frame.clear()
+        ours.step([np.float32(actions).reshape(1, 3, 1)], frame)
+        key, own, _ = jax.random.split(key, 3)
+        seen, state, rewards, done, _ = game.step_env(own, state, dict(zip(game.agents, actions, strict=True)))
+        np.testing.assert_allclose(frame.reward[0], [rewards[own] for own in game.agents], atol=1e-5)
+        assert frame.ended[0] == done["__all__"]
+
+
+@pytest.mark.parametrize(("script", "other"), [("ally", "enemy"), ("enemy", "ally")])
+def test_the_script_beats_random_play_from_either_side(script, other):
+    (played,) = sparring.evaluate(teams={script: "builtin", other: "random"}, env=OPEN, episodes=20)["lineups"]
+    assert played["info"][script]["battle_won"]["mean"] > 0.8
+
+
+def test_a_resumed_run_goes_on_with_its_open_battles():
+    small = {"env": OPEN, "rollout": {"envs": 4, "length": 7, "batches": 1}}
+    whole, half = (train(**small, stop={"iterations": count}) for count in (4, 2))
+    resumed = sparring.resume(half.path, stop={"iterations": 4}, quiet=True)
+    assert weights_of(resumed.strategy()) == weights_of(whole.strategy())
