@@ -9,8 +9,8 @@ from sparring.envs.catalog import natural_metric
 
 #: Each command, and the episodes that it is judged on.
 RECIPES = {
-    "smax-mappo": 512,
-    "smax-mappo env=smax/3s5z": 512,
+    "smax-mappo env=smax/2s3z": 512,
+    "smax-mappo env=smax/3s5z stop.steps=2e6 learner.lr.steps=2e6 learner.entropy.steps=2e6": 512,
     "smax-qmix": 512,
     "football-mappo": 100,
     "lbf-mappo": 400,

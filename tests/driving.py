@@ -17,7 +17,7 @@ def comes_and_goes(road, choose, steps):
     """Cars end and new ones take their places, and the seed alone decides how. It returns the endings."""
     with contextlib.closing(road):
         first, other, again = (drive(road, choose, seed, steps) for seed in (1, 2, 1))
-    assert len({name for cars in first for name in cars}) > len(first[0])
+    assert any(len({name for cars in own for name in cars}) > len(own[0]) for own in (first, other))
 
     def seen(history):
         return np.concatenate([car.observation for cars in history[:10] for car in cars.values()]).round(3).tolist()

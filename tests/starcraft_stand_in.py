@@ -1,4 +1,4 @@
-"""SMAC and SMACv2 without StarCraft II. It keeps their API and its quirks, and a battle is a matter of counting shots."""
+"""SMAC and SMACv2 without StarCraft II. It keeps their API and quirks, and a battle only counts shots."""
 
 import random
 import types

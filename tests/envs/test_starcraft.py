@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from conformance import conforms
 import starcraft_stand_in as stand_in
+from conformance import conforms
 from harness import arena_of, seated, train
 
 import sparring

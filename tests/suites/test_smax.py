@@ -28,7 +28,7 @@ def test_every_scenario_of_the_package_is_listed_and_has_its_sides():
 def test_it_plays_as_the_original_does():
     jax, _ = smax_battles.libraries()
     game, source = smax_battles.original("3m", smax_battles.Rules()), open_env("smax/3m", {}).source
-    ours, frame = source.make(range(1), None), sparring.Frame.allocate(source.spec, (1,))
+    ours, frame = source.make(range(1), None), sparring.Frame.allocate(source.spec, (1,), with_state=True)
     ours.reset(np.uint64([7]), frame)
     key, _, first = jax.random.split(np.uint32([0, 7]), 3)
     (seen, state), done, rng = game.reset(first), {"__all__": False}, np.random.default_rng(0)

@@ -3,10 +3,10 @@ env: smax/2s3z
 # The rate, clipping and passes are those of JaxMARL's baseline. Its GRU gives way to an MLP that one core can afford.
 learner:
   name: mappo
-  lr: {start: 0.002, end: 0, steps: 10_000_000}
+  lr: {start: 0.002, end: 0, steps: 1_000_000}
   max_grad_norm: 0.25
-  entropy: {start: 0.01, end: 0, steps: 10_000_000}
+  entropy: {start: 0.01, end: 0, steps: 1_000_000}
 model: {name: mlp, hidden: [128, 64], activation: relu}
 rollout: {envs: 128, length: 64, batches: 4}
 score: {metric: battle_won}
-stop: {steps: 10_000_000}
+stop: {steps: 1_000_000}

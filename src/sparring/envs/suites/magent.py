@@ -52,8 +52,8 @@ class Battle:
         return self._env.reset(seed=seed)
 
     def step(self, actions: Mapping[str, int]) -> Any:
-        *results, infos = self._env.step(actions)
-        return *results, infos if self.agents else self._count_the_dead()
+        """Every step counts the dead, since a time limit may cut the episode at any."""
+        return *self._env.step(actions)[:4], self._count_the_dead()
 
     def state(self) -> Any:
         try:

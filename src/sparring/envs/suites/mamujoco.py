@@ -12,9 +12,9 @@ from sparring.envs.contract import Source
 from sparring.envs.suites.packages import require
 from sparring.errors import known_name
 
+#: The package's CoupledHalfCheetah cannot be made with a current MuJoCo.
 PARTITIONS = {
     "Ant": ("2x4", "2x4d", "4x2"),
-    "CoupledHalfCheetah": ("1p1",),
     "HalfCheetah": ("2x3", "6x1"),
     "Hopper": ("3x1",),
     "Humanoid": ("9|8",),

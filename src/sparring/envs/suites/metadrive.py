@@ -17,9 +17,8 @@ from sparring.envs.suites.traffic import Car, Ending
 from sparring.errors import ConfigError, known_name, suggestion
 
 METRIC = traffic.METRIC
-#: Each one's module in `metadrive.envs.marl_envs`, and its class.
+#: Each one's module in `metadrive.envs.marl_envs`, and its class. The package's bidirection fails on a reset.
 SCENARIOS = {
-    "bidirection": ("marl_bidirection", "MultiAgentBidirectionEnv"),
     "bottleneck": ("marl_bottleneck", "MultiAgentBottleneckEnv"),
     "intersection": ("marl_intersection", "MultiAgentIntersectionEnv"),
     "parking_lot": ("marl_parking_lot", "MultiAgentParkingLotEnv"),
