@@ -12,6 +12,7 @@ from benchmarks.runs import SEEDS
 from benchmarks.scores import cost, main, number, trained
 
 SPREAD = "env=mpe/simple_spread"
+LAGGING = "runtime.workers=2 learner="
 #: Steps with default options. They were chosen from trial runs with seed 0.
 STEPS = {
     **dict.fromkeys(("pg", "a2c"), 1_000_000),
@@ -93,9 +94,14 @@ TABLES = {
         with_lag,
         ("return", "mean lag, in batches", "seconds"),
         [
-            f"{game} learner={name} runtime.workers=2 stop.steps={steps:_}"
-            for game, steps in (("env=gymnasium/CartPole-v1", 400_000), (f"{SPREAD} rollout.shards=2", 3_000_000))
-            for name in ("impala", "appo")
+            *(f"env=gymnasium/CartPole-v1 {LAGGING}{name} stop.steps=500_000" for name in ("impala", "appo")),
+            *(
+                f"{SPREAD} rollout.shards=2 {LAGGING}{name} learner.gamma=0.9 learner.gae_lambda=0.9 {rest}"
+                for name, rest in (
+                    ("impala", "learner.lr=1e-3 learner.minibatches=8 stop.steps=3_000_000"),
+                    ("appo", "stop.steps=2_000_000"),
+                )
+            ),
         ],
     ),
     "recipes": (

@@ -28,7 +28,7 @@ if command -v dpkg-query >/dev/null; then
             exit 1
         fi
         apt-get update -qq
-        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}"
+        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
     fi
 else
     echo "The build needs this system's equivalents of these Debian packages: ${DEBIAN[*]}" >&2

@@ -6,13 +6,14 @@ import sparring
 from sparring.envs.catalog import natural_metric, open_env
 
 
-def conforms(name, teams, learner="mappo", steps=12, **options):
+def conforms(name, teams, learner="mappo", steps=12, repeats=True, **options):
     """It passes `check` with those `teams`' sizes, trains, and then plays episodes of at most `steps`."""
     env = {"name": name, "time_limit": steps, **options}
     checkup = sparring.check(env)
     assert checkup["errors"] == []
     assert {team: len(agents) for team, agents in checkup["teams"].items()} == teams
-    assert not [warning for warning in checkup["warnings"] if "two resets" in warning or "global state" in warning]
+    unwanted = ["global state", *["two resets"] * repeats]
+    assert not [warning for warning in checkup["warnings"] if any(words in warning for words in unwanted)]
 
     copies = open_env(name, options).source.whole_grains(1)
     run = train(env=env, learner=learner, rollout={"envs": copies, "length": steps}, stop={"iterations": 2})

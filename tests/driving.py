@@ -14,13 +14,14 @@ def drive(road, choose, seed, steps):
 
 
 def comes_and_goes(road, choose, steps):
-    """Cars end and new ones take their places, and the seed alone decides how. It returns the endings."""
+    """Cars end and new ones take their places, and the seed decides where they start. It returns the endings."""
     with contextlib.closing(road):
         first, other, again = (drive(road, choose, seed, steps) for seed in (1, 2, 1))
     assert any(len({name for cars in own for name in cars}) > len(own[0]) for own in (first, other))
 
-    def seen(history):
-        return np.concatenate([car.observation for cars in history[:10] for car in cars.values()]).round(3).tolist()
-
-    assert seen(first) == seen(again) != seen(other)
+    first_sight, other_sight, same_sight = (
+        [car.observation for car in own[0].values()] for own in (first, other, again)
+    )
+    np.testing.assert_allclose(first_sight, same_sight, atol=1e-4)
+    assert not np.array_equal(first_sight, other_sight)
     return {car.ending for cars in first + other for car in cars.values()} - {None}

@@ -9,6 +9,7 @@ from harness import arena_of, new_policy, played, trained
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sparring.learners.impala import centred
 from sparring.learners.parts.actor import Actor
 from sparring.learners.parts.duelling import DuellingAdam
 from sparring.learners.parts.function import Use
@@ -138,3 +139,11 @@ def test_dgn_is_penalised_for_attention_that_moves():
         return (with_it - without).item()
 
     assert penalty(sample) > 1e-5 > abs(penalty(sample._replace(after=sample.before)))
+
+
+def test_what_every_action_gains_alike_moves_no_lagging_policy():
+    rho, gains = np.float32([0.2, 1, 0.6, 1]), np.float32([1, -1, 2, 50])
+    real = np.array([True, True, True, False])
+    assert centred(rho * 7, rho, real) == pytest.approx(np.zeros(4), abs=1e-6)
+    assert centred(rho * (gains + 7), rho, real) == pytest.approx(centred(rho * gains, rho, real), abs=1e-5)
+    assert centred(rho * gains, rho, real)[:3].sum() == pytest.approx(0, abs=1e-6)

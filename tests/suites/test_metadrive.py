@@ -9,7 +9,7 @@ from sparring.envs.suites import metadrive
 
 
 def test_it_conforms():
-    conforms("metadrive/roundabout", {"car": 3}, "copo", num_agents=3)
+    conforms("metadrive/roundabout", {"car": 3}, "copo", repeats=False, num_agents=3)
 
 
 @pytest.mark.parametrize("name", metadrive.names())

@@ -12,7 +12,7 @@ from sparring.experience.cast import Cast
 from sparring.learners.families.policy_gradient import GradientTrainer, PolicyGradient
 from sparring.learners.parts.actor import GradientOptions
 from sparring.learners.parts.choices import Choices
-from sparring.ops.arrays import Floats
+from sparring.ops.arrays import Bools, Floats
 from sparring.ops.returns import v_trace
 from sparring.options import option
 
@@ -30,15 +30,25 @@ class TraceTrainer(GradientTrainer):
             ratio[real] = np.exp((now - batch.log_prob[real]).clip(max=20))
             # The advantages carry the weights, so the actor measures its step from the policy as it is now.
             batch.log_prob[real] = now
-        weights = ratio.clip(max=options.max_rho), ratio.clip(max=options.max_trace)
+        rho, trace = ratio.clip(max=options.max_rho), ratio.clip(max=options.max_trace)
         links = batch.seen, batch.following, batch.chained
-        return v_trace(batch.reward, values, *links, *weights, options.gamma, options.gae_lambda)
+        advantage, target = v_trace(batch.reward, values, *links, rho, trace, options.gamma, options.gae_lambda)
+        return centred(advantage, rho, batch.real), target
+
+
+def centred(advantage: Floats, rho: Floats, real: Bools) -> Floats:
+    """Weighted advantages, less a baseline that carries the same weights.
+
+    A bare mean would not cancel under older weights. It pushes the policy on along its last steps, until it collapses.
+    """
+    return advantage - rho * np.float32(advantage[real].sum() / max(rho[real].sum(), 1e-20))
 
 
 class Impala(PolicyGradient):
     """An actor-critic with V-trace, whose workers play on while it learns: for costly or uneven environments."""
 
-    class Options(TraceOptions, epochs=1):
+    # Nothing clips its steps, so at PPO's rate it can lose a solved game to one batch of noise.
+    class Options(TraceOptions, epochs=1, lr=3e-4):
         pass
 
     lag = 16
