@@ -74,7 +74,8 @@ def test_it_plays_as_the_original_with_its_wrappers_does(scenario, opponent, pla
     with match(scenario, opponent=opponent, checkpoints=True) as game:
         steps = list(play(game, builtin, seed=3, steps=120))
     chance, number, reverse = np.random.default_rng(3).integers([2_000_000_000, 2, 2]).tolist()
-    settings = {"game_engine_random_seed": chance, "episode_number": number - 1, "reverse_team_processing": reverse}
+    # The config and the reset each count an episode.
+    settings = {"game_engine_random_seed": chance, "episode_number": number - 2, "reverse_team_processing": reverse}
     original = football_env.FootballEnv(config.Config({"level": scenario, "players": [f"agent:{players}"], **settings}))
     checkpoints = wrappers.CheckpointRewardWrapper(original)
     original.reset()
@@ -132,7 +133,6 @@ def test_a_clone_of_builtin_plays_like_it_and_founds_a_league(tmp_path):
         fresh = [own for _, seen, *_ in play(game, builtin, seed=99, steps=150) for own in seen.values()]
     shown = np.array([builtin(None, own) for own in fresh])
     agreement = np.mean(shown == [player.act(own, greedy=True) for own in fresh])
-    print("AGREE", agreement, np.bincount(shown) / len(shown))
     assert agreement > 0.6 > 1.5 * np.bincount(shown).max() / len(shown)
 
     start = f"{clone.path}#left"

@@ -4,4 +4,4 @@ method: {name: self_play, symmetric: true}
 learner: {name: ppo, lr: 0.0005, epochs: 2}
 model: {name: cnn, channels: [16, 32], hidden: [128], activation: relu}
 rollout: {envs: 8, length: 64}
-stop: {steps: 80_000}
+stop: {steps: 20_000}

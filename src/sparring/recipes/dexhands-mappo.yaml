@@ -2,10 +2,10 @@
 env: dexhands/AlohaHandOver
 learner:
   name: mappo
-  lr: {start: 0.001, end: 0, steps: 1_000_000}
+  lr: {start: 0.001, end: 0, steps: 200_000}
   gamma: 0.97
   entropy: 0
   normalize_values: true
 model: {hidden: [128, 128], normalize: true}
 rollout: {envs: 16, length: 128}
-stop: {steps: 1_000_000}
+stop: {steps: 200_000}

@@ -4,4 +4,4 @@ learner: {name: mappo, lr: 0.001, gamma: 0.95, entropy: 0.01}
 model: {hidden: [128, 128], activation: relu, normalize: true}
 rollout: {envs: 32, length: 64}
 score: {metric: total_return}
-stop: {steps: 2_000_000}
+stop: {steps: 1_200_000}

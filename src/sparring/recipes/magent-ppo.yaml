@@ -4,4 +4,4 @@ learner: {name: ppo, lr: 0.001, gamma: 0.95, gae_lambda: 0.9, epochs: 1, minibat
 model: {name: mlp, activation: relu}
 rollout: {envs: 2, length: 32}
 score: {metric: kills}
-stop: {steps: 60_000}
+stop: {steps: 20_000}

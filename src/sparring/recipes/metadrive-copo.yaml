@@ -11,4 +11,4 @@ learner:
 model: {hidden: [128, 128]}
 rollout: {envs: 2, length: 128}
 score: {metric: success_rate}
-stop: {steps: 25_000}
+stop: {steps: 8_000}
