@@ -19,7 +19,9 @@ import sparring
 from benchmarks import page
 from benchmarks.peers import offline
 
-KILLS, SEED, PATIENCE = 100, 0, 180
+SEED, PATIENCE = 0, 180
+#: Ray is slow to start again, so it gets fewer.
+KILLS = {"process": 100, "ray": 40}
 #: The longest wait before a kill. Ray takes longer to start, and most kills should find it started.
 LONGEST_WAIT = {"process": 4, "ray": 8}
 #: Two learners with replays, each in a host with a rollout worker beside it.
@@ -107,7 +109,14 @@ class Soak:
         self.family = psutil.Process(self.driver.pid).children(recursive=True)
         self.driver.kill()
         self.driver.wait()
-        within(10, lambda: not self.strays(), "a process outlived its driver")
+        self.require_no_strays()
+
+    def require_no_strays(self):
+        try:
+            within(10, lambda: not self.strays(), "a process outlived its driver")
+        except SystemExit:
+            print(*(own.as_dict(["pid", "cmdline"]) for own in self.strays()), sep="\n")
+            raise
 
     def run(self, kills):
         dice = random.Random(SEED)
@@ -125,7 +134,7 @@ class Soak:
         self.start(f"stop.iterations={sparring.open(self.out).summary['iterations'] + 2}")
         if self.driver.wait(PATIENCE):
             sys.exit(f"the run did not finish:\n{self.said.read_text()}")
-        within(10, lambda: not self.strays(), "a process outlived the run")
+        self.require_no_strays()
         columns = sparring.open(self.out).metrics
         rows = list(zip(*(columns[name] for name in ("steps", "team", "member", "metric")), strict=True))
         if len(set(rows)) < len(rows):
@@ -139,7 +148,7 @@ def main():
     rows = {row[0]: row for row in page.rows("faults.md", "soak")}
     for runtime in sys.argv[1:] or LONGEST_WAIT:
         with tempfile.TemporaryDirectory() as folder:
-            rows[f"`{runtime}`"] = f"`{runtime}`", *map(str, Soak(runtime, folder).run(KILLS))
+            rows[f"`{runtime}`"] = f"`{runtime}`", *map(str, Soak(runtime, folder).run(KILLS[runtime]))
         print(*rows[f"`{runtime}`"], flush=True)
     heads = "runtime", "drivers killed", "workers killed", "rollout workers replaced", "learners replaced", "stops"
     page.replace("faults.md", "soak", page.table(heads, rows.values()))

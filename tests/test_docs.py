@@ -12,7 +12,7 @@ from benchmarks.page import section
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-QUICK = ("README.md", "methods.md", "runs.md")
+QUICK = ("README.md", "methods.md")
 
 
 def blocks(page):

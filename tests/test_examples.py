@@ -28,6 +28,7 @@ def first_lineup(*names, **settings):
     return sparring.evaluate(*names, trust=True, **settings)["lineups"][0]
 
 
+@pytest.mark.full
 def test_psro_on_two_against_two_beats_its_first_member():
     run_as_documented("hill", "stop.iterations=1", "method.games=20")
     assert first_lineup("run", teams={"blue": "run@blue:0"})["wins"]["red"]["mean"] > 0.75
@@ -41,7 +42,7 @@ def test_nim_is_solved():
 @pytest.mark.parametrize(
     ("name", "times"),
     [
-        ("couriers", 1.2),
+        pytest.param("couriers", 1.2, marks=pytest.mark.full),
         pytest.param("encoder", 4, marks=pytest.mark.full),
         pytest.param("pointer", 3, marks=pytest.mark.full),
         ("batched", 1.5),
@@ -55,6 +56,7 @@ def test_an_example_beats_random_play(name, times):
     assert ours["mean"] > times * random["mean"]
 
 
+@pytest.mark.full
 def test_a_trained_strategy_plays_in_the_users_own_loop():
     run_as_documented("own_loop")
     printed = subprocess.run(

@@ -106,7 +106,8 @@ def test_exploit_and_list(kuhn_run):
 
 
 @pytest.mark.parametrize(
-    ("number", "status", "runtime"), [(signal.SIGINT, 130, "process"), (signal.SIGTERM, 143, "inline")]
+    ("number", "status", "runtime"),
+    [pytest.param(signal.SIGINT, 130, "process", marks=pytest.mark.full), (signal.SIGTERM, 143, "inline")],
 )
 def test_a_signal_saves_and_prints_the_command_that_goes_on_exactly(number, status, runtime):
     out = Path("我的 run").absolute()
@@ -126,6 +127,7 @@ def test_a_signal_saves_and_prints_the_command_that_goes_on_exactly(number, stat
     assert "has finished" in finished.stderr
 
 
+@pytest.mark.full
 def test_ctrl_c_does_not_wait_for_a_slow_batch():
     words = f"env={PROBES}:Costly", "env.folder=.", "env.seconds=0.05", "rollout.length=100000", "rollout.envs=2"
     with launch("train", *words, "runtime.workers=2") as process:

@@ -14,6 +14,7 @@ import sparring
 PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
 
+@pytest.mark.full
 def test_two_runs_at_once_on_a_harsh_machine(tmp_path):
     if not shutil.which("unshare") or subprocess.run([*PRIVATE_MOUNTS, "true"]).returncode:
         pytest.skip("cannot make a mount namespace here")

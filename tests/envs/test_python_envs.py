@@ -75,7 +75,7 @@ class Port(probes.Counting):
 def test_each_open_copy_has_an_index_of_its_own_and_is_closed_whatever_ends_the_run(runtime, fails_at):
     settings = {
         "method": {"name": "psro", "response": 300, "games": 5},
-        "rollout": {"envs": 3},
+        "rollout": {"envs": 3, "failures": 0},
         "stop": {"iterations": 1},
     }
     with pytest.raises(sparring.EnvError, match="the simulator crashed") if fails_at else contextlib.nullcontext():

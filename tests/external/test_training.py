@@ -37,6 +37,7 @@ def play(url, steps=3, pause=0, **options):
         episode.end(info={"goals": 2})
 
 
+@pytest.mark.full
 def test_four_client_processes_train_qmix_on_the_two_step_game_while_one_is_killed_and_restarted():
     env, url = external(timeout=2)
     script = f"import probes, sparring.client, sys; sparring.client.drive(probes.TwoStep, '{url}', patience=60)"

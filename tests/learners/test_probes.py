@@ -114,7 +114,7 @@ def test_a_cue_is_remembered_by_the_models_that_have_memory(name, model):
 
 
 @pytest.mark.parametrize("name", ["ppo", pytest.param("dqn", marks=pytest.mark.full)])
-@pytest.mark.parametrize("model", ["mlp", "lstm", "transformer"])
+@pytest.mark.parametrize("model", ["mlp", "lstm", pytest.param("transformer", marks=pytest.mark.full)])
 def test_the_other_models_with_the_cue(name, model):
     test_a_cue_is_remembered_by_the_models_that_have_memory(name, model)
 

@@ -109,6 +109,7 @@ def test_memory_is_saved_so_a_resume_is_exact():
     )
 
 
+@pytest.mark.full
 def test_the_number_of_workers_does_not_change_a_torch_model():
     settings = {"env": {"name": probes.Costly, "folder": "."}, "model": "gru", "rollout": {"envs": 6, "length": 8}}
     one, two = (train(settings, runtime={"name": "process", "workers": n}, stop={"iterations": 2}) for n in (1, 2))
@@ -242,7 +243,7 @@ class Unmasked(nn.Module):
         ({"model.critic": "gru"}, "a critic keeps no memory"),
         ({"model.critic.hiden": [8]}, "unknown key 'model.critic.hiden'. Did you mean 'hidden'?"),
         ({"model.head": "pointer"}, "should name your own module"),
-        ({"model.head": Unmasked, "learner": "dqn"}, "Learners that support it: a2c, bc, gail"),
+        ({"model.head": Unmasked, "learner": "dqn"}, "Learners that support it: a2c, appo, bc"),
     ],
 )
 def test_a_fault_in_a_model_is_named(settings, message):

@@ -166,7 +166,7 @@ def test_the_users_mapping_is_left_as_it_was():
         ("resume=auto", "resume=auto needs `out`"),
         (
             "env=gymnasium/Pendulum-v1 learner=dqn",
-            "needs discrete actions, but team 'agent' acts in Box(1,).\nLearners that support it: a2c, bc, ddpg,",
+            "needs discrete actions, but team 'agent' acts in Box(1,).\nLearners that support it: a2c, appo, bc,",
         ),
     ],
 )

@@ -32,6 +32,7 @@ def test_a_slow_worker_holds_the_learner_to_the_lag_and_no_further(learner, lag)
         assert values_of(run, "updates_per_step") == pytest.approx([0.4] * 30, abs=0.04)
 
 
+@pytest.mark.full
 def test_parts_from_an_earlier_job_keep_their_opponents_and_a_lost_worker_is_replaced():
     """Red always earns what blue's member pays, so a part that was credited to another would show in the ledger."""
     initial = {"blue": [probes.always_0, probes.always_1], "red": ["random"]}

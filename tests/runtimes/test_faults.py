@@ -82,7 +82,7 @@ def test_work_that_kills_its_worker_three_times_stops_the_run(runtime, copy, who
     ("runtime", "settings", "iterations"),
     [
         pytest.param("process", LEDUC, 12, id="process-leduc"),
-        pytest.param("ray", SPREAD, 200, id="ray-spread"),
+        pytest.param("ray", SPREAD, 200, id="ray-spread", marks=pytest.mark.full),
         pytest.param("process", SPREAD, 200, id="process-spread", marks=pytest.mark.full),
         pytest.param("ray", LEDUC, 12, id="ray-leduc", marks=pytest.mark.full),
     ],
@@ -141,7 +141,7 @@ def test_the_matches_of_a_lost_worker_are_played_again_and_count_once():
     assert (run.payoffs().values == undisturbed.payoffs().values).all()
 
 
-@both
+@ray_in_full
 def test_sigterm_saves_the_last_round_in_time_though_a_worker_is_stuck(runtime):
     driver = launch(runtime, trapped((1, 5, "raise"), (0, 35, "hold the interpreter")))
     wait_for(Path("sprung-1").exists)
@@ -156,7 +156,8 @@ def test_sigterm_saves_the_last_round_in_time_though_a_worker_is_stuck(runtime):
     assert 'raise KeyError("the simulator broke")' in said()
 
 
-@ray_in_full
+@both
+@pytest.mark.full
 def test_sigterm_cuts_a_long_batch_short_and_a_slow_one_is_no_hang(runtime):
     settings = trapped((0, 1500, "raise")) | {"rollout": {"envs": 1, "length": 100_000}}
     driver = launch(runtime, settings, "runtime.hang_seconds=2")

@@ -11,6 +11,7 @@ import pytest
 from harness import PATIENCE, PROBES, command, environment, launch, running, train, wait_for, weights_of
 
 import sparring
+from sparring.runtimes import reaper
 from sparring.runtimes.cores import usable_cores
 
 PSRO = {"method": {"name": "psro", "response": {"steps": 500}, "games": 40}, "rollout": {"envs": 8, "length": 16}}
@@ -24,9 +25,13 @@ def pids(kind):
     "settings",
     [
         {"env": "openspiel/leduc_poker", **PSRO},
-        {"env": {"name": "openspiel/kuhn_poker", "compile": False, "players": 3}, **PSRO},
         pytest.param(
-            {"env": probes.Counting, "learner": {"name": "dqn", "warmup": 0, "replay_ratio": 2}, **PSRO}, id="dqn"
+            {"env": {"name": "openspiel/kuhn_poker", "compile": False, "players": 3}, **PSRO}, marks=pytest.mark.full
+        ),
+        pytest.param(
+            {"env": probes.Counting, "learner": {"name": "dqn", "warmup": 0, "replay_ratio": 2}, **PSRO},
+            id="dqn",
+            marks=pytest.mark.full,
         ),
     ],
 )
@@ -170,3 +175,16 @@ def test_usable_cores_respect_a_quota(tmp_path, monkeypatch, files, limit):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content)
     assert usable_cores(tmp_path, tmp_path / "membership") == limit
+
+
+def test_the_reaper_also_ends_those_who_left_the_group_of_the_one_it_watches():
+    leader = subprocess.Popen(
+        [sys.executable, "-c", "import subprocess; print(subprocess.Popen(['sleep', '99'], process_group=0).pid)"],
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
+    with leader:
+        orphan = psutil.Process(int(leader.stdout.readline()))
+    assert running([orphan])
+    subprocess.run([sys.executable, "-I", "-S", reaper.__file__], input=f"{leader.pid}\n", text=True, check=True)
+    wait_for(lambda: not running([orphan]), 10)

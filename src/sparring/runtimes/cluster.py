@@ -94,8 +94,8 @@ class Cluster:
         from ray._private import node, ray_constants, services
 
         def watched(*arguments: Any, **options: Any) -> subprocess.Popen[bytes]:
-            """Ray's servers die with a killed driver, but the agents that they started would stay."""
-            process = subprocess.Popen(*arguments, **options, process_group=0)
+            """Ray's servers die with a killed driver, but their agents, and workers that are starting, would stay."""
+            process = subprocess.Popen(*arguments, **options, start_new_session=True)
             self._reaper.watch(process.pid)
             return process
 

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 #: How long a worker has to close its environments before it is killed.
 GRACE_SECONDS = 4.0
@@ -56,14 +57,24 @@ def _signal(group: int, number: int) -> bool:
     return True
 
 
+def _living(leaders: set[int]) -> set[int]:
+    """Their groups, and any others in the sessions that they lead, as Ray gives each of its workers one."""
+    groups = set(leaders)
+    for process in (int(path.name) for path in Path("/proc").glob("[0-9]*")):
+        with contextlib.suppress(OSError):
+            if os.getsid(process) in leaders:
+                groups.add(os.getpgid(process))
+    return {group for group in groups if _signal(group, 0)}
+
+
 def main() -> None:
-    groups: list[int] = []
+    leaders: set[int] = set()
     for number in map(int, sys.stdin):
-        groups = [*groups, number] if number > 0 else [group for group in groups if group != -number]
+        leaders = leaders | {number} if number > 0 else leaders - {-number}
     deadline = time.monotonic() + GRACE_SECONDS
-    while (groups := [group for group in groups if _signal(group, 0)]) and time.monotonic() < deadline:
+    while _living(leaders) and time.monotonic() < deadline:
         time.sleep(0.05)
-    for group in groups:
+    for group in _living(leaders):
         _signal(group, signal.SIGKILL)
 
 

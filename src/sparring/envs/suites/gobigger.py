@@ -120,7 +120,8 @@ class Bot:
     def __call__(self, observation: Mapping[str, Array], legal: Array) -> int:
         # A bot is given no seed, so it takes its chance from what it sees.
         with _drawing_from(random.Random(zlib.crc32(observation["own"].tobytes()))):
-            return views.nearest_action(*self._script.step({"overlap": views.overlap(observation)}), legal)
+            x, y, kind = self._script.step({"overlap": views.overlap(observation)})
+        return views.nearest_action(x, y, kind, legal)
 
 
 @functools.cache

@@ -24,7 +24,7 @@ class Foraging(gridworlds.Gridworld):
         return not self.env.field.any()
 
     def masks(self) -> dict[str, Any]:
-        masks = np.zeros((len(self.env.players), self.action_space[0].n), bool)
+        masks = np.zeros((len(self.env.players), int(self.env.action_space[0].n)), bool)
         for mask, player in zip(masks, self.env.players, strict=True):
             mask[[action.value for action in self.env._valid_actions[player]]] = True
         return {"action_mask": masks}
