@@ -34,16 +34,17 @@ def run(*words):
 
 
 def sleeping(runtime, learner, workers, *words):
-    """About 20 seconds of it."""
-    steps = f"stop.steps={2 * workers * MANY * LENGTH}"
+    """About 12 seconds of it."""
+    steps = f"stop.steps={workers * MANY * LENGTH}"
     return run(*SLEEPER, f"runtime={runtime}", f"learner={learner}", f"runtime.workers={workers}", steps, *words)
 
 
 def scaling():
-    rows = []
+    """With one copy for each worker, choosing the actions would nearly fill the two cores."""
+    rows, shape = [], (f"rollout.envs={4 * MANY}", f"rollout.length={LENGTH // 4}")
     for runtime in RUNTIMES:
         for learner in ("ppo", "impala"):
-            (one, _), (many, _) = (sleeping(runtime, learner, workers) for workers in (1, MANY))
+            (one, _), (many, _) = (sleeping(runtime, learner, workers, *shape) for workers in (1, MANY))
             rows.append((f"`{runtime}`", f"`{learner}`", f"{one:,.0f}", f"{many:,.0f}", f"{many / one:.1f}"))
     page.publish("workers", ("runtime", "learner", "steps/s with 1 worker", f"with {MANY}", "ratio"), rows)
 
@@ -67,7 +68,7 @@ def metered(runtime, workers, *words):
 
 
 def costs():
-    fed = *SLEEPER, "learner=impala", f"runtime.workers={MANY}", f"stop.steps={64 * MANY * LENGTH}"
+    fed = *SLEEPER, "learner=impala", f"runtime.workers={MANY}", f"stop.steps={32 * MANY * LENGTH}"
     kinds = {
         "The driver, for a job": (("Host", *JOBS, "runtime.workers=2"), JOB_STEPS),
         "An `impala` host, for a worker's part": (("Player", *fed), LENGTH),

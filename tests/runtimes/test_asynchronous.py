@@ -1,4 +1,5 @@
 import os
+import time
 
 import hazards
 import probes
@@ -7,6 +8,7 @@ from harness import train, values_of
 
 import sparring
 from benchmarks.soak import workers_of
+from sparring.ops import clock
 
 THREE = {"name": "process", "workers": 3}
 UNEVEN = {"env": hazards.Uneven, "rollout": {"envs": 3, "length": 10}}
@@ -65,3 +67,24 @@ def test_with_one_worker_there_is_no_lag():
 def test_a_learner_that_needs_fresh_play_is_refused():
     with pytest.raises(sparring.ConfigError, match=r"(?s)'rollout.lag' is 2, but learner 'ppo'.*appo, .*impala"):
         train(env=probes.Noise, rollout={"lag": 2})
+
+
+class SlowToWarm(probes.Counting):
+    """The first step in a rollout worker does a long piece of start-up work."""
+
+    def __init__(self, driver):
+        self.cold = os.getpid() != driver
+
+    def pay(self, actions):
+        with clock.starting_up():
+            time.sleep(3 * self.cold)
+        self.cold = False
+        return super().pay(actions)
+
+
+@pytest.mark.full
+def test_the_start_up_of_rollout_workers_is_left_out_of_the_seconds_once():
+    env, shape = {"name": SlowToWarm, "driver": os.getpid()}, {"envs": 2, "length": 8}
+    runtime = {"name": "process", "workers": 2}
+    run = train(env=env, learner="impala", rollout=shape, runtime=runtime, stop={"iterations": 3})
+    assert 0 < run.summary["seconds"] < 3

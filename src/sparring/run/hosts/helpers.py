@@ -25,6 +25,7 @@ class Request(NamedTuple):
     taught: int
     #: The policies that it may draw.
     names: Sequence[str]
+    asked_at: float
 
 
 @dataclass(eq=False)
@@ -59,6 +60,7 @@ class Helpers:
 
     def seat(self, policies: Mapping[str, Policy], lineups: Lineups, terms: Terms) -> None:
         self._policies, self._lineups, self._terms, self._names = policies, lineups, terms, lineups.names()
+        self._job_began = clock.now()
         for helper in self.all:
             helper.seated = False
 
@@ -70,14 +72,17 @@ class Helpers:
     def ask(self, helpers: Sequence[Helper], updates: Mapping[str, NetworkPolicy], taught: int = 0) -> None:
         calls = [Call(helper.worker, "play", (self._seating(helper, updates), updates)) for helper in helpers]
         for helper, reply in zip(helpers, self.runtime.submit(calls), strict=True):
-            helper.requests.append(Request(reply, taught, self._names))
+            helper.requests.append(Request(reply, taught, self._names, clock.now()))
 
     def take(self, helper: Helper) -> Part | None:
         """The answer to its oldest request. None if it was hurried; or if it was lost, and is now to be asked again."""
-        reply = helper.requests.popleft().reply
+        reply, *_, asked_at = helper.requests.popleft()
         if reply.lost and not self.runtime.hurry():
             self._replace(helper, str(reply.lost))
         if part := reply.value:
+            # Workers start up side by side, so only the wait that this job's clock still holds is left out.
+            waited = clock.now() - max(asked_at, self._job_began) - part.seconds
+            clock.leave_out(max(0, min(part.startup_seconds, waited)))
             helper.strikes, helper.in_play = 0, part.in_play
             self.mishaps += [Mishap("dropped_episodes", text) for text in part.dropped]
         return part

@@ -32,6 +32,7 @@ class Part(NamedTuple):
     #: Spent in playing it, and before that in waiting to be asked for it.
     seconds: float
     idle_seconds: float
+    startup_seconds: float
 
 
 class Player:
@@ -45,14 +46,15 @@ class Player:
 
     def play(self, seating: Seating | None, updates: Mapping[str, NetworkPolicy]) -> Part | None:
         """None if hurried. With no `seating`, the last holds."""
-        began = clock.now()
+        began, left_out = clock.now(), clock.left_out()
         with one_thread():
             if seating:
                 self._policies = seating.shipment.added_to(self._policies)
                 self._rollout.seat(self._policies, seating.lineups, seating.terms)
             batch = self._rollout.collect(updates)
         idle, self._rested_from = began - (self._rested_from or began), clock.now()
-        return batch and Part(*batch, self._rollout.in_play(), self._rollout.dropped(), self._rested_from - began, idle)
+        seconds = self._rested_from - began, idle, clock.left_out() - left_out
+        return batch and Part(*batch, self._rollout.in_play(), self._rollout.dropped(), *seconds)
 
     def close(self) -> None:
         self._rollout.close()
