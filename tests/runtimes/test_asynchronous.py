@@ -18,7 +18,7 @@ UNEVEN = {"env": hazards.Uneven, "rollout": {"envs": 3, "length": 10}}
     ("learner", "lag"),
     [
         ({"name": "dqn", "warmup": 0, "replay_ratio": 4, "batch_size": 10, "epsilon_steps": 300}, 3),
-        pytest.param({"name": "impala", "lr": 0.02}, 1, marks=pytest.mark.full),
+        pytest.param({"name": "impala", "lr": 0.003}, 1, marks=pytest.mark.full),
         pytest.param({"name": "appo", "lr": 0.02}, 4, marks=pytest.mark.full),
     ],
     ids=["dqn", "impala", "appo"],

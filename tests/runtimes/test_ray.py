@@ -93,6 +93,7 @@ def test_three_nodes_finish_a_run_while_one_is_killed_and_another_joins():
     assert len(set(metrics_of(run))) == len(metrics_of(run))
     assert found["played"] == {"run": ["first", "joiner", "second"], "sweep": ["first", "joiner"]}
     assert found["cluster_outlived_the_run"]
-    for words in ("runtime.workers is 3, but the cluster has 2 CPUs", "lost with its node", "now has 3 CPUs"):
+    # Ray may find the worker out of reach before it finds that its node is dead, so the cause that is given varies.
+    for words in ("runtime.workers is 3, but the cluster has 2 CPUs", "Its work goes on", "now has 3 CPUs"):
         assert words in Path("run/log.txt").read_text()
     assert "Waiting for the cluster to start a worker. It needs 1 CPU, and 0 CPUs are free." in found["crowded"]
