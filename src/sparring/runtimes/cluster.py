@@ -93,7 +93,7 @@ class Cluster:
     def _start(self, cpus: int) -> None:
         from ray._private import node, ray_constants, services
 
-        def watched(*arguments: Any, **options: Any) -> subprocess.Popen[bytes]:
+        def watched(*arguments: Any, **options: Any) -> subprocess.Popen[Any]:
             """Ray's servers die with a killed driver, but their agents, and workers that are starting, would stay."""
             process = subprocess.Popen(*arguments, **options, start_new_session=True)
             self._reaper.watch(process.pid)
