@@ -7,10 +7,8 @@ import contextlib
 import statistics
 import time
 
-import numpy as np
-
 from benchmarks import page
-from benchmarks.runs import pinned, summary_of, training
+from benchmarks.runs import bare_seconds, pinned, summary_of, training
 from sparring.envs.suites.atari import SKIP, Atari
 from sparring.experience.rollout import Rollout
 from sparring.learners.ppo import Ppo
@@ -26,18 +24,6 @@ REPEATS = 5
 
 def words(players):
     return ["env=atari/pong", f"env.num_players={players}"]
-
-
-def bare_seconds(env, steps):
-    """One copy, with its actions drawn beforehand."""
-    agents = env.possible_agents
-    drawn = np.random.default_rng(0).integers(env.action_space(agents[0]).n, size=(steps, len(agents))).tolist()
-    began = time.perf_counter()
-    for row in drawn:
-        env.step(dict(zip(agents, row, strict=True)))
-        if not env.agents:
-            env.reset()
-    return time.perf_counter() - began
 
 
 def sampling(players):

@@ -6,10 +6,9 @@ Run it with nothing else running. The runners alternate, since a shared machine'
 import contextlib
 import time
 
-import numpy as np
 from mpe2 import simple_spread_v4
 
-from benchmarks.runs import pinned, show, summary_of, training
+from benchmarks.runs import bare_seconds, pinned, show, summary_of, training
 from sparring.envs.suites.pettingzoo import trimmed
 from sparring.experience.rollout import Rollout
 from sparring.learners.ppo import Ppo
@@ -20,20 +19,6 @@ from sparring.run.config import Config
 from sparring.run.experiment import Experiment
 
 ENV, REPEATS, BATCHES = "pettingzoo/mpe/simple_spread", 5, 20
-
-
-def bare_seconds(env, steps):
-    """One copy, with its actions drawn beforehand."""
-    drawn = [
-        dict(zip(env.possible_agents, row, strict=True))
-        for row in np.random.default_rng(0).integers(5, size=(steps, 3)).tolist()
-    ]
-    began = time.perf_counter()
-    for actions in drawn:
-        env.step(actions)
-        if not env.agents:
-            env.reset()
-    return time.perf_counter() - began
 
 
 def overhead():

@@ -45,9 +45,8 @@ def alone(command):
 
 def with_lag(command):
     with trained(command) as run:
-        lags = [
-            own for name, own in zip(run.metrics["metric"], run.metrics["value"], strict=True) if name == "policy_lag"
-        ]
+        columns = run.metrics
+        lags = [own for name, own in zip(columns["metric"], columns["value"], strict=True) if name == "policy_lag"]
         return number(score(run)), number(statistics.mean(lags), 1), cost(run)
 
 

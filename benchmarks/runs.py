@@ -1,4 +1,4 @@
-"""Running `sparring train` as a user would, and reading what it left."""
+"""Running `sparring train` as a user would, and reading what it left; and the bare loop to set beside it."""
 
 import contextlib
 import json
@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 
+import numpy as np
 import psutil
 
 SEEDS = (0, 1, 2)
@@ -48,6 +49,19 @@ def measured(*words, cores):
                 peak = max(peak, sum(each.memory_info().rss for each in [driver, *driver.children(recursive=True)]))
             time.sleep(0.5)
         return summary_of(process), peak / 1e6
+
+
+def bare_seconds(env, steps):
+    """One copy, with its actions drawn beforehand."""
+    agents = env.possible_agents
+    rows = np.random.default_rng(0).integers(env.action_space(agents[0]).n, size=(steps, len(agents))).tolist()
+    drawn = [dict(zip(agents, row, strict=True)) for row in rows]
+    began = time.perf_counter()
+    for actions in drawn:
+        env.step(actions)
+        if not env.agents:
+            env.reset()
+    return time.perf_counter() - began
 
 
 def show(label, values, form=".4f"):
