@@ -23,13 +23,16 @@ if TYPE_CHECKING:
         list,
         load,
         open,
+        play,
         record,
+        report,
         resume,
         serve,
         solve,
         start,
         sweep,
         train,
+        watch,
     )
     from sparring.run.live import LiveRun, Progress
     from sparring.run.record import Run
@@ -60,13 +63,16 @@ __all__ = [
     "list",
     "load",
     "open",
+    "play",
     "record",
+    "report",
     "resume",
     "serve",
     "solve",
     "start",
     "sweep",
     "train",
+    "watch",
 ]
 
 _HOMES = {

@@ -61,6 +61,14 @@ def unknown(kind: str, given: str, valid: Iterable[str]) -> ConfigError:
     return ConfigError(f"unknown {kind} '{given}'. {suggestion(given, valid)}".rstrip())
 
 
+def unknown_env_key(key: str, env: str, valid: Iterable[str]) -> ConfigError:
+    return ConfigError(f"unknown key 'env.{key}' for '{env}'. {suggestion(key, [*valid, 'time_limit'])}")
+
+
+def missing_extra(need: str, extra: str) -> ConfigError:
+    return ConfigError(f'{need}. In a clone of Sparring: pip install ".[{extra}]"')
+
+
 def user_path(given: str | os.PathLike[str]) -> Path:
     """A path that the user gave, with `~` expanded. One that the system cannot even look up is refused."""
     try:

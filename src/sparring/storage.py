@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +35,12 @@ class Damaged(ConfigError):
     """A file is not as it was written."""
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
-    """Write under another name, sync, and rename, so that `path` is either old or new."""
-    partial = path.with_name(f".{path.name}.partial")
+def write_atomically(path: Path, content: bytes | str, shared: bool = False) -> None:
+    """Write under another name, sync, and rename, so that `path` is either old or new.
+
+    A `shared` file is one that several processes may be writing at once.
+    """
+    partial = path.with_name(f".{path.name}{f'.{os.getpid()}' * shared}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
@@ -73,6 +76,22 @@ def make_room(path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ConfigError(f"cannot write '{path}': {error.strerror}.") from None
+
+
+def require_replaceable(path: Path, kind: str, is_one: Callable[[Path], object]) -> None:
+    """A file that the user named may replace an earlier one of its kind, or an empty one, and nothing else."""
+    if path.is_dir():
+        raise ConfigError(f"'{path}' is a folder. Name a file for the {kind}.")
+    with contextlib.suppress(Error, OSError):
+        if not path.exists() or (path.is_file() and (not path.stat().st_size or is_one(path))):
+            return
+    raise ConfigError(f"'{path}' exists, and is not an earlier {kind}. Remove it, or name another file.")
+
+
+def head_of(path: Path) -> bytes:
+    """Enough of a file to tell what wrote it."""
+    with path.open("rb") as file:
+        return file.read(4096)
 
 
 def check_version(header: Any, kind: str, path: Path) -> None:

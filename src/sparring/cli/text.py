@@ -168,6 +168,22 @@ def recording(result: Mapping[str, Any]) -> str:
     return _columns(rows + [[f"return of team {team}", _estimate(own)] for team, own in result["returns"].items()])
 
 
+def report(result: Mapping[str, Any]) -> str:
+    return "\n".join(map(_printable, [result["path"], *result["figures"]]))
+
+
+def watching(result: Mapping[str, Any]) -> str:
+    if not result["path"]:
+        return result["transcript"].partition("\n\n")[2].rstrip()
+    rows = [["file", result["path"]]]
+    for number, own in enumerate(result["episodes"], 1):
+        returns = ", ".join(f"{team} {value:+.4g}" for team, value in own["returns"].items())
+        rows.append(
+            [f"episode {number}", f"{own['steps']:,} steps{', cut by --steps' * (not own['ended'])}: {returns}"]
+        )
+    return _columns(rows)
+
+
 def sweep(result: Mapping[str, Any]) -> str:
     from sparring.run.sweep_grid import spelling
 

@@ -15,6 +15,7 @@ from gymnasium.spaces import Box
 from sparring.envs.actions import ActionCodec
 from sparring.envs.observations import ObservationCodec, is_image
 from sparring.envs.spaces import Space, from_plain, sketch, to_plain
+from sparring.envs.spectator import Spectator
 from sparring.errors import ConfigError
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.references import Reference
@@ -256,6 +257,10 @@ class Env(ABC):
     def release(self) -> None:  # noqa: B027
         """Nothing more is wanted of the open episodes. A reset comes before the next step."""
 
+    def spectator(self) -> Spectator:
+        """Asked for after a reset. If it `sees_endings`, the first copy then waits for a reset after each episode."""
+        return Spectator()
+
     def save(self) -> dict[str, Any] | None:
         """The copies' state as plain data and arrays, or None if it cannot be saved."""
         return None
@@ -300,6 +305,10 @@ class Source(ABC):
     def builtin(self) -> Reference:
         """The suite's own bot."""
         raise ConfigError("this environment has no built-in bot. Name another strategy, such as random.")
+
+    def on_show(self, text: bool) -> Source:
+        """The same game, set up to be rendered: as `text` or as pictures, where it can do both."""
+        return self
 
     def flatten(self) -> tuple[Source, GameTree | None]:
         """The fastest source of this game, and its whole tree if that fits. May take seconds."""

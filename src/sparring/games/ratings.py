@@ -15,6 +15,8 @@ from sparring.games.tables import Floats
 Finish = tuple[tuple[int, int], ...]
 
 _ELO_PER_LOGIT = 400 / math.log(10)
+#: A precision, in logits, too small to narrow any interval that games support.
+_VAGUE = 1e-2
 #: Each round of `skills` takes in this many games for every one that it has taken in so far.
 _GROWTH = 0.2
 
@@ -64,6 +66,14 @@ def elo(wins: Floats) -> Floats:
 def expected_scores(ratings: Floats) -> Floats:
     """`[i, j]`: the share of the points that Elo ratings predict for `i` against `j`."""
     return (1 + np.tanh((ratings[:, None] - ratings) / _ELO_PER_LOGIT / 2)) / 2
+
+
+def elo_covariance(wins: Floats, ratings: Floats) -> Floats:
+    """`[i, j]`, from the curvature of the likelihood. Games show only differences of ratings, so ask only for those."""
+    chance = expected_scores(ratings)
+    information = np.where(np.eye(len(wins)), 0, wins + wins.T) * chance * chance.T
+    curvature = np.diag(information.sum(axis=1) + _VAGUE) - information
+    return _ELO_PER_LOGIT**2 * np.linalg.inv(curvature)
 
 
 def skills(finishes: Mapping[Finish, float], players: int) -> tuple[Floats, Floats]:

@@ -38,6 +38,8 @@ class Roster:
         self.restarting: set[str] = set()
         #: Each learner that is to become a copy, and its original. The driver empties it after each round.
         self.copying: dict[str, str] = {}
+        #: Each new snapshot that plays as its learner did, and that learner. The driver empties it too.
+        self.frozen: dict[str, str] = {}
         self._resets = 0
 
     def enlist(self, learner: str, team: str) -> None:
@@ -54,9 +56,10 @@ class Roster:
     def freeze(self, learner: str, iteration: int, greedy: bool = False, origin: str | None = None) -> str:
         """Add a learner's policy to the snapshots, and return its name there."""
         policy = self.policies[learner].made_greedy() if greedy else self.policies[learner]
-        return self._snapshots.add(
-            policy, self.teams[learner], origin or ("greedy" if greedy else "learned"), iteration
-        )
+        origin = origin or ("greedy" if greedy else "learned")
+        name = self._snapshots.add(policy, self.teams[learner], origin, iteration)
+        self.frozen |= {} if greedy else {name: learner}
+        return name
 
     def restart(self, learner: str, policy: NetworkPolicy) -> None:
         """Have a learner go on from the weights of `policy`, with a fresh optimiser and schedule."""

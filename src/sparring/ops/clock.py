@@ -6,7 +6,7 @@ limit buys the same training on a cold cache as on a warm one.
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 
 _lock = threading.Lock()
@@ -46,3 +46,10 @@ def starting_up() -> Iterator[None]:
             _depth -= 1
             if _depth == 0:
                 leave_out(time.monotonic() - _began)
+
+
+@contextmanager
+def adding_to(seconds: MutableMapping[str, float], phase: str) -> Iterator[None]:
+    began = now()
+    yield
+    seconds[phase] = seconds.get(phase, 0.0) + now() - began

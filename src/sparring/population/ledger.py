@@ -98,6 +98,10 @@ class Ledger:
     def rows(self, first: int = 0) -> Rows:
         return Rows(*(self._columns[name][first : self._count] for name in Rows._fields))
 
+    def jobs(self) -> Ints:
+        """[row]: the number of the job that played it."""
+        return self._columns["job"][: self._count]
+
     def add(self, job: int, names: Sequence[str], rows: Rows) -> None:
         """Enter a job's rows, whose line-ups index `names`. Jobs come in order, and a repeat is ignored."""
         if self._count and job <= self._columns["job"][self._count - 1]:

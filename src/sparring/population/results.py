@@ -15,7 +15,8 @@ from sparring.ops.arrays import Array
 from sparring.population.ledger import ranking, team_means
 
 CONFIDENCE = 0.95
-_Z = 1.959963984540054
+#: The standard errors on each side of a normal interval.
+Z = 1.959963984540054
 
 #: `mean`, `low` and `high`. One sample gives no interval.
 Estimate = dict[str, float | None]
@@ -52,7 +53,7 @@ def mean_of(values: Array) -> Estimate:
 
 def share_of(flags: Array) -> Estimate:
     """With Wilson's interval, which stays honest at 0 and 1. A flag may be a fraction, which only errs wide."""
-    share, pull = float(flags.mean()), _Z**2 / len(flags)
+    share, pull = float(flags.mean()), Z**2 / len(flags)
     centre, reach = share + pull / 2, math.sqrt(pull * (share * (1 - share) + pull / 4))
     return {
         "mean": share,

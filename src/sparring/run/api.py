@@ -11,7 +11,7 @@ from sparring.envs.external.server import Listening
 from sparring.errors import ConfigError, user_path
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
-from sparring.run import checking, layers, opening
+from sparring.run import checking, layers, opening, reporting
 from sparring.run import exploit as exploiting
 from sparring.run import export as exporting
 from sparring.run import solve as solving
@@ -21,11 +21,13 @@ from sparring.run.listing import listing
 from sparring.run.live import LiveRun, Progress
 from sparring.run.matches import Matches, Play
 from sparring.run.naming import label_of
+from sparring.run.playing import Playing, Sitting
 from sparring.run.record import Run
 from sparring.run.recording import Recording
 from sparring.run.serving import Server
 from sparring.run.sweeps import Extent, Sweep
 from sparring.run.venue import Venue
+from sparring.run.watching import Show, Watching
 
 Callback = Callable[[Progress], Any]
 
@@ -96,7 +98,7 @@ def open(path: str | os.PathLike[str], /, *, trust: bool = False) -> Run:
 
 
 def load(strategy: Any, /, *, trust: bool = False, **settings: Any) -> Strategy:
-    """A strategy by name: `RUN[@last|@best|@SNAPSHOT][#TEAM]`, a file, or, with `env=`, `random` or a bot.
+    """By name: `RUN[@last|@best|@SNAPSHOT][#TEAM]`, a file or a shipped one; with `env=`, `random` or a bot.
 
     `model=` gives your own model again, which then needs no trust. With `env=`, the strategy must fit that game.
     """
@@ -122,8 +124,8 @@ def evaluate(
     One strategy plays every team. Several play a `tournament` with sides swapped, whose ratings `csv` saves.
     `teams={"red": strategy}` fixes a team.
     """
-    play = Play.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
-    return Matches(strategies, _given(settings), play, trust, None if csv is None else _path(csv, "'csv'")).play()
+    terms = Play.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
+    return Matches(strategies, _given(settings), terms, trust, None if csv is None else _path(csv, "'csv'")).play()
 
 
 def solve(table: Any, /, *, csv: str | os.PathLike[str] | None = None, **options: Any) -> dict[str, Any]:
@@ -174,8 +176,67 @@ def record(
     **settings: Any,
 ) -> dict[str, Any]:
     """Save a strategy's play as demonstrations. `teams={"red": strategy}` fixes a team, whose play is not saved."""
-    play = Play.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
-    return Recording(strategy, _path(file, "the file"), _given(settings), play, trust).save()
+    terms = Play.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
+    return Recording(strategy, _path(file, "the file"), _given(settings), terms, trust).save()
+
+
+def report(
+    *runs: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    figures: str | os.PathLike[str] | None = None,
+    axis: str = "steps",
+) -> dict[str, Any]:
+    """Write one HTML page about a run, or one that compares several runs or those of a sweep. Gives its `path`.
+
+    `figures` is a folder in which each figure is also saved as PNG, PDF and CSV, against `axis`: steps, episodes or
+    seconds.
+    """
+    for run in runs:
+        if isinstance(run, LiveRun):
+            run.save()
+    page, folder = (None if own is None else _path(own, key) for own, key in ((out, "'out'"), (figures, "'figures'")))
+    return reporting.report([_path(run) for run in runs], page, folder, reporting.Layout.parse({"axis": axis}, ""))
+
+
+def watch(
+    strategy: Any,
+    /,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    episodes: int = 1,
+    steps: int = 1000,
+    fps: float | None = None,
+    greedy: bool = False,
+    seed: int = 0,
+    trust: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Film a strategy's play as a .gif or an .mp4, with no display; or write a transcript, as a .txt.
+
+    With no `out`, pictures go to a GIF in this folder, and a text game's `transcript` is only returned. An episode is
+    cut after `steps`. `teams={"red": strategy}` fixes a team.
+    """
+    show = Show.parse({"episodes": episodes, "steps": steps, "fps": fps, "greedy": greedy, "seed": seed}, "")
+    return Watching(strategy, None if out is None else _path(out, "'out'"), _given(settings), show, trust).save()
+
+
+def play(
+    strategy: Any,
+    /,
+    *,
+    seat: str | None = None,
+    episodes: int | None = None,
+    greedy: bool = False,
+    seed: int | None = None,
+    trust: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Play a game of turns against a strategy, in the terminal. Gives your `wins`, `draws`, `losses` and `return`.
+
+    You take each `seat` in turn unless you name one, for that many `episodes` or until you quit.
+    """
+    sitting = Sitting.parse({"seat": seat, "episodes": episodes, "greedy": greedy, "seed": seed}, "")
+    return Playing(strategy, _given(settings), sitting, trust).play()
 
 
 def serve(strategy: Any, /, *, token: str | None = None, trust: bool = False, **settings: Any) -> Server:
@@ -197,7 +258,7 @@ def check(env: Any, /, **settings: Any) -> dict[str, Any]:
 
 
 def list(what: str | os.PathLike[str] | None = None, /) -> dict[str, Any]:
-    """The `recipes`, `envs`, `learners`, `methods`, `models`, `runtimes` or `settings`; or a run's snapshots."""
+    """The recipes, strategies, envs, learners, methods, models, runtimes or settings; or a run's snapshots."""
     return listing(what)
 
 

@@ -13,7 +13,9 @@ from sparring.run.layers import Key, Layer
 
 _FREE = {("stop",), ("checkpoint",), ("rollout", "batches"), ("eval", "every"), ("eval", "episodes")}
 #: These say where and how the work is done, which holds until the workers have ended.
-_FREE_ON_RESUMING = {("runtime",), ("device",), ("rollout", "failures"), ("rollout", "lag"), ("learner", "replicas")}
+_FREE_ON_RESUMING = {
+    ("runtime",), ("device",), ("log",), ("rollout", "failures"), ("rollout", "lag"), ("learner", "replicas"),
+}  # fmt: skip
 
 
 def overlay(recorded: Layer, given: Layer) -> Layer:
@@ -33,7 +35,7 @@ def require_allowed(before: dict[str, Any], after: Experiment, running: bool) ->
             name = ".".join(key).removesuffix(".name")
             raise ConfigError(
                 f"'{name}' is {old!r} in this run, and cannot become {new!r} once it has begun. What can change: stop, "
-                f"checkpoint, {'' if running else 'runtime, device, '}and most options of the learner and the "
+                f"checkpoint, {'' if running else 'runtime, device, log, '}and most options of the learner and the "
                 "method. To start a new run, give another `out`."
             )
 

@@ -31,6 +31,7 @@ def save(folder: Folder, driver: Driver, metrics: MetricsFile) -> None:
         "snapshots": driver.snapshots.save(),
         "ledger": driver.ledger.state(),
         "members": driver.method.members(),
+        "history": state["history"],
     }
     _set_population_aside(folder)
     storage.save_tree(folder.population, "population", population)

@@ -101,6 +101,31 @@ class Checkpoint(Options):
     keep: int = option(2, "How many to keep.", ge=1)
 
 
+class Wandb(Options):
+    project: str = option("sparring", "The project that the run joins.")
+    entity: str | None = option(None, "Its user or team. By default, the one that is logged in.")
+    name: str | None = option(None, "The run's name there. By default, that of its folder.")
+    group: str | None = option(None, "The group that it joins.")
+    mode: Literal["online", "offline"] | None = option(None, "offline keeps it in the folder. By default, $WANDB_MODE.")
+
+
+class Log(Options):
+    """Where the metrics also go."""
+
+    tensorboard: bool = option(False, "Write TensorBoard's events in the run's folder.")
+    wandb: Wandb | None = option(None, "true, or any of its options, sends metrics and settings to Weights & Biases.")
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _in_short(cls, given: Any) -> Any:
+        """`log=tensorboard`, `log=[tensorboard,wandb]` and `log.wandb=true`."""
+        if isinstance(given, str | list | tuple):
+            given = {str(name).lower(): True for name in ([given] if isinstance(given, str) else given)}
+        if isinstance(given, Mapping) and isinstance(given.get("wandb"), bool):
+            return {**given, "wandb": {} if given["wandb"] else None}
+        return given
+
+
 class Settings(Options):
     env: Any = option(None, "SUITE/NAME, or your own as file.py:attr. Required.")
     method: Any = option("joint", "Who trains against whom.")
@@ -116,6 +141,7 @@ class Settings(Options):
     score: Score = option(Score(), "What better means: NashConv where exact, else the return.")
     stop: Stop = option(Stop(), "When to stop. Each method has a default.")
     checkpoint: Checkpoint = option(Checkpoint(), "When to save.")
+    log: Log = option(Log(), "tensorboard or wandb, where the metrics also go.")
     seed: int = option(0, "All randomness derives from it.", ge=0)
     out: str | None = option(None, "The run's folder. By default, a new one under runs/.", min_length=1)
     resume: Literal["auto", "never"] = option("never", "auto goes on with the run in `out`, if there is one.")

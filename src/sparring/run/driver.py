@@ -12,9 +12,11 @@ import numpy as np
 
 from sparring.envs.teams import mismatch
 from sparring.errors import ConfigError
+from sparring.experience.frequencies import bin_names
 from sparring.methods.contract import Context, Method, Metric
 from sparring.methods.jobs import NOTHING, Evaluation, Job, Outcome, Training
 from sparring.methods.roster import Roster
+from sparring.ops import clock
 from sparring.ops.dice import seed_of
 from sparring.policies.lineups import Mixture
 from sparring.policies.policy import Policy
@@ -29,6 +31,7 @@ from sparring.run.admission import Admission
 from sparring.run.dispatch import Dispatcher
 from sparring.run.examiner import Examiner
 from sparring.run.experiment import Experiment
+from sparring.run.history import History
 from sparring.run.messages import Mishap, Played, TrainingResult
 from sparring.run.outfitter import Outfitter
 from sparring.run.scores import is_as_good
@@ -54,6 +57,7 @@ class Driver:
         self._judge = Judge(experiment.tree, experiment.game.teams, self.snapshots) if experiment.tree else None
         self.standing = Standing(experiment.score, experiment.sides, self._judge, bool(experiment.eval))
         self._examiner = Examiner()
+        self.history = History([bin_names(group.spaces.actions) for group in experiment.source.spec.groups])
         self._arena, self._seed = experiment.arena(), experiment.config.settings.seed
         self._outfitter = Outfitter(self._admission, self._roster, self.snapshots, runtime)
         self._dispatcher = Dispatcher(
@@ -75,6 +79,7 @@ class Driver:
         self.method: Method = self._make_method()
         with one_thread():
             self.method.start()
+        self._remember()
         self._examiner.start(self.experiment, self._admission.admit)
 
     def retune(self, experiment: Experiment) -> None:
@@ -94,46 +99,19 @@ class Driver:
         return None
 
     def round(self) -> list[Metric]:
-        experiment, counters = self.experiment, self.counters
         with one_thread():
-            jobs = self._plan()
-            assert experiment.rollout.batches
-            trainings = [job for job in jobs if isinstance(job, Training)]
-            batch = experiment.sides.batch_steps
-            to_evaluation = self._examiner.steps_left(experiment, counters) / (batch * max(1, len(trainings)))
-            batches = max(1, math.ceil(min(experiment.rollout.batches, to_evaluation)))
-            trainings = stopping.ration(trainings, experiment.stop, counters, batch, batches)
-            # With `env.compile=false` the tree is the judge of NashConv alone, and payoffs are simulated.
-            judge, envs = (self._judge if experiment.game.settings.compile else None, self._arena.for_evaluation().envs)
-            asked = [job for job in jobs if isinstance(job, Evaluation)]
-            answers = [evaluations.answer(job, self._policies, judge, envs, self._seed) for job in asked]
-
-            sets = [matches for _, own in answers for matches in own]
-            seconds = stopping.left(experiment.stop, counters, "seconds")
-            self._outfitter.plateaus.forget(self._roster.restarting)
-            results, played = self._dispatcher.run(trainings, sets, seconds, self._medians.now())
-            trained = [(job, result) for job, result in zip(trainings, results, strict=True) if result]
-
-            # Where the run stands for some of its learners, the others are only their sparring partners.
-            learners = self._roster.policies
-            metrics, outcomes, leading = [], [], learners.keys() & self.method.lineups().names() or learners.keys()
-            for training, result in trained:
-                self._commit_training(training, result)
-                metrics += self.standing.take_in(result, self._roster.teams, leading)
-                outcomes.append(self.standing.outcome(training, result))
-            for evaluation, (exact, own) in zip(asked, answers, strict=True):
-                simulated, played = played[: len(own)], played[len(own) :]
-                if None not in simulated:
-                    self._commit_evaluation([*exact, *filter(None, simulated)])
-                    outcomes.append(Outcome(evaluation, NOTHING))
-            metrics += self.method.commit(outcomes)
-            counters.iterations = self.method.iteration
+            metrics, outcomes, steps = self._run(self._plan())
+            with self.history.timing("solving"):
+                metrics += self.method.commit(outcomes)
+            self.counters.iterations = self.method.iteration
             self._make_copies()
+            self._remember()
 
             strategy = self.strategy()
-            metrics += self.standing.judge(strategy, any(name in learners for name in strategy.policies))
-            for learner, steps in (own for _, result in trained for own in result.steps.items()):
-                metrics += self._outfitter.watch_plateaus(learner, steps, self.standing.score)
+            with self.history.timing("NashConv"):
+                metrics += self.standing.judge(strategy, not self._roster.policies.keys().isdisjoint(strategy.policies))
+            for learner, own in steps.items():
+                metrics += self._outfitter.watch_plateaus(learner, own, self.standing.score)
             return metrics + self._count_mishaps()
 
     def examine(self, final: bool = False) -> list[Metric]:
@@ -176,6 +154,7 @@ class Driver:
             "roster": self._roster.state(),
             "standing": self.standing.state(),
             "examiner": self._examiner.state(),
+            "history": self.history.state(),
             "hosts": self._dispatcher.state(),
         }
 
@@ -196,6 +175,7 @@ class Driver:
         self.method.retune(self.experiment.method.options)
         self.standing.restore(state["standing"])
         self._examiner.restore(state["examiner"])
+        self.history.restore(state["history"])
         self.custody.restore(state["hosts"])
         teams = {team.name: team for team in self.experiment.game.teams}
         for learner, team in self._roster.teams.items():
@@ -206,6 +186,50 @@ class Driver:
 
     def _plan(self) -> Sequence[Job]:
         return self.method.plan(stopping.left(self.experiment.stop, self.counters, "iterations"))
+
+    def _rationed(self, trainings: Sequence[Training]) -> Sequence[Training]:
+        """Cut to `rollout.batches`, to the next evaluation, and to what `stop` has left."""
+        experiment, batch = self.experiment, self.experiment.sides.batch_steps
+        assert experiment.rollout.batches
+        to_evaluation = self._examiner.steps_left(experiment, self.counters) / (batch * max(1, len(trainings)))
+        batches = max(1, math.ceil(min(experiment.rollout.batches, to_evaluation)))
+        return stopping.ration(trainings, experiment.stop, self.counters, batch, batches)
+
+    def _run(self, jobs: Sequence[Job]) -> tuple[list[Metric], list[Outcome], dict[str, int]]:
+        """Run and commit a round's jobs. Also gives where the schedules of the learners that trained now stand."""
+        trainings = self._rationed([job for job in jobs if isinstance(job, Training)])
+        # With `env.compile=false` the tree is the judge of NashConv alone, and payoffs are simulated.
+        judge, envs = self._judge if self.experiment.game.settings.compile else None, self._arena.for_evaluation().envs
+        asked = [job for job in jobs if isinstance(job, Evaluation)]
+        with self.history.timing("payoffs"):
+            answers = [evaluations.answer(job, self._policies, judge, envs, self._seed) for job in asked]
+
+        sets, began = [matches for _, own in answers for matches in own], clock.now()
+        seconds = stopping.left(self.experiment.stop, self.counters, "seconds")
+        self._outfitter.plateaus.forget(self._roster.restarting)
+        results, played = self._dispatcher.run(trainings, sets, seconds, self._medians.now())
+        trained = [(job, result) for job, result in zip(trainings, results, strict=True) if result]
+        self.history.share_out(clock.now() - began, [own.seconds for _, own in trained], "payoffs" if sets else None)
+
+        # Where the run stands for some of its learners, the others are only their sparring partners.
+        learners = self._roster.policies.keys()
+        metrics, outcomes, leading = [], [], learners & self.method.lineups().names() or learners
+        for training, result in trained:
+            self._commit_training(training, result)
+            metrics += self.standing.take_in(result, self._roster.teams, leading)
+            outcomes.append(self.standing.outcome(training, result))
+        for evaluation, (exact, own) in zip(asked, answers, strict=True):
+            simulated, played = played[: len(own)], played[len(own) :]
+            if None not in simulated:
+                self._commit_evaluation([*exact, *filter(None, simulated)])
+                outcomes.append(Outcome(evaluation, NOTHING))
+        return metrics, outcomes, {name: steps for _, result in trained for name, steps in result.steps.items()}
+
+    def _remember(self) -> None:
+        self.history.learners = dict(self._roster.teams)
+        self.history.inherit(self._roster.frozen)
+        self._roster.frozen.clear()
+        self.history.note(self.method.iteration, self.method.lineups(), len(self.experiment.game.teams))
 
     def _dice(self, *path: Any) -> np.random.Generator:
         return np.random.default_rng(seed_of(self._seed, "method", *path))
@@ -220,6 +244,7 @@ class Driver:
         self.counters.steps += int(result.done.steps)
         self.counters.episodes += int(result.done.episodes)
         self._roster.policies.update(result.policies)
+        self.history.count(result.counts, self._roster.policies)
         self._roster.restarting.difference_update(job.learners)
         for learner, steps in result.steps.items():
             self.ended_schedules |= self._outfitter.ended_schedules(learner, steps - self.experiment.sides.batch_steps)

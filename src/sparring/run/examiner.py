@@ -11,15 +11,13 @@ from sparring.methods.contract import Metric
 from sparring.ops.dice import seed_of
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.population.results import results
+from sparring.reports.curves import EVALUATED
 from sparring.run.evaluations import EPISODES_FOR_EACH_COPY
 from sparring.run.experiment import Experiment
 from sparring.run.messages import MatchSet, Played
 from sparring.run.naming import label_of
 from sparring.run.stopping import Counters
 from sparring.run.tally import info_metric
-
-#: What an evaluation's figures begin with in `metrics.csv`.
-PREFIX = "eval_"
 
 
 class Fixture(NamedTuple):
@@ -83,7 +81,7 @@ class Examiner:
                 figures = {"return": found["returns"][team], "episode_length": found["length"]}
                 figures |= {"win_rate": found["wins"][team]} if "wins" in found else {}
                 figures |= {info_metric(key): own for key, own in found["info"][team].items()}
-                metrics += [Metric(PREFIX + name, own["mean"], team, opponent) for name, own in figures.items()]
+                metrics += [Metric(EVALUATED + name, own["mean"], team, opponent) for name, own in figures.items()]
         return metrics
 
     def state(self) -> dict[str, Any]:

@@ -147,6 +147,7 @@ class Experiment:
             "score": self.score.plain(),
             "stop": self.stop.limits(),
             "checkpoint": config.settings.checkpoint.plain(),
+            "log": config.settings.log.plain(),
             "seed": config.settings.seed,
         }
 

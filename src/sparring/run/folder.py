@@ -30,6 +30,7 @@ class Folder:
         self.config = path / "config.yaml"
         self.metrics = path / "metrics.csv"
         self.summary = path / "summary.json"
+        self.report = path / "report.html"
         self.log = path / "log.txt"
         self.last = path / "last.safetensors"
         self.best = path / "best.safetensors"

@@ -12,10 +12,11 @@ from sparring.errors import ConfigError, suggestion, user_path
 from sparring.options import Options
 from sparring.policies.trust import Trust
 from sparring.recipes import recipes, summary
-from sparring.run.config import CATALOGS, EnvSettings, Eval, Settings, TeamSettings
+from sparring.run.config import CATALOGS, EnvSettings, Eval, Settings, TeamSettings, Wandb
 from sparring.run.record import Run
+from sparring.shipped import SHIPPED
 
-KINDS = ("recipes", "envs", "learners", "methods", "models", "runtimes", "settings")
+KINDS = ("recipes", "strategies", "envs", "learners", "methods", "models", "runtimes", "settings")
 
 
 def listing(what: str | os.PathLike[str] | None) -> dict[str, Any]:
@@ -32,10 +33,15 @@ def listing(what: str | os.PathLike[str] | None) -> dict[str, Any]:
 def _entries(kind: str) -> list[dict[str, Any]]:
     if kind == "recipes":
         return [{"name": name, "summary": summary(path)} for name, path in recipes().items()]
+    if kind == "strategies":
+        return [
+            {"name": name, "summary": f"{own.summary} Made by: {own.command}", "recipe": own.recipe, "seed": own.seed}
+            for name, own in SHIPPED.items()
+        ]
     if kind == "envs":
         return [{"name": name, "metric": natural_metric(name)} for name in env_names()]
     if kind == "settings":
-        nested: dict[str, Any] = {"env": EnvSettings, "eval": Eval, "teams.NAME": TeamSettings} | {
+        nested: dict[str, Any] = {"env": EnvSettings, "eval": Eval, "log.wandb": Wandb, "teams.NAME": TeamSettings} | {
             name: type(field.default)
             for name, field in Settings.model_fields.items()
             if isinstance(field.default, Options)

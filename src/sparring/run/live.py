@@ -15,14 +15,14 @@ from sparring.methods.contract import Metric
 from sparring.ops import clock
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
-from sparring.population.ledger import Ledger
 from sparring.population.payoffs import Payoffs
-from sparring.population.snapshots import Snapshots
-from sparring.run import changes, checkpoints, layers, stopping
+from sparring.run import changes, checkpoints, layers, reporting, stopping
 from sparring.run.config import Config
 from sparring.run.display import Display, Status
 from sparring.run.driver import Driver
 from sparring.run.folder import Folder
+from sparring.run.kept import Kept
+from sparring.run.loggers import Loggers
 from sparring.run.metrics import MetricsFile, read_metrics
 from sparring.run.record import Run
 from sparring.run.scores import RECENT_EPISODES
@@ -81,6 +81,7 @@ class LiveRun(Run):
         self._saved_at = time.monotonic()
         self._unsaved = self._began = False
         self._warned: set[str] = set()
+        self._loggers = Loggers(session.folder, session.display.say)
         self._open, self._entered = True, contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -165,8 +166,11 @@ class LiveRun(Run):
             display.end(self._status() if self._began else None)
             if self._session.scratch:
                 return
+            # A scheduler that has asked for a stop will not wait long.
+            if (self._began or not self._folder.report.exists()) and not self._session.signals.hurry():
+                reporting.write_in_passing(self.path, display.say)
             if limit and self._began:
-                display.say(f"Reached stop.{limit}. The run is in {self.path}")
+                display.say(f"Reached stop.{limit}. The run is in {self.path}, and its page is report.html there.")
             elif limit:
                 more = f"{self._folder.resume_command()} stop.{limit}=..."
                 display.say(f"The run has finished: it reached stop.{limit}. To train it further: {more}")
@@ -182,18 +186,19 @@ class LiveRun(Run):
             raise
         if not self._began:
             self._began = True
+            self._loggers.open(driver.experiment.config.settings.log, self.config, driver.counters.steps)
             display.begin(self._status())
         try:
             with self._on_the_clock():
                 metrics = driver.round()
-            with self._on_the_clock():
+            with self._on_the_clock(), driver.history.timing("evaluation"):
                 metrics += driver.examine()
             if driver.experiment.eval and driver.reached():
                 metrics += driver.examine(final=True)
             self._unsaved = True
             self._record(metrics)
             if time.monotonic() - self._saved_at >= driver.experiment.config.settings.checkpoint.seconds:
-                with self._on_the_clock():
+                with self._on_the_clock(), driver.history.timing("checkpoints"):
                     self.save()
                 self._unsaved = True  # the seconds have moved on
         except BaseException as error:
@@ -210,6 +215,7 @@ class LiveRun(Run):
     def _record(self, metrics: Sequence[Metric]) -> None:
         status, standing = self._status(), self._driver.standing
         self._metrics.add(*status[:4], metrics)
+        self._loggers.add(status, metrics)
         self._session.display.update(status)
         self._tell_mishaps()
         wanted, known = str(self._driver.experiment.score.metric), standing.metric_names()
@@ -257,7 +263,8 @@ class LiveRun(Run):
     @contextlib.contextmanager
     def _shutting_down(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            for last in (self._session.folder.release, self._session.runtime.close, self._session.display.end):
+            session = self._session
+            for last in (session.folder.release, self._loggers.close, session.runtime.close, session.display.end):
                 stack.callback(last)
             try:
                 yield
@@ -276,8 +283,6 @@ class LiveRun(Run):
         position = counters.steps, counters.episodes, counters.iterations, counters.seconds
         return Status(*position, fraction, name, self._driver.standing.score)
 
-    def _snapshots(self) -> Snapshots:
-        return self._driver.snapshots
-
-    def _matches(self) -> tuple[Ledger, Any]:
-        return self._driver.ledger, self._driver.method.members()
+    def _kept(self) -> Kept:
+        driver = self._driver
+        return Kept(driver.snapshots, driver.ledger, driver.method.members(), driver.history)

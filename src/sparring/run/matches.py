@@ -55,7 +55,7 @@ class Matches:
         #: The teams that `names` play.
         self.free = [team for name, team in teams.items() if name not in held]
         seatings, self._draw = seat(entrants[: len(names)], self.game.teams, self.free, play.seed)
-        self._lineups = [[(held | seating)[team] for team in teams] for seating in seatings]
+        self.lineups = [[(held | seating)[team] for team in teams] for seating in seatings]
         if csv and not self._draw:
             raise ConfigError("there will be no ratings to write: they need two strategies, and two teams to contest.")
         self._file = RatingsFile(csv) if csv else None
@@ -67,15 +67,15 @@ class Matches:
         with contextlib.closing(Rollout(arena, range(arena.envs), 0)) as rollout, one_thread():
             # One seed gives all line-ups the same chance events, which makes their differences less noisy. But a
             # tournament pools line-ups, and its intervals need them to be independent.
-            streams = [("eval", number) if self._draw else ("eval",) for number in range(len(self._lineups))]
+            streams = [("eval", number) if self._draw else ("eval",) for number in range(len(self.lineups))]
             played = [
                 self._play_lineup(rollout, sides, seed_of(play.seed, *stream), watch)
-                for sides, stream in zip(self._lineups, streams, strict=True)
+                for sides, stream in zip(self.lineups, streams, strict=True)
             ]
         lineups = [
             {"teams": {team.name: side.label for team, side in zip(game.teams, sides, strict=True)}}
             | results(episodes, game.source.spec, game.teams)
-            for sides, episodes in zip(self._lineups, played, strict=True)
+            for sides, episodes in zip(self.lineups, played, strict=True)
         ]
         found: dict[str, Any] = {"env": game.name, "greedy": play.greedy, "confidence": CONFIDENCE, "lineups": lineups}
         if self._draw:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from sparring.experience.episodes import Episodes
+from sparring.experience.frequencies import Counts
 from sparring.learners.contract import Stage
 from sparring.methods.jobs import Amount
 from sparring.options import Component
@@ -84,6 +85,10 @@ class TrainingResult(NamedTuple):
     keepsake: Keepsake
     mishaps: Sequence[Mishap]
     startup_seconds: float
+    #: Spent in `playing`, and in `learning`.
+    seconds: Mapping[str, float]
+    #: The actions of its last batch.
+    counts: Sequence[Counts]
 
 
 class MatchSet(NamedTuple):

@@ -1,4 +1,4 @@
-"""From a strategy's name to the strategy: `random`, a bot, a file, or `RUN[@last|@best|@SNAPSHOT][#TEAM]`."""
+"""From a name to a strategy: `random`, a bot, a shipped one, a file, or `RUN[@last|@best|@SNAPSHOT][#TEAM]`."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ from sparring.policies.policy import BotPolicy, NetworkPolicy, Policy
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
 from sparring.references import Reference, is_reference
+from sparring.run.folder import Folder
 from sparring.run.game import Game
 from sparring.run.record import Run
+from sparring.shipped import SHIPPED
 
 _WORDS = ("random", "builtin")
 _SUFFIXES = re.compile(r"(?:@(?P<which>[^#]+))?(?:#(?P<team>.+))?")
@@ -36,7 +38,7 @@ def find_strategy(name: Any, trust: Trust, game: Callable[[], Game]) -> Strategy
         return _everywhere("bot", game().teams, lambda team: BotPolicy(team.seats, bot))
     if is_reference(name) or not isinstance(name, str):
         raise ConfigError(f"{name!r:.80} is not a strategy: it should be a name, or a bot(observation, legal).")
-    hint = suggestion(name, _WORDS, listed=0)
+    hint = suggestion(name, [*_WORDS, *SHIPPED], listed=0)
     raise ConfigError(f"{missing_file('the run or strategy', Path(re.split('[@#]', name)[0]))} {hint}".rstrip())
 
 
@@ -93,6 +95,9 @@ def find_saved(name: Any, trust: Trust) -> Strategy | None:
     # A folder's own name may hold @ or #, so the longest path that exists wins.
     for end in [len(name), *(match.start() for match in reversed(list(re.finditer("[@#]", name))))]:
         path, suffixes = user_path(name[:end]), _SUFFIXES.fullmatch(name[end:])
+        # Something of the user's with that name comes first, unless it is a folder that holds no run.
+        if name[:end].lower() in SHIPPED and not (path.is_file() or Folder(path).holds_run()):
+            path = SHIPPED[name[:end].lower()].path
         if end and suffixes and path.exists():
             if path.is_dir():
                 strategy = Run(path, trust).strategy(suffixes["which"] or "last")

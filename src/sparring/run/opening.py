@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sparring.errors import ConfigError, user_path
 from sparring.policies.trust import Trust
 from sparring.references import references_in, refuse_while_importing
-from sparring.run import changes, checking, checkpoints, code, layers, outfitter
+from sparring.run import changes, checking, checkpoints, code, layers, loggers, outfitter
 from sparring.run.config import Config
 from sparring.run.display import Display
 from sparring.run.driver import Driver
@@ -40,6 +40,7 @@ def begin(
 ) -> LiveRun:
     refuse_while_importing()
     config = Config.of(layer)
+    loggers.require_installed(config.settings.log)
     folder = None if config.settings.out is None else Folder(user_path(config.settings.out).absolute())
     if config.settings.resume == "auto":
         if folder is None:
@@ -88,6 +89,7 @@ def go_on(path: Path, given: Layer, quiet: bool, trusting: bool = False, oversee
     layer = changes.overlay(layers.from_experiment(folder.config), given)
     layer = code.redirect(layer, code.compare(folder, manifest["code"], notes.append))
     config = Config.of(layer)
+    loggers.require_installed(config.settings.log)
     display, signals, trust = _display(config, quiet), Signals(overseer.hurry), _trust(layer, trusting)
 
     with contextlib.ExitStack() as undo:

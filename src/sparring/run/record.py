@@ -6,17 +6,15 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from sparring import storage
 from sparring.errors import ConfigError, unknown
 from sparring.policies.files import load_strategy
 from sparring.policies.lineups import Lineups
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
-from sparring.population.ledger import Ledger
 from sparring.population.payoffs import Payoffs, payoffs
-from sparring.population.snapshots import Snapshots
 from sparring.run import documents
 from sparring.run.folder import Folder
+from sparring.run.kept import Kept
 from sparring.run.metrics import read_metrics
 
 
@@ -65,7 +63,7 @@ class Run:
             raise ConfigError(f"the run in '{self.path}' has no score yet, and so no best strategy.")
         if which in ("last", "best"):
             return load_strategy(getattr(self._folder, which), self._trust)
-        snapshots, last = self._snapshots(), self.strategy()
+        snapshots, last = self._kept().snapshots, self.strategy()
         if which not in snapshots:
             raise unknown("snapshot", which, ["last", "best", *snapshots])
         team = snapshots.records[which].team
@@ -83,26 +81,15 @@ class Run:
                 "iteration": iteration,
                 "weight": weights[team].get(name, 0.0),
             }
-            for name, (team, origin, iteration, _) in self._snapshots().records.items()
+            for name, (team, origin, iteration, _) in self._kept().snapshots.records.items()
         ]
 
     def payoffs(self) -> Payoffs:
         """The payoff table of the population, with standard errors."""
-        ledger, members = self._matches()
+        _, ledger, members, _ = self._kept()
         if members is None:
             raise ConfigError(f"method '{self.config['method']['name']}' keeps no payoff table.")
         return payoffs(ledger, list(self._manifest["teams"]), members)
 
-    def _snapshots(self) -> Snapshots:
-        snapshots = Snapshots(self._trust)
-        snapshots.folder = self._folder.snapshots
-        snapshots.restore(storage.load_tree(self._folder.population, "population")["snapshots"])
-        return snapshots
-
-    def _matches(self) -> tuple[Ledger, Any]:
-        population, ledger = (
-            storage.load_tree(self._folder.population, "population"),
-            Ledger(len(self._manifest["teams"])),
-        )
-        ledger.restore(population["ledger"])
-        return ledger, population["members"]
+    def _kept(self) -> Kept:
+        return Kept.read(self._folder, len(self._manifest["teams"]), self._trust)

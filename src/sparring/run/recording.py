@@ -21,10 +21,7 @@ class Recording:
     """All is checked when this is made, and nothing is played before `save`."""
 
     def __init__(self, strategy: Any, path: Path, given: Layer, play: Play, trusting: bool) -> None:
-        if path.is_dir():
-            raise ConfigError(f"'{path}' is a folder. Name a file, such as '{path / 'demos.npz'}'.")
-        if path.exists() and not (path.is_file() and (not path.stat().st_size or is_recording(path))):
-            raise ConfigError(f"'{path}' exists, and is not an earlier recording. Remove it, or name another file.")
+        storage.require_replaceable(path, "recording", is_recording)
         self._path, self._episodes = path, play.episodes
         self._matches = Matches([strategy], given, play, trusting)
         if not self._matches.free:

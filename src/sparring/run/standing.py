@@ -10,8 +10,8 @@ from sparring.methods.jobs import Outcome, Total, Training
 from sparring.policies.lineups import Lineups
 from sparring.policies.strategy import Strategy
 from sparring.population.judge import Judge
+from sparring.reports.curves import EVALUATED
 from sparring.run.config import Score
-from sparring.run.examiner import PREFIX
 from sparring.run.messages import TrainingResult
 from sparring.run.scores import FEWEST_EPISODES, RECENT_EPISODES, Recent, is_as_good
 from sparring.run.tally import info_metric
@@ -91,7 +91,7 @@ class Standing:
         marks: dict[str, list[float]] = {}
         for name, value, team, _ in metrics:
             if team == self._score.team:
-                marks.setdefault(name.removeprefix(PREFIX), []).append(value)
+                marks.setdefault(name.removeprefix(EVALUATED), []).append(value)
         self._marks = {name: sum(values) / len(values) for name, values in marks.items()}
         if self.examined:
             self._keep_if_best(strategy)

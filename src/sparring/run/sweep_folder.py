@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import csv
-import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,9 +13,10 @@ from sparring import storage
 from sparring.errors import ConfigError
 from sparring.run import layers
 from sparring.run.folder import Folder
-from sparring.run.metrics import guard
 from sparring.run.sweep_grid import spelling
+from sparring.sheets.writing import to_csv
 
+MANIFEST = "sweep.json"
 _COLUMNS = ("metric", "seeds", "mean", "low", "high")
 
 
@@ -25,7 +24,7 @@ class SweepFolder:
     def __init__(self, path: Path, settings: Mapping[str, Any], keys: Sequence[str]) -> None:
         """`settings` are those that all cells share, as plain data, and `keys` are those that are swept."""
         self.path, self._settings, self._keys = path, settings, keys
-        self.manifest, self.table = path / "sweep.json", path / "results.csv"
+        self.manifest, self.table = path / MANIFEST, path / "results.csv"
 
     def require_usable(self) -> None:
         """Refuse a folder that holds another sweep, or anything that this one would overwrite."""
@@ -36,7 +35,7 @@ class SweepFolder:
         # In this order, since another process may be starting the sweep, and writes the manifest first.
         has_table = self.table.exists()
         if self.manifest.exists():
-            self._require_same(Folder.read_json(self.manifest))
+            self._require_same(read_manifest(self.manifest))
         elif has_table:
             raise ConfigError(f"a sweep in '{self.path}' would overwrite its {self.table.name}. Give another `out`.")
 
@@ -58,17 +57,10 @@ class SweepFolder:
             yield
 
     def write_table(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        lines = [[*self._keys, *_COLUMNS]]
-        lines += [[*row["settings"].values(), *(row[name] for name in _COLUMNS)] for row in rows]
-        csv.writer(text := io.StringIO()).writerows(
-            [_field(value, may_be_empty=place >= len(self._keys)) for place, value in enumerate(line)] for line in lines
-        )
-        storage.write_atomically(self.table, text.getvalue().encode(errors="backslashreplace"))
+        lines = [[*map(_field, row["settings"].values()), *(row[name] for name in _COLUMNS)] for row in rows]
+        storage.write_atomically(self.table, to_csv([[*self._keys, *_COLUMNS], *lines]))
 
     def _require_same(self, manifest: Any) -> None:
-        storage.check_version(manifest, "sweep", self.manifest)
-        if not (isinstance(manifest.get("settings"), dict) and isinstance(manifest.get("over"), list)):
-            raise storage.Damaged(f"'{self.manifest}' is damaged: it lacks the sweep's settings or keys.")
         advice = "Only seeds and values can be added. To start another sweep, give another `out`."
         if sorted(map(str, manifest["over"])) != sorted(self._keys):
             old, new = (", ".join(map(str, keys)) or "seeds alone" for keys in (manifest["over"], self._keys))
@@ -79,7 +71,12 @@ class SweepFolder:
             raise ConfigError(f"'{name}' is {old} in the sweep in '{self.path}', but is now {new}. {advice}")
 
 
-def _field(value: Any, may_be_empty: bool) -> Any:
-    if type(value) in (int, float) or (value is None and may_be_empty):
-        return value
-    return guard(value if isinstance(value, str) else spelling(value))
+def read_manifest(path: Path) -> dict[str, Any]:
+    storage.check_version(manifest := Folder.read_json(path), "sweep", path)
+    if not (isinstance(manifest.get("settings"), dict) and isinstance(manifest.get("over"), list)):
+        raise storage.Damaged(f"'{path}' is damaged: it lacks the sweep's settings or keys.")
+    return manifest
+
+
+def _field(value: Any) -> Any:
+    return value if type(value) in (int, float, str) else spelling(value)

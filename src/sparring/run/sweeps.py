@@ -14,7 +14,7 @@ from sparring.options import Options, option, to_plain
 from sparring.policies.trust import Trust
 from sparring.population.results import CONFIDENCE, mean_of
 from sparring.references import references_in, refuse_while_importing
-from sparring.run import layers, sweep_grid, sweep_pool
+from sparring.run import layers, loggers, reporting, sweep_grid, sweep_pool
 from sparring.run.config import Config, Settings
 from sparring.run.display import Display
 from sparring.run.driver import Driver
@@ -25,7 +25,7 @@ from sparring.run.sweep_folder import SweepFolder
 from sparring.run.sweep_grid import Point
 
 #: These say where and how the cells run, and so may change from one call to the next.
-_FREE = ("out", "resume", "runtime", "device", "checkpoint")
+_FREE = ("out", "resume", "runtime", "device", "checkpoint", "log")
 
 
 class Extent(Options):
@@ -93,12 +93,15 @@ class Sweep:
             with self._folder.locked():
                 rows = [self._row(number) for number in range(len(self._points))]
                 self._folder.write_table(rows)
+        if len(self._chosen) == len(self._cells) > len(failed):
+            reporting.write_in_passing(self._folder.path, self._display.say)
         return {"path": str(self._folder.path), "confidence": CONFIDENCE, "rows": rows, "failed": failed}
 
     def _check(self, point: Point, layer: Layer) -> str:
         """Go as far as a new run does before it writes anything. Returns what its score measures."""
         try:
             config, trust = Config.of(layer), Trust(self._trusting, tuple(references_in(layer)))
+            loggers.require_installed(config.settings.log)
             runtime = config.runtime.cls(config.runtime.options, bool, self._display.log, True)
             with contextlib.closing(runtime):
                 driver = Driver(Experiment.of(config, trust), runtime, trust)

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from unittest import mock
 
-from sparring.errors import ConfigError
+from sparring.errors import ConfigError, missing_extra
 from sparring.ops import clock
 from sparring.runtimes.reaper import Reaper
 
@@ -40,7 +40,7 @@ class Node(NamedTuple):
 
 def require_ray() -> None:
     if importlib.util.find_spec("ray") is None:
-        raise ConfigError('runtime=ray needs Ray. In a clone of Sparring: pip install ".[ray]"')
+        raise missing_extra("runtime=ray needs Ray", "ray")
 
 
 class Cluster:

@@ -10,6 +10,7 @@ import numpy as np
 from sparring.envs.adapters.game import Game
 from sparring.envs.adapters.owner import Owner, small_seed
 from sparring.envs.contract import EnvSpec, Frame
+from sparring.envs.spectator import Spectator, of_object
 from sparring.errors import EnvError
 from sparring.ops.arrays import Floats, Seeds
 
@@ -19,7 +20,7 @@ class Copies(Owner):
         self, spec: EnvSpec, adapter: type[Game], make: Callable[[int], Any], copies: range, time_limit: int | None
     ) -> None:
         super().__init__(spec, make, copies)
-        self._adapter, self._time_limit = adapter, time_limit
+        self._adapter, self._time_limit, self._restarts = adapter, time_limit, True
         self._games = [adapter(env, spec) for env in self.objects]
 
     def reset_object(self, number: int, seeds: Seeds, frame: Frame) -> None:
@@ -34,8 +35,12 @@ class Copies(Owner):
             turn = scribe.call(number, game.cut, turn)
         self._write_state(number, frame.state if turn.alive else frame.final_state)
         scribe.write_step(number, turn, frame)
-        if not turn.alive:
+        if not turn.alive and self._restarts:
             self._begin(number, None, frame)
+
+    def spectator(self) -> Spectator:
+        self._restarts = False
+        return of_object(self.objects[0], sees_endings=True)
 
     def _begin(self, copy: int, seed: int | None, frame: Frame) -> None:
         self.scribe.write_start(copy, self.scribe.call(copy, self._games[copy].reset, seed), frame)

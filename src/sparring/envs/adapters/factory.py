@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sparring.envs.adapters.game import parameter_names
-from sparring.errors import ConfigError, EnvError, Error, blame, suggestion
+from sparring.errors import EnvError, Error, blame, unknown_env_key
 from sparring.references import Reference
 
 #: A constructor that has one of these parameters is told which copy it is.
@@ -34,6 +34,11 @@ class Factory:
     @property
     def parameters(self) -> list[str]:
         return parameter_names(self._load())
+
+    def takes(self, option: str) -> bool:
+        declared = inspect.signature(self._load()).parameters
+        takes_any = any(own.kind is own.VAR_KEYWORD for own in declared.values())
+        return option in declared or takes_any or next(iter(declared), None) in CONFIG_PARAMETERS
 
     def default(self, parameter: str) -> Any:
         """What one of the `parameters` is when it is not offered, or None."""
@@ -64,8 +69,8 @@ class Factory:
             return EnvError(f"making env '{self.name}' raised {blame(error)}")
         # A maker that only passes its options on may list them as `keywords()`.
         listed = getattr(maker, "keywords", None)
-        known = ["compile", "time_limit", "kwargs", *(listed() if callable(listed) else parameter_names(maker))]
-        return ConfigError(f"unknown key 'env.{key}' for '{self.name}'. {suggestion(key, known)}")
+        known = ["compile", "kwargs", *(listed() if callable(listed) else parameter_names(maker))]
+        return unknown_env_key(key, self.name, known)
 
 
 def _make_with_config(maker: Callable[..., Any], wanted: list[str], arguments: dict[str, Any], index: int) -> Any:

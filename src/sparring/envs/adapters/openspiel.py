@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pyspiel
 
+from sparring.envs.adapters.openspiel_text import spectator_of
 from sparring.envs.contract import Env, Frame
+from sparring.envs.spectator import Spectator
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 
 CHANCE, SIMULTANEOUS, TERMINAL = (
@@ -84,7 +86,7 @@ class SpielEnv(Env):
         self._pays_midway = game.get_type().reward_model != pyspiel.GameType.RewardModel.TERMINAL
         self._State = type(game.new_initial_state())
         self._states: list[Any] = [None] * copies
-        self._turns = [0] * copies
+        self._turns, self._restarts = [0] * copies, True
         self._steps = np.zeros(copies, np.int64)
         self._paid = np.zeros((copies, self._players))
 
@@ -117,7 +119,12 @@ class SpielEnv(Env):
             over |= cut
         frame.ended[:] = over
         self._turns = turns.tolist()
-        self._begin(np.flatnonzero(over), frame)
+        if self._restarts or not over[0]:
+            self._begin(np.flatnonzero(over), frame)
+
+    def spectator(self) -> Spectator:
+        self._restarts = False
+        return spectator_of(self._game, lambda: self._states[0])
 
     def _begin(self, copies: Ints, frame: Frame) -> None:
         """Start an episode in these copies, and write where every copy stands."""

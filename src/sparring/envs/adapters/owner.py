@@ -10,6 +10,7 @@ from typing import Any
 from sparring.envs.adapters.game import close
 from sparring.envs.adapters.scribe import Scribe
 from sparring.envs.contract import Env, EnvSpec, Frame
+from sparring.envs.spectator import Spectator, of_object
 from sparring.errors import EnvError, EnvRaised
 from sparring.ops.arrays import Floats, Seeds
 from sparring.ops.dice import seed_of, seeds_of
@@ -73,6 +74,9 @@ class Owner(Env):
 
     def infos(self, copy: int) -> Mapping[str, Any]:
         return self.scribe.latest[copy]
+
+    def spectator(self) -> Spectator:
+        return of_object(self.objects[0], sees_endings=False)
 
     def close(self) -> None:
         with contextlib.ExitStack() as closing:

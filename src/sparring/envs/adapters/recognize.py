@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ from sparring.envs.adapters.gymnasium import SingleGame, TupleGame
 from sparring.envs.adapters.pettingzoo import AecGame
 from sparring.envs.adapters.smac import SmacGame
 from sparring.envs.contract import Env, EnvSpec, Source
+from sparring.envs.spectator import render_modes
 from sparring.envs.teams import Division
 from sparring.errors import EnvError, Error, blame
 from sparring.references import Reference
@@ -36,7 +38,7 @@ class PythonSource(Source):
         self._factory, self.engine = Factory(name, maker, dict(options)), "python"
         env = self._factory.make(0)
         try:
-            self.spec = self._recognize(env)
+            self.spec, self._render_modes = self._recognize(env), render_modes(env)
         except Error:
             raise
         except Exception as error:
@@ -57,6 +59,14 @@ class PythonSource(Source):
         if self.api == VECTOR:
             return vector.Vectors(self.spec, make, copies, self.grain)
         return Copies(self.spec, self._adapter, self._factory.make, copies, time_limit)
+
+    def on_show(self, text: bool) -> Source:
+        factory, shown = self._factory, copy.copy(self)
+        declared = self._render_modes or ["rgb_array"] * ("render_mode" in factory.parameters)
+        modes = [mode for mode in ("ansi", "rgb_array")[:: 1 if text else -1] if mode in declared]
+        if modes and factory.takes("render_mode") and factory.options.get("render_mode") in (None, "human"):
+            shown._factory = dataclasses.replace(factory, options={**factory.options, "render_mode": modes[0]})
+        return shown
 
     def _recognize(self, env: Any) -> EnvSpec:
         if all(callable(getattr(env, name, None)) for name in ("reset", "step")):

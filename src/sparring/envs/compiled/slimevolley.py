@@ -10,9 +10,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparring.envs.canvas import GREY, INK, PALE, SIDES, Canvas
 from sparring.envs.compiled.twin import TwinEnv
 from sparring.envs.contract import Frame
-from sparring.ops.arrays import Bools, Floats, Seeds
+from sparring.ops.arrays import Array, Bools, Floats, Seeds
 from sparring.ops.dice import derive, uniform
 from sparring.ops.jit import inner_kernel
 
@@ -36,6 +37,8 @@ UNIT = 10.0
 
 
 class SlimeEnv(TwinEnv):
+    pace = round(1 / TICK)
+
     def __init__(self, copies: int, time_limit: int | None) -> None:
         super().__init__(np.zeros((copies, SHOWN + 3, 5)), copies, min(MATCH_STEPS, time_limit or MATCH_STEPS))
 
@@ -47,6 +50,18 @@ class SlimeEnv(TwinEnv):
 
     def _show(self, frame: Frame) -> None:
         _observe(self._world, frame.observation[0])
+
+    def render(self) -> Array:
+        game, canvas = self._world[0], Canvas((-WALL, 0), (WALL, WALL))
+        canvas.line([(0, FLOOR), (0, NET_HEIGHT)], GREY, 2 * NET_RADIUS)
+        canvas.disc(game[CAP], NET_RADIUS, GREY)
+        for player, side in ((LEFT, -1), (RIGHT, 1)):
+            canvas.disc(game[player], SLIME_RADIUS, SIDES[player])
+            for life in range(int(game[player, COUNT])):
+                canvas.disc((side * (WALL - 2 - 1.5 * life), WALL - 2), BALL_RADIUS, SIDES[player])
+        canvas.box((-WALL, 0), (WALL, FLOOR), PALE)
+        canvas.disc(game[BALL], BALL_RADIUS, INK)
+        return canvas.picture()
 
     def _judge(self, ended: Bools, frame: Frame) -> None:
         lives = self._world[ended, :BALL, COUNT]

@@ -9,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from sparring.envs.contract import Env, Frame
-from sparring.ops.arrays import Bools, Floats, Ints, Seeds
+from sparring.envs.spectator import Spectator
+from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.ops.jit import inner_kernel
 
 
 class TwinEnv(Env):
     """Keeps the time, ends and restarts the episodes, and saves the state. A subclass gives the rules."""
 
+    #: Steps in a second, when it is watched.
+    pace = 10
+
     def __init__(self, world: Floats, copies: int, limit: int) -> None:
-        self._world, self._limit = world, limit
+        self._world, self._limit, self._restarts = world, limit, True
         self._time = np.zeros(copies, np.int64)
         self._seeds = np.zeros(copies, np.uint64)
         #: [copy]: whether the last step ended the game by its own rules.
@@ -34,6 +38,10 @@ class TwinEnv(Env):
     @abstractmethod
     def _show(self, frame: Frame) -> None:
         """Write every copy's observations and state."""
+
+    def render(self) -> Array | None:
+        """A picture of the first copy."""
+        return None
 
     def _judge(self, ended: Bools, frame: Frame) -> None:
         """Write the outcome where `ended[copy]`, if the game declares one."""
@@ -55,8 +63,13 @@ class TwinEnv(Env):
             for final, last in zip(finals, (*frame.observation, frame.state), strict=True):
                 final[ended] = last[ended]
             self._judge(frame.ended, frame)
-            self._deal(frame.ended)
-            self._show(frame)
+            if self._restarts:
+                self._deal(frame.ended)
+                self._show(frame)
+
+    def spectator(self) -> Spectator:
+        self._restarts = False
+        return Spectator(self.render, sees_endings=True, pace=self.pace)
 
     def save(self) -> dict[str, Any]:
         return {"world": self._world.copy(), "time": self._time.copy(), "seeds": self._seeds.copy()}

@@ -11,7 +11,7 @@ import threading
 from sparring import options
 from sparring.envs.external.desk import Desk, House
 from sparring.envs.external.messages import DEFAULT_PORT, TOKEN_VARIABLE
-from sparring.errors import ConfigError
+from sparring.errors import ConfigError, missing_extra
 from sparring.options import option
 
 
@@ -25,7 +25,7 @@ class Listening(options.Options):
 
 def bind(where: Listening, token: str | None) -> socket.socket:
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
-        raise ConfigError('listening for clients needs FastAPI. In a clone of Sparring: pip install ".[serve]"')
+        raise missing_extra("listening for clients needs FastAPI", "serve")
     try:
         family, *_, address = socket.getaddrinfo(where.host, where.port, type=socket.SOCK_STREAM)[0]
         if not (token or ipaddress.ip_address(address[0]).is_loopback):

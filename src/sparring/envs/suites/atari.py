@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
@@ -54,6 +54,8 @@ def _registered() -> dict[str, Any]:
 
 class Atari:
     """It drives the emulator itself, since PettingZoo would copy the screen for every frame."""
+
+    metadata: ClassVar = {"render_fps": 60 / SKIP}
 
     def __init__(self, game: str, sticky: float = 0.25, **options: Any) -> None:
         """With the chance `sticky`, a player's last action holds for another frame. The games have no other chance."""

@@ -14,7 +14,7 @@ from sparring.envs.adapters.recognize import PythonSource
 from sparring.envs.contract import EnvSpec, Frame, Source, Spaces
 from sparring.envs.suites.dexhands_simulations import Aloha, Isaac, Sight, Simulation
 from sparring.errors import known_name
-from sparring.ops.arrays import Floats, Seeds
+from sparring.ops.arrays import Array, Floats, Seeds
 
 _ALOHA = "AlohaHandOver"
 _SHADOW = (
@@ -88,6 +88,9 @@ class Hands:
         if self._over.any():
             frame.info["success"] = np.where(self._over, sight.success, np.nan)
         self._show(sight, frame)
+
+    def render(self) -> Array | None:
+        return self._simulation.render()
 
     def close(self) -> None:
         self._simulation.close()

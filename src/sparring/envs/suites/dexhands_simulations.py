@@ -40,6 +40,9 @@ class Simulation(Protocol):
     def step(self, actions: Floats, resetting: Bools) -> Sight:
         """Play `actions[copy, hand, joint]`, but start a new episode in the copies that are `resetting`."""
 
+    def render(self) -> Array | None:
+        """A picture of the first copy, if it can give one without a display."""
+
     def close(self) -> None: ...
 
 
@@ -83,6 +86,9 @@ class Isaac:
 
     def step(self, actions: Floats, resetting: Bools) -> Sight:
         return Sight(*self._ask([actions, resetting], len(Sight._fields)))
+
+    def render(self) -> None:
+        """Isaac Gym's viewer needs a display."""
 
     def close(self) -> None:
         self._pipe.close()
@@ -129,7 +135,8 @@ class Aloha:
     def reset(self, seeds: list[int]) -> Sight:
         # A pool takes its seeds only when it is made.
         self.close()
-        self._pool = self._envpool.make_gymnasium(self._id, num_envs=len(seeds), seed=seeds, num_threads=1)
+        camera = {"render_mode": "rgb_array", "render_width": 480, "render_height": 360}
+        self._pool = self._envpool.make_gymnasium(self._id, num_envs=len(seeds), seed=seeds, num_threads=1, **camera)
         return self.step(np.zeros((len(seeds), 2, self.sizes[2]), np.float32), np.ones(len(seeds), bool))
 
     def step(self, actions: Floats, resetting: Bools) -> Sight:
@@ -145,6 +152,9 @@ class Aloha:
         # Both see everything, so a shared network must be told which arm it moves.
         observation = np.concatenate([state[:, None].repeat(2, 1), np.tile(np.eye(2), (copies, 1, 1))], axis=-1)
         return Sight(observation, state, reward, over, np.zeros(copies, bool), np.full(copies, np.nan))
+
+    def render(self) -> Array:
+        return self._pool.render()[0]
 
     def close(self) -> None:
         if self._pool is not None:

@@ -130,6 +130,9 @@ class Match:
     def state(self) -> Any:
         return view.without_player(self._simple115([self._pitches["left_0"]], True)[0])
 
+    def render(self) -> Any:
+        return view.picture(self._pitches["left_0"])
+
     def close(self) -> None:
         if self._core:
             self._core.close()

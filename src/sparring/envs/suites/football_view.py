@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sparring.ops.arrays import Floats
+from sparring.envs.canvas import GREY, INK, SIDES, Canvas
+from sparring.ops.arrays import Array, Floats
 
 SIMPLE_SIZE, STATE_SIZE, SIZE = 115, 104, 137
 #: Parts of simple115v2. The last three are one-hot: nobody, we or they; the agent's player; the kind of set piece.
@@ -44,6 +45,22 @@ def has_ball(pitch: Mapping[str, Any]) -> bool:
 
 def without_player(simple: Floats) -> Floats:
     return np.delete(simple, PLAYER)
+
+
+def picture(pitch: Mapping[str, Any]) -> Array:
+    """From above, since the engine's own needs a display."""
+    side, post = np.array([0.42, 0.044]) * TRUE_SCALE[1]
+    canvas, scale = Canvas((-1.08, -0.72), (1.08, 0.8), "#dcefdc", 600), TRUE_SCALE * (1, -1)
+    canvas.disc((0, 0), 0.17, None, GREY)
+    for end in (-1, 1):
+        canvas.box((0, -side), (end, side), None, GREY)
+        canvas.box((end, -post), (1.04 * end, post), "white", GREY)
+    for colour, team in zip(SIDES, ("left_team", "right_team"), strict=False):
+        for place in pitch[team][pitch[f"{team}_active"]]:
+            canvas.disc(place * scale, 0.022, colour)
+    canvas.disc(pitch["ball"][:2] * scale, 0.012, "white", INK)
+    canvas.text((0, 0.72), "{} : {}".format(*pitch["score"]), pixels=20)
+    return canvas.picture()
 
 
 def _nearest(pitch: Mapping[str, Any], team: str, point: Floats) -> int:

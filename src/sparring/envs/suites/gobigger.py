@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import random
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from sparring.envs import teams
 from sparring.envs.adapters.copies import Copies
 from sparring.envs.adapters.dicts import ParallelGame
 from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.canvas import GREY, INK, SIDES, Canvas
 from sparring.envs.contract import Env, Frame, Source
 from sparring.envs.suites import gobigger_views as views
 from sparring.envs.suites import packages
@@ -82,7 +82,7 @@ class Match:
     def reset(self, seed: int | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
         if seed is not None:
             self._dice.seed(seed)
-        with _drawing_from(self._dice):
+        with packages.drawing_from(self._dice.getrandbits(63)):
             # A server's `seed` does not reach the parts that it has already made.
             self._server = self._new_server(self._config, seed=self._dice.getrandbits(63))
             self._server.reset()
@@ -90,7 +90,7 @@ class Match:
 
     def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
         commands = {player: views.command(actions[agent]) for player, agent in enumerate(self.possible_agents)}
-        with _drawing_from(self._dice):
+        with packages.drawing_from(self._dice.getrandbits(63)):
             for frame in range(self._step_mul):
                 over = self._server.step(None if frame else commands)
         before, (observations, infos) = self._scores, self._look()
@@ -99,6 +99,15 @@ class Match:
 
     def state(self) -> Floats:
         return views.state(self._whole, self._players)
+
+    def render(self) -> Array:
+        server, canvas = self._server, Canvas((0, 0), self._whole["border"])
+        kinds = (server.food_manager, GREY), (server.spore_manager, INK), (server.thorns_manager, "#9bd09b")
+        balls = [(ball, colour) for kind, colour in kinds for ball in kind.get_balls()]
+        balls += [(ball, SIDES[ball.team_id % len(SIDES)]) for ball in server.player_manager.get_balls()]
+        for ball, colour in balls:
+            canvas.disc(ball.position, ball.radius, colour)
+        return canvas.picture()
 
     def _look(self) -> tuple[dict[str, Any], dict[str, Any]]:
         self._whole, self._players, _ = self._server.obs()
@@ -119,7 +128,7 @@ class Bot:
 
     def __call__(self, observation: Mapping[str, Array], legal: Array) -> int:
         # A bot is given no seed, so it takes its chance from what it sees.
-        with _drawing_from(random.Random(zlib.crc32(observation["own"].tobytes()))):
+        with packages.drawing_from(zlib.crc32(observation["own"].tobytes())):
             x, y, kind = self._script.step({"overlap": views.overlap(observation)})
         return views.nearest_action(x, y, kind, legal)
 
@@ -127,14 +136,3 @@ class Bot:
 @functools.cache
 def _module(name: str) -> Any:
     return packages.require(f"gobigger.{name}", "gobigger", "In a clone of Sparring: scripts/install-gobigger.sh")
-
-
-@contextlib.contextmanager
-def _drawing_from(dice: random.Random) -> Iterator[None]:
-    """The bot, and the heading of a ball at rest, draw from Python's shared generator."""
-    theirs = random.getstate()
-    random.seed(dice.getrandbits(63))
-    try:
-        yield
-    finally:
-        random.setstate(theirs)

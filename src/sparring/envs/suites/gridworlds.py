@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import gymnasium
+import numpy as np
 
 from sparring.envs import teams
 from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.canvas import PALE, Canvas
 from sparring.envs.contract import Source
 from sparring.envs.suites.packages import require
 from sparring.envs.suites.versions import with_version
+from sparring.ops.arrays import Array
 
 #: Their papers add the agents' returns up, where a team's return here is their mean.
 METRIC = "total_return"
@@ -41,6 +44,13 @@ class Gridworld(ABC):
     def is_decided(self) -> bool:
         """Whether an episode that is over has ended by the rules."""
 
+    @abstractmethod
+    def shape(self) -> tuple[int, int]: ...
+
+    @abstractmethod
+    def draw(self, canvas: Canvas) -> None:
+        """A cell's centre is at (column, -row)."""
+
     def masks(self) -> dict[str, Any]:
         return {}
 
@@ -54,8 +64,14 @@ class Gridworld(ABC):
         decided = over and self.is_decided()
         return observations, rewards, decided, over and not decided, {METRIC: self._total, **self.masks()}
 
-    def render(self) -> Any:
-        return self.env.render()
+    def render(self) -> Array:
+        """The packages' own renderers need a display."""
+        rows, columns = self.shape()
+        canvas = Canvas((-0.5, 0.5 - rows), (columns - 0.5, 0.5))
+        for row, column in np.ndindex(rows, columns):
+            canvas.box((column - 0.5, -row - 0.5), (column + 0.5, 0.5 - row), None, PALE)
+        self.draw(canvas)
+        return canvas.picture()
 
     def close(self) -> None:
         self.env.close()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sparring.envs.canvas import SIDES, Canvas
 from sparring.envs.suites import gridworlds
 
 METRIC = gridworlds.METRIC
@@ -22,6 +23,18 @@ class Foraging(gridworlds.Gridworld):
 
     def is_decided(self) -> bool:
         return not self.env.field.any()
+
+    def shape(self) -> tuple[int, int]:
+        return self.env.field.shape
+
+    def draw(self, canvas: Canvas) -> None:
+        pieces = [(at, self.env.field[tuple(at)], SIDES[1]) for at in np.argwhere(self.env.field)]
+        for (row, column), level, colour in [
+            *pieces,
+            *((own.position, own.level, SIDES[0]) for own in self.env.players),
+        ]:
+            canvas.disc((column, -row), 0.4, colour)
+            canvas.text((column, -row), level, "white")
 
     def masks(self) -> dict[str, Any]:
         masks = np.zeros((len(self.env.players), int(self.env.action_space[0].n)), bool)

@@ -10,9 +10,11 @@ import numpy as np
 
 from sparring.envs import teams
 from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.canvas import GREY, SIDES, Canvas
 from sparring.envs.contract import Source
 from sparring.envs.suites.packages import require
 from sparring.errors import known_name
+from sparring.ops.arrays import Array
 
 #: The share of the other teams' agents that are dead at the end; with one team, of its own.
 METRIC = "kills"
@@ -41,7 +43,7 @@ class Battle:
         self._env = env = require(f"magent2.environments.{scenario}.{scenario}", "magent").parallel_env(**options)
         self.possible_agents, self.state_space = env.possible_agents, env.state_space
         self.observation_space, self.action_space = env.observation_space, env.action_space
-        self.render, self.close = env.render, env.close
+        self.close = env.close
         self._team_of = {agent: team for team, own in _teams(env.possible_agents).items() for agent in own}
 
     @property
@@ -61,6 +63,15 @@ class Battle:
         except ValueError:
             # It cannot draw a map from which one kind of agent has gone.
             return self._env.base_state
+
+    def render(self) -> Array:
+        engine, side = self._env.env, self._env.map_size
+        canvas = Canvas((0, 0), (side, side))
+        kinds = [engine._get_walls_info(), *map(engine.get_pos, self._env._all_handles)]
+        for cells, colour in zip(kinds, (GREY, *SIDES), strict=False):
+            for x, y in cells:
+                canvas.box((x + 0.1, side - y - 0.1), (x + 0.9, side - y - 0.9), colour)
+        return canvas.picture()
 
     def _count_the_dead(self) -> dict[str, dict[str, float]]:
         engine, born = self._env.env, Counter(self._team_of.values())

@@ -14,7 +14,8 @@ from sparring.envs.contract import Source
 from sparring.envs.suites import traffic
 from sparring.envs.suites.packages import require
 from sparring.envs.suites.traffic import Car, Ending
-from sparring.errors import ConfigError, known_name, suggestion
+from sparring.errors import ConfigError, known_name, unknown_env_key
+from sparring.ops.arrays import Floats
 
 METRIC = traffic.METRIC
 #: Each one's module in `metadrive.envs.marl_envs`, and its class. The package's bidirection fails on a reset.
@@ -62,8 +63,7 @@ class MetaDriveRoad:
         cls = scenario_class(name)
         known = list(cls.default_config().keys())
         for key in (key for key in options if key not in known):
-            hint = suggestion(key, [*known, "time_limit"])
-            raise ConfigError(f"unknown key 'env.{key}' for 'metadrive/{name}'. {hint}".rstrip())
+            raise unknown_env_key(key, f"metadrive/{name}", known)
         try:
             self.env = cls({"log_level": logging.ERROR, **options, **dict.fromkeys(_REFUSED, False)})
             self.env.lazy_init()
@@ -96,6 +96,9 @@ class MetaDriveRoad:
                 for name, seen in observations.items()
             }
         )
+
+    def lanes(self) -> list[tuple[Floats, float]]:
+        return [(own.get_polyline(), own.width) for own in self.env.current_map.road_network.get_all_lanes()]
 
     def close(self) -> None:
         self.env.close()

@@ -18,7 +18,7 @@ from sparring.envs.adapters.flatten import flatten
 from sparring.envs.adapters.openspiel import SpielEnv, tensor_size
 from sparring.envs.compiled.tree import GameTree, TreeSource
 from sparring.envs.contract import Env, EnvSpec, Source, Spaces
-from sparring.errors import ConfigError, known_name, suggestion
+from sparring.errors import ConfigError, known_name, unknown_env_key
 
 _Type = pyspiel.GameType
 
@@ -94,8 +94,7 @@ def _parameter(game: str, key: str, value: Any) -> Any:
     """`value` in the type that the game declares for it."""
     declared = _registered(game)[game].parameter_specification
     if key not in declared:
-        hint = suggestion(key, [*declared, "compile", "time_limit"])
-        raise ConfigError(f"unknown key 'env.{key}' for OpenSpiel's '{game}'. {hint}")
+        raise unknown_env_key(key, f"openspiel/{game}", [*declared, "compile"])
     kind = type(declared[key])
     if kind is dict and isinstance(value, str):
         return pyspiel.game_parameters_from_string(value)

@@ -15,9 +15,7 @@ from sparring.envs.adapters.recognize import PythonSource
 from sparring.envs.contract import Source
 from sparring.envs.suites import mpe
 from sparring.envs.suites.versions import with_version
-from sparring.errors import ConfigError
-
-_INSTALL = 'In a clone of Sparring: pip install ".[pettingzoo]"'
+from sparring.errors import missing_extra
 
 
 def names() -> list[str]:
@@ -29,7 +27,7 @@ def names() -> list[str]:
 def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
     registered = names()
     if name.lower().startswith("mpe/") and not any(known.startswith("mpe/") for known in registered):
-        raise ConfigError(f"env 'pettingzoo/{name}' needs the mpe2 package. {_INSTALL}")
+        raise missing_extra(f"env 'pettingzoo/{name}' needs the mpe2 package", "pettingzoo")
     name = with_version("PettingZoo environment", name, registered)
     api = "parallel" if name in pettingzoo.parallel_registry else "aec"
     factory = functools.partial(_make, api, getattr(pettingzoo, f"{api}_registry")[name])
@@ -40,7 +38,7 @@ def _make(api: str, entry: Any, **options: Any) -> Any:
     try:
         return trimmed(pettingzoo.make(api, entry, **options))
     except pettingzoo.env_registry.exceptions.FailedToImport as error:
-        raise ConfigError(f"env 'pettingzoo/{entry.id}' needs a package: {error.__cause__}. {_INSTALL}") from None
+        raise missing_extra(f"env 'pettingzoo/{entry.id}' needs a package: {error.__cause__}", "pettingzoo") from None
 
 
 def trimmed(env: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from sparring.envs.canvas import GREY, INK, SIDES, Canvas
 from sparring.envs.suites import gridworlds
 
 METRIC = gridworlds.METRIC
@@ -18,6 +19,20 @@ class Warehouse(gridworlds.Gridworld):
     def is_decided(self) -> bool:
         """Only a limit ends an episode."""
         return False
+
+    def shape(self) -> tuple[int, int]:
+        return self.env.grid_size
+
+    def draw(self, canvas: Canvas) -> None:
+        """The shelves that are asked for are green, and a robot that carries one is orange."""
+        squares = [(x, y, INK) for x, y in self.env.goals]
+        squares += [(own.x, own.y, SIDES[2] if own in self.env.request_queue else GREY) for own in self.env.shelfs]
+        for x, y, colour in squares:
+            canvas.box((x - 0.42, -y - 0.42), (x + 0.42, 0.42 - y), colour)
+        for own in self.env.agents:
+            right, up = {"UP": (0, 1), "DOWN": (0, -1), "LEFT": (-1, 0), "RIGHT": (1, 0)}[own.dir.name]
+            canvas.disc((own.x, -own.y), 0.33, SIDES[bool(own.carrying_shelf)])
+            canvas.line([(own.x, -own.y), (own.x + right / 3, up / 3 - own.y)], "white", 0.07)
 
 
 open_env = Warehouse.open

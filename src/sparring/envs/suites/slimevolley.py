@@ -14,7 +14,7 @@ from gymnasium import spaces
 from sparring.envs import teams
 from sparring.envs.compiled.slimevolley import SlimeEnv
 from sparring.envs.contract import Env, EnvSpec, Source, Spaces
-from sparring.errors import ConfigError, known_name
+from sparring.errors import known_name, missing_extra
 from sparring.ops.arrays import Array
 from sparring.options import Options
 from sparring.references import Reference
@@ -66,8 +66,6 @@ def _original() -> Any:
         with contextlib.redirect_stderr(io.StringIO()), np.printoptions():
             import slimevolleygym
     except ImportError as error:
-        raise ConfigError(
-            f"the strategy 'builtin' of 'slimevolley/match' needs slimevolleygym and OpenCV: {error}. "
-            'In a clone of Sparring: pip install ".[slimevolley]"'
-        ) from None
+        need = f"the strategy 'builtin' of 'slimevolley/match' needs slimevolleygym and OpenCV: {error}"
+        raise missing_extra(need, "slimevolley") from None
     return slimevolleygym

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-import random
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from sparring.envs.contract import Source
+from sparring.envs.suites.packages import drawing_from
 from sparring.envs.suites.starcraft import StarCraft
 from sparring.errors import ConfigError, known_name
 
@@ -65,12 +65,8 @@ class SmacV2(StarCraft):
 
     def begin(self, env: Any) -> Any:
         # Teams are shuffled by Python's global generator.
-        outside = random.getstate()
-        random.seed(int(self._rng.integers(2**63)))
-        try:
+        with drawing_from(int(self._rng.integers(2**63))):
             env.reset()
-        finally:
-            random.setstate(outside)
         return env.env
 
 

@@ -117,6 +117,10 @@ class SmartsRoad:
             self._admit()
         return self._advance({name: ACTIONS[action] for name, action in actions.items()})
 
+    def lanes(self) -> list[tuple[Floats, float]]:
+        roads = self._scenario.road_map._graph.getEdges(withInternal=True)
+        return [(np.array(own.getShape()), own.getWidth()) for road in roads for own in road.getLanes()]
+
     def close(self) -> None:
         self._folder.cleanup()
         self.sim.destroy()

@@ -9,7 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from sparring.envs.canvas import SIDES, Canvas
 from sparring.envs.contract import Env, EnvSpec, Frame
+from sparring.envs.spectator import Spectator
 from sparring.envs.suites.packages import require
 from sparring.ops import clock
 from sparring.ops.arrays import Array, Bools, Floats, Seeds
@@ -70,8 +72,8 @@ def original(scenario: str, rules: Rules) -> Any:
 
 
 @functools.cache
-def _compiled(scenario: str, rules: Rules) -> tuple[Any, list[Array]]:
-    """`advance`, and a blank block for it. A block is the copies' keys, and then the leaves of their states."""
+def _compiled(scenario: str, rules: Rules) -> tuple[Any, list[Array], Any]:
+    """`advance`, a blank block for it, and a state's layout. A block is the copies' keys, then their states' leaves."""
     (jax, _), game = libraries(), original(scenario, rules)
     jnp, allies = jax.numpy, game.num_allies
     sides = [side for side in (game.agents[:allies], game.agents[allies:]) if side]
@@ -107,7 +109,7 @@ def _compiled(scenario: str, rules: Rules) -> tuple[Any, list[Array]]:
         shapes, layout = jax.tree.flatten(jax.eval_shape(game.reset, key)[1])
         blank = [np.zeros((BLOCK, *leaf.shape), leaf.dtype) for leaf in (key, *shapes)]
         actions = np.zeros((BLOCK, len(game.agents)), np.int32)
-        return jax.jit(advance).lower(blank, actions, np.int32(0)).compile(), blank
+        return jax.jit(advance).lower(blank, actions, np.int32(0)).compile(), blank, layout
 
 
 class Battles(Env):
@@ -115,7 +117,8 @@ class Battles(Env):
 
     def __init__(self, spec: EnvSpec, scenario: str, rules: Rules, copies: int, time_limit: int | None) -> None:
         self._copies, self._limit = copies, np.int32(min(time_limit or 2**31, rules.max_steps + 1))
-        self._advance, self._blank = _compiled(scenario, rules)
+        self._advance, self._blank, self._layout = _compiled(scenario, rules)
+        self._game = functools.cache(functools.partial(original, scenario, rules))
         self._side = np.array([agent.startswith("enemy") for agent in spec.agents], int)
         self._actions = np.zeros((-(-copies // BLOCK), BLOCK, len(spec.agents)), np.int32)
         self._blocks: list[list[Any]] = []
@@ -138,6 +141,23 @@ class Battles(Env):
             frame.info["battle_won"] = np.where(events.ended[:, None], lead > 0, np.nan)
             if self._side.any():
                 frame.outcome[events.ended] = lead[events.ended]
+
+    def spectator(self) -> Spectator:
+        return Spectator(self._render, pace=4)
+
+    def _render(self) -> Array:
+        """The bar over a unit is its health."""
+        (jax, _), game = libraries(), self._game()
+        first = [np.asarray(leaf)[0] for leaf in self._blocks[0][1:]]
+        battle = jax.tree.unflatten(self._layout, first)
+        field, canvas = getattr(battle, "state", battle), Canvas((0, 0), (game.map_width, game.map_height))
+        radii, healths = np.asarray(game.unit_type_radiuses), np.asarray(game.unit_type_health)
+        for unit in np.flatnonzero(field.unit_alive):
+            (x, y), kind = field.unit_positions[unit], field.unit_types[unit]
+            canvas.disc((x, y), radii[kind], SIDES[field.unit_teams[unit]], "white")
+            left, above = x - 0.6, y + radii[kind] + 0.2
+            canvas.line([(left, above), (left + 1.2 * field.unit_health[unit] / healths[kind], above)], SIDES[2], 0.15)
+        return canvas.picture()
 
     def save(self) -> dict[str, Any] | None:
         stacked = map(np.stack, zip(*self._blocks, strict=True))

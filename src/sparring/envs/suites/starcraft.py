@@ -11,7 +11,7 @@ from sparring.envs.adapters.game import parameter_names
 from sparring.envs.adapters.recognize import PythonSource
 from sparring.envs.contract import Source
 from sparring.envs.suites.packages import require
-from sparring.errors import ConfigError, suggestion, user_path
+from sparring.errors import ConfigError, unknown_env_key, user_path
 
 
 class StarCraft:
@@ -33,9 +33,10 @@ class StarCraft:
     @classmethod
     def source(cls, scenario: str, options: Mapping[str, Any]) -> Source:
         known = set(parameter_names(cls.package().StarCraft2Env)) - {"map_name", "seed"}
+        if "seed" in options:
+            raise ConfigError("'env.seed' cannot be given. Each copy's comes from the run's `seed`.")
         for key in (key for key in options if key not in known):
-            hint = "Each copy's comes from the run's `seed`." if key == "seed" else suggestion(key, known)
-            raise ConfigError(f"unknown key 'env.{key}' for '{cls.suite}/{scenario}'. {hint}".rstrip())
+            raise unknown_env_key(key, f"{cls.suite}/{scenario}", known)
         options = dict(options)
         if "difficulty" in options:
             # The levels are characters, most of them digits.

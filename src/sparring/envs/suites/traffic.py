@@ -15,8 +15,9 @@ from gymnasium import spaces
 from sparring.envs import teams
 from sparring.envs.adapters.isolated import Isolated
 from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.canvas import PALE, SIDES, Canvas
 from sparring.envs.contract import Source
-from sparring.ops.arrays import Floats
+from sparring.ops.arrays import Array, Floats
 
 METRIC = "success_rate"
 Ending = Literal["success", "crash", "off_road", "timeout"]
@@ -44,6 +45,9 @@ class Road(Protocol):
 
     def step(self, actions: Mapping[str, Any]) -> dict[str, Car]:
         """Every car that drives, or has just ended. One that is given no action coasts."""
+
+    def lanes(self) -> list[tuple[Floats, float]]:
+        """Each one's centre line `[point, (x, y)]`, and its width."""
 
     def close(self) -> None: ...
 
@@ -91,6 +95,16 @@ class Slots:
             (*self._motions[slot], 1) if slot in self._motions else (0,) * _STATE_WIDTH for slot in self.possible_agents
         ]
         return np.array(rows, np.float32).ravel()
+
+    def render(self) -> Array:
+        lanes = self._road.call("lanes")
+        points = np.concatenate([line for line, _ in lanes])
+        canvas = Canvas(points.min(axis=0) - 5, points.max(axis=0) + 5, pixels=640)
+        for line, width in lanes:
+            canvas.line(line, PALE, width)
+        for motion in self._motions.values():
+            canvas.disc(motion[:2], 1.5, SIDES[0])
+        return canvas.picture()
 
     def close(self) -> None:
         self._road.close()

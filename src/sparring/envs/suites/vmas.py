@@ -15,6 +15,7 @@ from sparring.envs import teams
 from sparring.envs.adapters import dialects
 from sparring.envs.adapters.owner import small_seed
 from sparring.envs.adapters.recognize import PythonSource
+from sparring.envs.canvas import Canvas
 from sparring.envs.contract import EnvSpec, Frame, Source, Spaces
 from sparring.envs.spaces import descend
 from sparring.envs.suites import mpe
@@ -83,7 +84,25 @@ class Vmas:
             self._begin(frame)
 
     def render(self) -> Array:
-        return self._env.render(mode="rgb_array")
+        """The first copy's bodies. VMAS's own renderer needs a display."""
+        world = self._env.world
+        places = [own.state.pos[0].detach().numpy() for own in world.entities]
+        reach = max(1.2, np.abs(places).max() + 0.2)
+        canvas = Canvas((-reach, -reach), (reach, reach))
+        for own, place in zip(world.entities, places, strict=True):
+            shades = np.ravel(own.color[0] if np.ndim(own.color) > 1 else own.color)[:3]
+            shape, colour = own.shape, "#" + bytes((255 * shades).astype(np.uint8)).hex()
+            if hasattr(shape, "radius"):
+                # A landmark that nothing bumps into is only a mark.
+                canvas.disc(place, shape.radius, colour if own.collide or own in world.agents else None, colour)
+            else:
+                half = shape.length / 2 * np.array([np.cos(angle := float(own.state.rot[0])), np.sin(angle)])
+                canvas.line(
+                    [place - half, place + half],
+                    colour,
+                    getattr(shape, "width", 0) if type(shape).__name__ == "Box" else 0,
+                )
+        return canvas.picture()
 
     def _begin(self, frame: Frame, seed: int | None = None) -> None:
         with self._own_randomness():

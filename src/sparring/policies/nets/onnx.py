@@ -14,7 +14,7 @@ import torch
 
 from sparring import storage
 from sparring.envs.spaces import sketch, subscript
-from sparring.errors import ConfigError, unknown
+from sparring.errors import ConfigError, missing_extra, unknown
 from sparring.policies.nets.portable import Choice, Portable
 from sparring.policies.policy import NetworkPolicy
 from sparring.policies.strategy import Strategy
@@ -25,7 +25,7 @@ OPSET = 18
 def to_onnx(strategy: Strategy, agent: str | None) -> tuple[bytes, dict[str, Any]]:
     """The file's content, and the manifest that its metadata holds."""
     if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
-        raise ConfigError('exporting to ONNX needs two more packages. In a clone of Sparring: pip install ".[onnx]"')
+        raise missing_extra("exporting to ONNX needs two more packages", "onnx")
     if agent is not None and agent not in strategy.agents:
         raise unknown("agent", agent, strategy.agents)
     agents, choices = [], []

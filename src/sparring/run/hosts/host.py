@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sparring.envs.teams import Team
 from sparring.experience.episodes import Episodes
+from sparring.experience.frequencies import count_actions
 from sparring.experience.rollout import Arena, Rollout, Terms
 from sparring.learners.contract import Experience, Learner, mean_report, require_finite
 from sparring.methods.jobs import NOTHING, Amount, Training
@@ -70,9 +71,10 @@ class Host:
 
         done, finished, updates = NOTHING, [], {name: own.updates for name, own in learners.items()}
         reports: dict[str, list[Mapping[str, float]]] = {name: [] for name in learners}
+        batch, spent = None, dict[str, float]()
         with one_thread(), threads.using(lane.workers):
             while not (job.budget.minus(done).spent or (done.batches and late())) or feed.wind_down():
-                with placement.using(acting):
+                with placement.using(acting), clock.adding_to(spent, "playing"):
                     batch = feed.collect({name: learner.behaviour() for name, learner in learners.items()})
                 if batch is None:
                     break
@@ -80,11 +82,14 @@ class Host:
                 if not trajectory.steps:
                     continue
                 for name, trainee in trainees.items():
-                    reports[name].append(trainee.learn(Experience(trajectory, orders[name].source)))
+                    with clock.adding_to(spent, "learning"):
+                        reports[name].append(trainee.learn(Experience(trajectory, orders[name].source)))
                     require_finite(reports[name][-1], trainee.learner.policy, orders[name].learner.name, name)
                 done = done.plus(Amount(trajectory.steps, len(episodes), 1))
                 finished.append(episodes)
 
+        # Before the feed is saved, which rolls its trajectory over.
+        counts = list(count_actions(batch[0])) if batch else []
         figures = {name: mean_report(own) for name, own in reports.items()}
         if self._arena.lag and done.steps:
             shared = feed.figures()
@@ -100,6 +105,8 @@ class Host:
             Keepsake(states, feed.save(), sorted(feed.in_play()), any(own.stores() for own in learners.values())),
             feed.mishaps(),
             clock.left_out() - left_out,
+            spent,
+            counts,
         )
 
     def evaluate(

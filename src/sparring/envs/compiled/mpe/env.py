@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from gymnasium import spaces
 
+from sparring.envs.canvas import GREY, SIDES, Canvas
 from sparring.envs.compiled.mpe import physics
 from sparring.envs.compiled.mpe.features import observe
 from sparring.envs.compiled.mpe.scenario import Body, Scenario, ScenarioOptions
@@ -16,7 +17,7 @@ from sparring.envs.compiled.twin import TwinEnv
 from sparring.envs.contract import Env, EnvSpec, Frame, Source, Spaces
 from sparring.envs.spaces import Space
 from sparring.envs.teams import Division
-from sparring.ops.arrays import Bools, Floats
+from sparring.ops.arrays import Array, Bools, Floats
 
 
 class ParticleSource(Source):
@@ -58,10 +59,28 @@ class ParticleEnv(TwinEnv):
         self._contacts = np.array(pairs, np.int64).reshape(-1, 2)
         self._obey = physics.obey_reals if source.options.continuous_actions else physics.obey_choices
         self._firsts = [group.slots.start for group in source.spec.groups]
+        teams = list((source.spec.teams or {}).values())[::-1]
+        self._sides = [side for name in scenario.names for side, agents in enumerate(teams) if name in agents]
         self._features, self._radius = source.features, source.sight.radius
         self._looks = np.array(source.sight.looks, np.int64)
         self._seen = np.zeros((source.sight.slots, copies), np.int32)
         self._gaps = np.zeros((len(bodies), copies))
+
+    def render(self) -> Array:
+        """Goals are ringed, and forests are green. The view widens to keep every body in it."""
+        scenario, places = self._scenario, self._world[: physics.NOBODY, :2, 0]
+        reach = max(1.25, np.abs(places).max() + 0.15)
+        canvas = Canvas((-reach, -reach), (reach, reach))
+        for body in reversed(scenario.landmarks):
+            is_forest = body >= len(scenario.bodies) - scenario.forests
+            canvas.disc(places[body], scenario.bodies[body].size, "#cde8cd" if is_forest else GREY)
+        for goal in places[scenario.goal :]:
+            canvas.disc(goal, 1.8 * scenario.bodies[-1].size, None, SIDES[2])
+        for body, side in enumerate(self._sides):
+            canvas.disc(places[body], scenario.bodies[body].size, SIDES[side], "white")
+            if (said := self._world[body, physics.SAID : physics.MARKS, 0]).any():
+                canvas.text(places[body] + (0, scenario.bodies[body].size + 0.06), f"says {said.argmax()}")
+        return canvas.picture()
 
     def _deal(self, fresh: Bools) -> None:
         physics.scatter(self._world, self._traits, len(self._scenario.agents), self._seeds, fresh)

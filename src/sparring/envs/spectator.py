@@ -1,0 +1,104 @@
+"""How a game looks to a person."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sparring.errors import EnvError, Error, blame
+from sparring.ops.arrays import Array
+
+#: A picture `[height, width, 3]` of bytes, or text; None if there is nothing to show.
+Scene = Array | str | None
+
+
+def _nothing(*_: Any) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Spectator:
+    """Of an environment's first copy, as it stands when each function is called."""
+
+    #: All of the game, hidden parts too.
+    render: Callable[[], Scene] = _nothing
+    #: Only what one agent may know, as text.
+    render_for: Callable[[str], str | None] = _nothing
+    #: Of an action that an agent may take now.
+    action_name: Callable[[str, Any], str | None] = _nothing
+    #: Whether every agent may know every other's actions.
+    open_play: bool = False
+    #: Whether an episode that has ended stays on show until the next reset.
+    sees_endings: bool = False
+    #: Steps in a second, when it is watched.
+    pace: float = 10
+
+
+def of_object(env: Any, sees_endings: bool) -> Spectator:
+    """For a Python environment, by whichever of `render`, `render_for` and `action_name` it has."""
+    inner = getattr(env, "unwrapped", env)
+
+    def method(name: str) -> Callable[..., Any]:
+        found = next((own for holder in (env, inner) if callable(own := getattr(holder, name, None))), _nothing)
+
+        def call(*arguments: Any) -> Any:
+            try:
+                return found(*arguments)
+            except NotImplementedError:
+                return None
+            except Error:
+                raise
+            except Exception as error:
+                raise EnvError(f"the environment's {name} raised {blame(error)}") from error
+
+        return call
+
+    def render() -> Scene:
+        with contextlib.redirect_stdout(printed := io.StringIO()):
+            scene = method("render")(*_old_mode(env))
+        return _as_scene(scene) if scene is not None else printed.getvalue() or None
+
+    # Agents may have any ids, and Sparring knows them as text.
+    ids = {str(agent): agent for agent in getattr(env, "possible_agents", ())}
+    return Spectator(
+        render,
+        lambda agent: method("render_for")(ids.get(agent, agent)),
+        lambda agent, action: method("action_name")(ids.get(agent, agent), action),
+        sees_endings=sees_endings,
+        pace=_metadata(env).get("render_fps") or Spectator.pace,
+    )
+
+
+def render_modes(env: Any) -> list[str]:
+    return list(_metadata(env).get("render_modes") or _metadata(env).get("render.modes") or ())
+
+
+def _metadata(env: Any) -> dict[str, Any]:
+    return dict(own) if isinstance(own := getattr(env, "metadata", None), dict) else {}
+
+
+def _old_mode(env: Any) -> list[str]:
+    """Old Gym's `render` is told its mode, and would otherwise open a window."""
+    code = getattr(getattr(env, "render", None), "__code__", None)
+    if not code or "mode" not in code.co_varnames[: code.co_argcount]:
+        return []
+    modes = render_modes(env) or ["rgb_array"]
+    return sorted({"rgb_array", "ansi"}.intersection(modes), reverse=True)[:1]
+
+
+def _as_scene(scene: Any) -> Scene:
+    if isinstance(scene, list | tuple) and scene and (isinstance(scene[0], str) or np.ndim(scene[0]) == 3):
+        scene = scene[0]  # a vector environment gives one for each copy
+    if isinstance(scene, str | io.StringIO):
+        return scene if isinstance(scene, str) else scene.getvalue()
+    picture = np.asarray(scene)
+    picture = picture[..., None] if picture.ndim == 2 else picture
+    if picture.ndim != 3 or picture.shape[2] not in (1, 3, 4) or picture.dtype.kind not in "biuf" or not picture.size:
+        raise EnvError(f"render gave {scene!r:.80}, but should give text, or an array [height, width, 3] of bytes.")
+    scale = 255 if picture.dtype.kind in "bf" and picture.max() <= 1 else 1
+    return np.broadcast_to(picture[..., :3] * scale, (*picture.shape[:2], 3)).clip(0, 255).astype(np.uint8)

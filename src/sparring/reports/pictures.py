@@ -1,0 +1,38 @@
+"""Saving figures as PNG and PDF, and their data as CSV."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sparring import storage
+from sparring.population.standings import distinct
+from sparring.reports.figures import Figure
+from sparring.sheets.writing import to_csv
+
+#: It lists the files that were saved in its folder. Only those are replaced.
+INDEX = ".sparring-figures"
+_SUFFIXES = (".png", ".pdf", ".csv")
+
+
+def save_figures(figures: Sequence[Figure], folder: Path, axis: str) -> list[str]:
+    import vl_convert
+
+    stems = distinct(_slug(figure.title) for figure in figures)
+    paths = [folder / (_slug(stem) + suffix) for stem in stems for suffix in _SUFFIXES]
+    storage.make_room(index := folder / INDEX)
+    ours = set(index.read_text(errors="replace").splitlines()) if index.is_file() else set()
+    for path in paths:
+        storage.require_replaceable(path, "figure", lambda own: own.name in ours)
+    storage.write_atomically(index, "\n".join(sorted(ours | {path.name for path in paths})))
+    for number, figure in enumerate(figures):
+        drawing = vl_convert.vegalite_to_svg(figure.spec(axis), allowed_base_urls=[])
+        contents = vl_convert.svg_to_png(drawing, ppi=300), vl_convert.svg_to_pdf(drawing), to_csv(figure.table(axis))
+        for path, content in zip(paths[number * len(_SUFFIXES) :], contents, strict=False):
+            storage.write_atomically(path, content)
+    return list(map(str, paths))
+
+
+def _slug(title: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", title.lower())[:80].strip("-") or "figure"

@@ -1,0 +1,54 @@
+"""The report of one run."""
+
+from __future__ import annotations
+
+from sparring.reports import learning, lineage, members, roles
+from sparring.reports.curves import by_metric
+from sparring.reports.figures import Section
+from sparring.reports.page import Page, Table
+from sparring.reports.subject import Subject
+
+MOST_CURVES = 24
+
+
+def single(subject: Subject) -> Page:
+    metrics = by_metric(subject.curves)
+    chief = learning.headlines(subject, metrics)[:MOST_CURVES]
+    # A game's own numbers may have any name, so these count only beside what marks their method.
+    has_roles = any(name.startswith(roles.AGAINST) for name in metrics) and roles.WIN_RATES[0] in metrics
+    is_selected = "fitness" in metrics and all(key.member.rpartition("/")[2].isdigit() for key in metrics["fitness"])
+    rest = [
+        name
+        for name in metrics
+        if not (name in chief or (has_roles and roles.is_shown(name)) or (is_selected and lineage.is_shown(name)))
+    ]
+    left_out = f"metrics.csv also has {', '.join(rest[MOST_CURVES:][:100])}." * (len(rest) > MOST_CURVES)
+    sections = [
+        Section("Learning", [learning.curve_figure(name, metrics[name]) for name in chief]),
+        Section("Members", list(members.population_figures(subject))),
+        Section("League", list(roles.role_figures(metrics)) if has_roles else []),
+        Section("Selection", list(lineage.lineage_figures(metrics, subject.leading)) if is_selected else []),
+        Section("Speed", list(learning.speed_figures(subject))),
+        Section("Other metrics", [learning.curve_figure(name, metrics[name]) for name in rest[:MOST_CURVES]], left_out),
+    ]
+    settings = subject.settings
+    about = f"{settings['method']['name']} with {settings['learner']['name']} on {settings['env']['name']}"
+    state = f"stop.{limit} ended it" if (limit := subject.summary["stopped_by"]) else "it has not finished"
+    return Page(
+        subject.name,
+        f"{about}, seed {settings['seed']}; {state}.",
+        _facts(subject),
+        [section for section in sections if section.figures],
+        tables=[Table("Versions", ["package", "version"], list(subject.versions.items()))],
+        texts={"To repeat it": subject.command, "config.yaml": subject.settings_text},
+    )
+
+
+def _facts(subject: Subject) -> dict[str, str]:
+    summary, score = subject.summary, subject.settings["score"]
+    facts = {"NashConv": f"{summary['nash_conv']:.4g}"} if "nash_conv" in summary else {}
+    if summary["score"] is not None and score["metric"] != "nash_conv":
+        facts[f"{score['metric']} of {score['team']}"] = f"{summary['score']:.4g}"
+    facts |= {name: f"{summary[name]:,}" for name in ("steps", "episodes", "iterations")}
+    facts["seconds"] = f"{summary['seconds']:,.1f}"
+    return facts | ({"steps a second": f"{summary['steps'] / summary['seconds']:,.0f}"} if summary["seconds"] else {})

@@ -1,0 +1,107 @@
+"""Watching a strategy play: as a film where the game gives pictures, and otherwise as a transcript."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sparring import storage
+from sparring.envs.spectator import Scene
+from sparring.errors import ConfigError
+from sparring.ops.dice import seed_of
+from sparring.options import option
+from sparring.run import films
+from sparring.run.exhibition import Exhibition, Step, drawn
+from sparring.run.layers import Layer
+from sparring.run.matches import Matches, Play
+from sparring.run.naming import label_of
+from sparring.run.sweep_grid import slug
+
+_SUFFIXES = (".gif", ".mp4", ".txt")
+
+
+class Show(Play, episodes=1):
+    steps: int = option(1000, "The most steps of an episode that are shown.", ge=1)
+    fps: float | None = option(None, "Steps in a second of the film. By default, the game's own.", ge=0.1, le=1000)
+
+
+class Watching:
+    """All is checked when this is made, and nothing is played before `save`."""
+
+    def __init__(self, strategy: Any, path: Path | None, given: Layer, show: Show, trusting: bool) -> None:
+        if path:
+            _require_usable(path)
+        self._path, self._show, self._matches = path, show, Matches([strategy], given, show, trusting)
+        self._stem = slug(Path(label_of(strategy)).name.partition(".")[0]) or "strategy"
+        self._episodes: list[dict[str, Any]] = []
+
+    def save(self) -> dict[str, Any]:
+        game, path = self._matches.game, self._path
+        wants_text = path is not None and path.suffix.lower() == ".txt"
+        # With no display, pygame and MuJoCo must be told not to look for one.
+        for name, value in () if os.environ.get("DISPLAY") else (("SDL_VIDEODRIVER", "dummy"), ("MUJOCO_GL", "osmesa")):
+            os.environ.setdefault(name, value)
+        with Exhibition(game, wants_text) as exhibition:
+            scenes = self._scenes(exhibition)
+            scenes = itertools.chain([first := next(scenes)], scenes)
+            if isinstance(first[1], np.ndarray) and not wants_text:
+                path = path or _require_usable(Path(f"{self._stem}.gif").absolute())
+                pictures = (scene for _, scene in scenes if isinstance(scene, np.ndarray))
+                content = films.encode(pictures, path.suffix.lower(), self._show.fps or exhibition.spectator.pace)
+                transcript = None
+            elif path is None or wants_text:
+                transcript = "\n".join([f"{films.MARK}: {game.name}", *self._lines(scenes)]) + "\n"
+                content = transcript.encode(errors="backslashreplace")
+            else:
+                raise ConfigError(
+                    f"env '{game.name}' gives no pictures: its render() would have to return an array [height, width, "
+                    "3]. For a transcript, name a .txt file, or none."
+                )
+        if path:
+            storage.make_room(path)
+            storage.write_atomically(path, content)
+        return {"path": path and str(path), "env": game.name, "episodes": self._episodes, "transcript": transcript}
+
+    def _scenes(self, exhibition: Exhibition) -> Iterator[tuple[Step | str, Scene]]:
+        """Each step, or a heading, with how the game then looks."""
+        for episode in range(self._show.episodes):
+            seed, steps, ended = seed_of(self._show.seed, "watch", episode), 0, False
+            exhibition.begin(seed)
+            spectator, seats = exhibition.spectator, drawn(self._matches.lineups[0], seed, self._show.greedy)
+            yield f"Episode {episode + 1}", spectator.render()
+            for step in itertools.islice(exhibition.steps(seats), self._show.steps):
+                steps, ended = steps + 1, step.ended
+                yield step, spectator.render() if spectator.sees_endings or not ended else None
+            returns = exhibition.team_returns()
+            self._episodes.append({"steps": steps, "ended": ended, "returns": returns})
+            yield ("Returns: " if ended else "Cut short. Returns so far: ") + _listed(returns), None
+
+    def _lines(self, scenes: Iterator[tuple[Step | str, Scene]]) -> Iterator[str]:
+        agents = self._matches.game.source.spec.agents
+        for step, scene in scenes:
+            if isinstance(step, str):
+                yield f"\n{step}"
+            else:
+                rewards = {agent: float(own) for agent, own in zip(agents, step.rewards, strict=True) if own}
+                moves = ", ".join(f"{agent}: {move}" for agent, move in step.moves.items())
+                yield f"\n{moves}" + f"  (rewards: {_listed(rewards)})" * bool(rewards)
+            if isinstance(scene, str):
+                yield re.sub(r"(?m)^(?=.)", "    ", scene.strip("\n"))
+
+
+def _listed(values: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:+.4g}" for name, value in values.items())
+
+
+def _require_usable(path: Path) -> Path:
+    if path.suffix.lower() not in _SUFFIXES:
+        raise ConfigError(f"'{path}' should end in .gif or .mp4 for a film, or in .txt for a transcript.")
+    films.require_encoder(path.suffix.lower())
+    storage.require_replaceable(path, "film or transcript", lambda own: films.MARK.encode() in own.read_bytes())
+    return path
