@@ -2,19 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-full test-suites bench lint
+.PHONY: browser demo test test-full test-install test-suites bench lint
 
 ## Watch a Leduc poker strategy become hard to exploit. ARGS adds settings, as in ARGS="seed=1".
 demo: $(VENV)/.installed
 	$(BIN)/sparring train leduc-psro stop.seconds=120 stop.episodes=40_000_000 $(ARGS)
 
 ## Lint, types, imports, and every kind of test.
-test: lint
+test: lint browser
 	$(BIN)/pytest -n auto --dist worksteal -m "not full" $(ARGS)
 
 ## The same, with the full cross-products.
-test-full: lint
+test-full: lint browser
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+## Install a wheel, and a git URL, with all that they need, outside this folder. PYTHON picks the interpreter.
+test-install: $(VENV)/.installed-dev
+	INSTALL_FOR=$(PYTHON) $(BIN)/pytest tests/test_installed.py --timeout 3600
 
 ## Install each outside suite, check it, train on it and play the result. SUITES picks some, as in SUITES="lbf smax".
 SUITES ?= $(patsubst tests/suites/test_%.py,%,$(wildcard tests/suites/test_*.py))
@@ -42,6 +46,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests open reports in Chromium: the one on the PATH, else Debian's if it may be installed, else Playwright's own.
+browser: $(VENV)/.installed-dev
+	@command -v chromium >/dev/null || { [ $$(id -u) = 0 ] && apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null; } || \
+		$(BIN)/playwright install chromium
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sparring needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

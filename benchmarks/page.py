@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import statistics
+import subprocess
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -35,8 +36,17 @@ def replace(page, name, text):
 
 
 def publish(name, heads, rows):
-    print(text := f"{table(heads, rows)}\n\nMeasured on {_machine()}.", flush=True)
+    print(text := f"{table(heads, rows)}\n\nMeasured at {commit()}, on {_machine()}.", flush=True)
     replace("performance.md", name, text)
+
+
+def commit():
+    """The one that is checked out, with a plus if the package has been edited since."""
+
+    def git(*words):
+        return subprocess.run(["git", *words], cwd=DOCS.parent, check=True, capture_output=True, text=True).stdout
+
+    return f"`{git('rev-parse', '--short', 'HEAD').strip()}{'+' * bool(git('status', '--porcelain', 'src'))}`"
 
 
 def _machine():

@@ -39,10 +39,11 @@ def enter(manual, name, table, command, cells):
     rows = {row[0]: row for row in page.rows(manual, name)}
     rows[f"`{command}`"] = f"`{command}`", *cells
     kept = [rows[key] for own in commands if (key := f"`{own}`") in rows]
-    page.replace(manual, name, page.table(("`sparring train`", *heads), kept))
+    page.replace(manual, name, page.table(("`sparring train`", *heads, "commit"), kept))
 
 
 def main(manual, tables):
+    commit = page.commit()
     with concurrent.futures.ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         running = {
             pool.submit(tables[name][0], command): (name, command)
@@ -53,4 +54,4 @@ def main(manual, tables):
         for done in concurrent.futures.as_completed(running):
             name, command = running[done]
             print(name, command, *done.result(), flush=True)
-            enter(manual, name, tables[name], command, done.result())
+            enter(manual, name, tables[name], command, (*done.result(), commit))
