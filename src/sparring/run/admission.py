@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from sparring.errors import ConfigError
-from sparring.learners import FOLLOWERS
 from sparring.ops.dice import seed_of
 from sparring.options import Component
 from sparring.policies.lineups import Lineups, Mixture
@@ -41,16 +40,8 @@ class Admission:
         ]
         return lineups.renamed(names)
 
-    def learner(self, team: str, tuning: Mapping[str, Any], follows: bool = False) -> Component:
-        """A team's learner, or one that `follows` it, with the options that a method has given it."""
-        if follows:
-            return FOLLOWERS.choose({"name": "average", **tuning}, "method")
-        chosen = self.experiment.training[team].learner
-        for name in filter(chosen.options.is_fixed, tuning):
-            raise ConfigError(f"'learner.{name}' shapes what a learner saves, so it cannot differ between members.")
-        if not tuning:
-            return chosen
-        return dataclasses.replace(chosen, options=chosen.options.parse(dict(chosen.options) | dict(tuning), "learner"))
+    def learner(self, team: str, tuning: Mapping[str, Any]) -> Component:
+        return self.experiment.training[team].tuned(tuning)
 
     def fixed_teams(self) -> dict[str, Mixture]:
         fixed = [team for team in self._teams if team not in self.experiment.training]

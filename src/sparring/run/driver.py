@@ -59,7 +59,7 @@ class Driver:
         self._examiner = Examiner()
         self.history = History([bin_names(group.spaces.actions) for group in experiment.source.spec.groups])
         self._arena, self._seed = experiment.arena(), experiment.config.settings.seed
-        self._outfitter = Outfitter(self._admission, self._roster, self.snapshots, runtime)
+        self._outfitter = Outfitter(experiment, self._roster, self.snapshots, runtime)
         self._dispatcher = Dispatcher(
             runtime, experiment.config.runtime, self._arena, self._seed, self._roster, self.snapshots, self._outfitter
         )
@@ -85,7 +85,7 @@ class Driver:
     def retune(self, experiment: Experiment) -> None:
         """Go on with other settings."""
         self.method.retune(experiment.method.options)
-        self.experiment = self._admission.experiment = experiment
+        self.experiment = self._admission.experiment = self._outfitter.experiment = experiment
 
     def reached(self) -> str | None:
         """The limit that ends the run, if one does. Payoffs for what has been trained are still filled in."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sparring.errors import ConfigError
+from sparring.learners import FOLLOWERS
 from sparring.learners.contract import Stage
 from sparring.methods.contract import Metric
 from sparring.methods.roster import Roster
@@ -16,14 +17,14 @@ from sparring.options import Component, Schedule
 from sparring.policies import placement
 from sparring.policies.policy import BotPolicy
 from sparring.population.snapshots import Snapshots
-from sparring.run.admission import Admission
+from sparring.run.experiment import Experiment
 from sparring.run.plateaus import Plateaus
 from sparring.runtimes.contract import Runtime
 
 
 class Outfitter:
-    def __init__(self, admission: Admission, roster: Roster, snapshots: Snapshots, runtime: Runtime) -> None:
-        self._admission, self._roster, self._snapshots, self._runtime = admission, roster, snapshots, runtime
+    def __init__(self, experiment: Experiment, roster: Roster, snapshots: Snapshots, runtime: Runtime) -> None:
+        self.experiment, self._roster, self._snapshots, self._runtime = experiment, roster, snapshots, runtime
         self.plateaus = Plateaus()
         #: The snapshot that each team's learners stay near, if any.
         self.anchors: dict[str, str] = {}
@@ -37,11 +38,11 @@ class Outfitter:
         team = self._roster.teams[learner]
         anchor = self._snapshots[self.anchors[team]] if team in self.anchors else None
         assert not isinstance(anchor, BotPolicy)
-        return dataclasses.replace(self._admission.experiment.training[team].stage, anchor=anchor)
+        return dataclasses.replace(self.experiment.training[team].stage, anchor=anchor)
 
     def device_of(self, learner: str) -> str:
         """A small network learns sooner on the CPU, so `auto` leaves it there."""
-        if (device := self._admission.experiment.config.settings.device) != "auto":
+        if (device := self.experiment.config.settings.device) != "auto":
             return device
         is_large = any(placement.is_large(network.model) for network in self._roster.policies[learner].networks)
         return "cuda" if is_large and self._runtime.gpus else "cpu"
@@ -60,12 +61,12 @@ class Outfitter:
         options = self._learner_of(learner).options
         for name, value in self.plateaus.values(learner, options).items():
             yield Metric(f"learner.{name}", value, self._roster.teams[learner], learner)
-        self.plateaus.take_in(learner, options, steps, self._admission.experiment.score, score)
+        self.plateaus.take_in(learner, options, steps, self.experiment.score, score)
 
     def ended_schedules(self, learner: str, steps: int) -> Iterator[tuple[str, float]]:
         """The key and the last value of each that is over after that many steps."""
         team = self._roster.teams[learner]
-        own_keys = getattr(self._admission.experiment.config.teams.get(team), "learner", None) or ()
+        own_keys = getattr(self.experiment.config.teams.get(team), "learner", None) or ()
         for name, value in () if learner in self._roster.leaders else self._learner_of(learner).options:
             if isinstance(value, Schedule) and value.steps <= steps:
                 yield f"{f'teams.{team}.' * (name in own_keys)}learner.{name}", value.end
@@ -77,8 +78,10 @@ class Outfitter:
         self.anchors, self.plateaus = dict(state["anchors"]), Plateaus(state["plateaus"])
 
     def _learner_of(self, learner: str) -> Component:
-        roster = self._roster
-        return self._admission.learner(roster.teams[learner], roster.tuning[learner], learner in roster.leaders)
+        tuning = self._roster.tuning[learner]
+        if learner in self._roster.leaders:
+            return FOLLOWERS.choose({"name": "average", **tuning}, "method")
+        return self.experiment.training[self._roster.teams[learner]].tuned(tuning)
 
 
 def lacks(runtime: Runtime, device: str) -> bool:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,15 @@ class TeamTraining:
     #: Their shapes, with no weights.
     networks: Sequence[Network]
     stage: Stage
+
+    def tuned(self, tuning: Mapping[str, Any]) -> Component:
+        """Its learner, with the options that a method has given one member."""
+        options = self.learner.options
+        for name in filter(options.is_fixed, tuning):
+            raise ConfigError(f"'learner.{name}' shapes what a learner saves, so it cannot differ between members.")
+        if not tuning:
+            return self.learner
+        return replace(self.learner, options=options.parse(dict(options) | dict(tuning), "learner"))
 
 
 def training_of(config: Config, team: Team, teams: Sequence[Team], spec: EnvSpec) -> TeamTraining | None:
