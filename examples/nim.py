@@ -3,6 +3,7 @@
 Players take turns to take one to three stones from a heap, and whoever takes the last stone wins.
 
     sparring train env=examples/nim.py:Nim stop.steps=30000
+    sparring play examples/nim.py:perfect env=examples/nim.py:Nim
 """
 
 import numpy as np
@@ -11,6 +12,7 @@ from gymnasium import spaces
 
 class Nim:
     possible_agents = ("first", "second")
+    open_play = True  # each player sees the other's moves
 
     def __init__(self, stones=10):
         self.stones = stones
@@ -35,6 +37,18 @@ class Nim:
         self.heap, self.agent_selection = self.heap - action, other
         if self.heap == 0:
             self.rewards, self.terminations = {mover: 1, other: -1}, dict.fromkeys(self.agents, True)
+
+    # The rest is optional, and only for `sparring watch` and `sparring play`.
+
+    def render(self):
+        return f"{'o ' * self.heap}({self.heap} left)"
+
+    def render_for(self, agent):
+        """Nim hides nothing."""
+        return self.render()
+
+    def action_name(self, agent, action):
+        return f"take {action}"
 
 
 def perfect(observation, legal):

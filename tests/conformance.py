@@ -1,5 +1,6 @@
 """What every outside suite must do."""
 
+from footage import assert_lively, frames_of
 from harness import train, values_of
 
 import sparring
@@ -7,7 +8,7 @@ from sparring.envs.catalog import natural_metric, open_env
 
 
 def conforms(name, teams, learner="mappo", steps=12, repeats=True, **options):
-    """It passes `check` with those `teams`' sizes, trains, and then plays episodes of at most `steps`."""
+    """It passes `check` with those `teams`' sizes, trains, and then plays and films episodes of at most `steps`."""
     env = {"name": name, "time_limit": steps, **options}
     checkup = sparring.check(env)
     assert checkup["errors"] == []
@@ -22,4 +23,7 @@ def conforms(name, teams, learner="mappo", steps=12, repeats=True, **options):
     (played,) = sparring.evaluate(run.path, episodes=2)["lineups"]
     assert played["returns"].keys() == teams.keys()
     assert 0 < played["length"]["mean"] <= steps
+    (filmed,) = sparring.watch(run.path, "film.mp4")["episodes"]
+    assert 0 < filmed["steps"] <= steps
+    assert_lively(frames_of("film.mp4"))
     return run

@@ -71,6 +71,11 @@ class StarCraft2Env:
     def get_avail_actions(self):
         return [[0, 1, 1] if alive else [1, 0, 0] for alive in self._alive]
 
+    def render(self, mode="human"):
+        picture = np.zeros((32, 32, 3), np.uint8)
+        picture[: 1 + self._steps] = 255
+        return picture if mode == "rgb_array" else None
+
     def save_replay(self):
         assert self in self.running
         assert Path(self.replay_dir).is_absolute()
@@ -99,6 +104,9 @@ class StarCraftCapabilityEnvWrapper:
 
     def reset(self):
         return self.env.reset({key: own.generate() for key, own in self.env_key_to_distribution_map.items()})
+
+    def render(self):
+        return self.env.render()
 
     def __getattr__(self, name):
         return getattr(self.env, name)

@@ -3,6 +3,7 @@ import pytest
 import torch
 import vmas
 from conformance import conforms
+from footage import frames_of
 
 import sparring
 from sparring.envs.suites.vmas import Vmas, names
@@ -16,9 +17,11 @@ def test_it_conforms(name, teams):
 
 
 @pytest.mark.parametrize("name", names())
-def test_each_scenario_steps(name):
+def test_each_scenario_steps_and_is_drawn(name):
     (played,) = sparring.evaluate("random", env={"name": f"vmas/{name}", "time_limit": 2}, episodes=2)["lineups"]
     assert 1 <= played["length"]["mean"] <= 2
+    sparring.watch("random", "film.gif", env=f"vmas/{name}", steps=1)
+    assert np.ptp(frames_of("film.gif")[0]) > 100
 
 
 def test_it_plays_as_the_original_and_a_copy_that_ends_early_waits_for_the_rest():

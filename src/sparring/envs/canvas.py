@@ -33,6 +33,11 @@ class Canvas:
         (x, y), reach = self._place(centre), radius * self._scale
         self._draw.ellipse([x - reach, y - reach, x + reach, y + reach], fill, outline, _FINE)
 
+    def dome(self, centre: Point, radius: float, fill: str) -> None:
+        """The upper half of a disc."""
+        (x, y), reach = self._place(centre), radius * self._scale
+        self._draw.pieslice([x - reach, y - reach, x + reach, y + reach], 180, 360, fill)
+
     def box(self, corner: Point, opposite: Point, fill: str | None, outline: str | None = None) -> None:
         corners = np.sort([self._place(corner), self._place(opposite)], axis=0)
         self._draw.rectangle(corners.ravel().tolist(), fill, outline, _FINE)

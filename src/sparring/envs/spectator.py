@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from sparring.envs import boards
 from sparring.errors import EnvError, Error, blame
 from sparring.ops.arrays import Array
 
 #: A picture `[height, width, 3]` of bytes, or text; None if there is nothing to show.
 Scene = Array | str | None
+#: A grid with up to this many planes of zeros and ones is written as a board.
+_PIECES = "xo+*"
 
 
 def _nothing(*_: Any) -> None:
@@ -40,7 +43,7 @@ class Spectator:
 
 
 def of_object(env: Any, sees_endings: bool) -> Spectator:
-    """For a Python environment, by whichever of `render`, `render_for` and `action_name` it has."""
+    """For a Python environment, by whichever of `render`, `render_for`, `action_name` and `open_play` it has."""
     inner = getattr(env, "unwrapped", env)
 
     def method(name: str) -> Callable[..., Any]:
@@ -69,9 +72,26 @@ def of_object(env: Any, sees_endings: bool) -> Spectator:
         render,
         lambda agent: method("render_for")(ids.get(agent, agent)),
         lambda agent, action: method("action_name")(ids.get(agent, agent), action),
+        open_play=any(getattr(holder, "open_play", None) is True for holder in (env, inner)),
         sees_endings=sees_endings,
         pace=_metadata(env).get("render_fps") or Spectator.pace,
     )
+
+
+def as_text(observation: Any) -> str:
+    """For a game that has no words for what an agent sees."""
+    if isinstance(observation, Mapping | tuple):
+        parts = dict(observation if isinstance(observation, Mapping) else enumerate(observation))
+        shown = {str(key): as_text(own) for key, own in parts.items() if key != "action_mask"}
+        lines = [f"{key}:\n{own}" if "\n" in own else f"{key}: {own}" for key, own in shown.items()]
+        return "\n".join(lines if len(shown) > 1 else shown.values())
+    values = np.asarray(observation)
+    is_planes = values.ndim == 3 and values.shape[2] <= len(_PIECES) and np.isin(values, (0, 1)).all()
+    if is_planes and values.sum(axis=2).max() < 2:
+        cells = np.where(values.any(axis=2), np.array(list(_PIECES))[values.argmax(axis=2)], ".")
+        return "\n".join(boards.spaced(cells.tolist()))
+    styles: Any = {"float_kind": "{:z.3g}".format, "bool": lambda flag: str(int(flag)), "int_kind": str}
+    return np.array2string(values, 76, formatter=styles, threshold=2000)
 
 
 def render_modes(env: Any) -> list[str]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from sparring.envs.contract import Frame
-from sparring.envs.spectator import Spectator
+from sparring.envs.spectator import Spectator, as_text
 from sparring.errors import ConfigError
 from sparring.ops.arrays import Floats
 from sparring.ops.dice import seed_of, seeds_of
@@ -28,6 +29,10 @@ class Step(NamedTuple):
     moves: Mapping[str, str]
     rewards: Floats  # [agent]
     ended: bool
+
+
+def indented(text: str) -> str:
+    return "\n".join(f"    {line}".rstrip() for line in text.strip("\n").splitlines())
 
 
 def drawn(sides: Sequence[Side], seed: int, greedy: bool) -> dict[str, Seat]:
@@ -71,13 +76,10 @@ class Exhibition(contextlib.ExitStack):
                 own.spaces.actions.sample(mask, rng) for own, mask in zip(self._spec.groups, frame.mask, strict=True)
             ]
             moves = {}
-            for slot in np.flatnonzero(frame.acting[0]).tolist():
-                agent, group = self._spec.agents[slot], self._spec.group_of(slot)
-                spaces, at = self._spec.spaces[agent], (0, slot - self._spec.groups[group].slots.start)
-                action = seats[agent].act(
-                    spaces.observations.decode(frame.observation[group][at]), frame.mask[group][at]
-                )
-                spaces.actions.encode(action, rows[group][at])
+            for agent in self.movers():
+                group, at = self._place(agent)
+                action = seats[agent].act(self._observation(agent), frame.mask[group][at])
+                self._spec.spaces[agent].actions.encode(action, rows[group][at])
                 moves[agent] = self.name(agent, action)
             frame.clear()
             self._env.step(rows, frame)
@@ -87,9 +89,18 @@ class Exhibition(contextlib.ExitStack):
 
     def name(self, agent: str, action: Any) -> str:
         own = self.spectator.action_name(agent, action)
-        return str(
-            own if own is not None else np.round(action, 3).tolist() if isinstance(action, np.ndarray) else action
-        )
+        return " ".join(as_text(action).split()) if own is None else str(own)
+
+    def movers(self) -> list[str]:
+        return [] if self._frame.ended[0] else list(itertools.compress(self._spec.agents, self._frame.acting[0]))
+
+    def view(self, agent: str) -> str | None:
+        """What an agent may know now: in the game's words, or else its observation if it has to act."""
+        if self._frame.ended[0] and not self.spectator.sees_endings:
+            return None
+        if (own := self.spectator.render_for(agent)) is not None:
+            return str(own)
+        return as_text(self._observation(agent)) if agent in self.movers() else None
 
     def team_returns(self) -> dict[str, float]:
         return {team.name: float(self.returns[list(team.slots)].mean()) for team in self._game.teams}
@@ -101,3 +112,12 @@ class Exhibition(contextlib.ExitStack):
             return {team.name: float(outcome[list(team.slots)].mean()) for team in teams}
         cancel = self._spec.constant_sum or (self._spec.constant_sum is None and abs(self.returns.sum()) < 1e-5)
         return self.team_returns() if len(teams) > 1 and cancel else None
+
+    def _place(self, agent: str) -> tuple[int, tuple[int, int]]:
+        """Its group, and its index in that group's arrays."""
+        group = self._spec.group_of(slot := self._spec.agents.index(agent))
+        return group, (0, slot - self._spec.groups[group].slots.start)
+
+    def _observation(self, agent: str) -> Any:
+        group, at = self._place(agent)
+        return self._spec.spaces[agent].observations.decode(self._frame.observation[group][at])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import sys
-import textwrap
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
@@ -14,10 +13,12 @@ from gymnasium import spaces
 
 from sparring.envs.actions import ActionCodec
 from sparring.ops.arrays import Bools
-from sparring.run.exhibition import Exhibition
+from sparring.run.exhibition import Exhibition, indented
 
-#: A grid with up to this many planes of zeros and ones is drawn as a board.
-_PIECES = "xo+*"
+#: Of the list of moves, so that with its label it fits a terminal of 80 columns.
+_WIDTH = 72
+#: More moves than this are listed by their names alone, or they would push the board off the screen.
+_MANY = 60
 
 
 class Left(Exception):
@@ -29,20 +30,14 @@ class Person:
         self._exhibition, self._agent, self._codec = exhibition, agent, codec
 
     def act(self, observation: Any, legal: Bools) -> Any:
-        view = self._exhibition.spectator.render_for(self._agent)
-        show(as_text(observation) if view is None else str(view))
+        show(self._exhibition.view(self._agent))
         if isinstance(self._codec.space, spaces.Discrete):
             return self._choose([self._codec.decode(row) for row in np.argwhere(legal).astype(np.float32)])
         return self._spell_out(legal)
 
     def _choose(self, actions: list[int]) -> int:
         names = {action: self._exhibition.name(self._agent, action) for action in actions}
-        menu = [str(action) if name == str(action) else f"{action})\xa0{name}" for action, name in names.items()]
-        print(
-            textwrap.fill("   ".join(menu), 100, initial_indent="Moves: ", subsequent_indent=" " * 7).replace(
-                "\xa0", " "
-            )
-        )
+        print(_menu(names))
         while True:
             answer = _ask("Your move")
             # In chess, b4 and B4 would be different moves.
@@ -52,7 +47,7 @@ class Person:
                         return found[0]
             if answer.lower() == "q":
                 raise Left
-            print(f"{answer!r} is not one of these moves. Give its number or its name, or q to quit.")
+            print(f"{answer!r} is not one of these moves. Give a move's number or name, or q to quit.")
 
     def _spell_out(self, legal: Bools) -> Any:
         """An action of several numbers."""
@@ -72,33 +67,27 @@ class Person:
         raise Left
 
 
-def show(text: str) -> None:
-    print(f"\n{textwrap.indent(text.strip(chr(10)), '    ')}\n")
+def show(view: str | None) -> None:
+    print(f"\n{indented(view)}\n" if view else "")
 
 
-def as_text(observation: Any) -> str:
-    """For a game that has no words for what an agent sees."""
-    if isinstance(observation, Mapping | tuple):
-        parts = dict(observation if isinstance(observation, Mapping) else enumerate(observation))
-        shown = {str(key): as_text(own) for key, own in parts.items() if key != "action_mask"}
-        lines = [f"{key}:\n{own}" if "\n" in own else f"{key}: {own}" for key, own in shown.items()]
-        return "\n".join(lines if len(shown) > 1 else shown.values())
-    values = np.asarray(observation)
-    if (
-        values.ndim == 3
-        and values.shape[2] <= len(_PIECES)
-        and np.isin(values, (0, 1)).all()
-        and values.sum(2).max() < 2
-    ):
-        cells = np.where(values.any(axis=2), np.array(list(_PIECES))[values.argmax(axis=2)], ".")
-        return "\n".join(map(" ".join, cells))
-    return np.array2string(values, 100, formatter={"float_kind": "{:.3g}".format}, threshold=2000)
+def _menu(names: Mapping[int, str]) -> str:
+    """In columns, if it takes several lines."""
+    items = [str(action) if name == str(action) else f"{action}) {name}" for action, name in names.items()]
+    if len(names) > _MANY and len({own.lower() for own in names.values() if not own.isdigit()}) == len(names):
+        items = list(names.values())
+    if len(line := "   ".join(items)) <= _WIDTH:
+        return f"Moves: {line}"
+    width = max(map(len, items)) + 2
+    across = max(1, _WIDTH // width)
+    rows = [items[first : first + across] for first in range(0, len(items), across)]
+    return "Moves: " + "\n       ".join("".join(item.ljust(width) for item in row).rstrip() for row in rows)
 
 
 def _ask(question: str) -> str:
     try:
         answer = input(f"{question}: ").strip()
-    except (EOFError, KeyboardInterrupt):
+    except EOFError:
         print()
         raise Left from None
     if not sys.stdin.isatty():

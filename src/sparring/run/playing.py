@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import secrets
+from collections.abc import Iterator
 from typing import Any
 
 from sparring.envs.teams import Team
@@ -36,9 +37,9 @@ class Playing:
         self._entrant, self._game = Entrant(0, label_of(strategy), *venue.strategies()), venue.game()
         spec = self._game.source.spec
         if not spec.turn_based:
+            fault = "has only one agent" if len(spec.agents) == 1 else "has moves that are made at once"
             raise ConfigError(
-                f"play needs a game of turns, and in '{self._game.name}' all move at once. To see the strategy play: "
-                f"sparring watch {self._entrant.label}"
+                f"play needs a game of turns, but '{self._game.name}' {fault}. To see the strategy play, use watch."
             )
         #: For each seat that the person may take, the sides that the strategy then has a part in.
         self._seats: dict[str, list[Side]] = {}
@@ -56,7 +57,7 @@ class Playing:
         seed = secrets.randbits(63) if sitting.seed is None else sitting.seed
         score: dict[str, Any] = {"games": 0, **dict.fromkeys(_VERDICTS, 0), "return": 0.0}
         print(f"You play {self._game.name} against {self._entrant.label}. Give a move's number or name; q quits.")
-        with Exhibition(self._game, text=True) as exhibition, contextlib.suppress(Left):
+        with Exhibition(self._game, text=True) as exhibition, _until_left():
             for seat in itertools.islice(itertools.cycle(self._seats), sitting.episodes):
                 print(f"\nGame {score['games'] + 1}. You are {seat}.")
                 self._play_one(exhibition, seat, seed_of(seed, "play", score["games"]))
@@ -64,7 +65,7 @@ class Playing:
                 verdict, earned = _verdict(exhibition.standing(), team), exhibition.team_returns()[team.name]
                 score |= {"games": score["games"] + 1, "return": score["return"] + earned}
                 score |= {verdict: score[verdict] + 1} if verdict else {}
-                print(f"{_VERDICTS.get(verdict or '', 'The game is over')}, with {earned:+zg}. {tally(score)}")
+                print(f"{_VERDICTS.get(verdict or '', 'The game is over')}, with {earned:+zg}. So far: {_sums(score)}.")
         return score
 
     def _play_one(self, exhibition: Exhibition, seat: str, seed: int) -> None:
@@ -74,13 +75,27 @@ class Playing:
         for step in exhibition.steps(others | {seat: person}):
             for agent in step.moves.keys() - {seat}:
                 print(f"{agent} plays {step.moves[agent]}." if spectator.open_play else f"{agent} has moved.")
-        if spectator.sees_endings and (view := spectator.render_for(seat)):
-            show(str(view))
+        show(exhibition.view(seat))
 
 
 def tally(score: dict[str, Any]) -> str:
-    counts = f": won {score['wins']}, drawn {score['draws']}, lost {score['losses']}" * any(map(score.get, _VERDICTS))
-    return f"After {score['games']} game{'s' * (score['games'] != 1)}{counts}; your total is {score['return']:+zg}."
+    games = score["games"]
+    return f"After {games} game{'s' * (games != 1)}: {_sums(score)}." if games else "No game was finished."
+
+
+def _sums(score: dict[str, Any]) -> str:
+    counts = f"won {score['wins']}, drawn {score['draws']}, lost {score['losses']}, " * any(map(score.get, _VERDICTS))
+    return f"{counts}total {score['return']:+zg}"
+
+
+@contextlib.contextmanager
+def _until_left() -> Iterator[None]:
+    """Ctrl-C is one more way to quit, whoever is thinking."""
+    try:
+        with contextlib.suppress(Left):
+            yield
+    except KeyboardInterrupt:
+        print()
 
 
 def _verdict(standing: dict[str, float] | None, team: Team) -> str | None:

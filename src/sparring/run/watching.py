@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from sparring.errors import ConfigError
 from sparring.ops.dice import seed_of
 from sparring.options import option
 from sparring.run import films
-from sparring.run.exhibition import Exhibition, Step, drawn
+from sparring.run.exhibition import Exhibition, Step, drawn, indented
 from sparring.run.layers import Layer
 from sparring.run.matches import Matches, Play
 from sparring.run.naming import label_of
@@ -48,7 +47,7 @@ class Watching:
         for name, value in () if os.environ.get("DISPLAY") else (("SDL_VIDEODRIVER", "dummy"), ("MUJOCO_GL", "osmesa")):
             os.environ.setdefault(name, value)
         with Exhibition(game, wants_text) as exhibition:
-            scenes = self._scenes(exhibition)
+            scenes = self._scenes(exhibition, wants_text)
             scenes = itertools.chain([first := next(scenes)], scenes)
             if isinstance(first[1], np.ndarray) and not wants_text:
                 path = path or _require_usable(Path(f"{self._stem}.gif").absolute())
@@ -60,48 +59,67 @@ class Watching:
                 content = transcript.encode(errors="backslashreplace")
             else:
                 raise ConfigError(
-                    f"env '{game.name}' gives no pictures: its render() would have to return an array [height, width, "
-                    "3]. For a transcript, name a .txt file, or none."
+                    f"env '{game.name}' gives no pictures without a display. For a transcript, name a .txt file, or "
+                    "none. To be filmed, your own environment needs a render() that returns [height, width, 3] bytes."
                 )
         if path:
             storage.make_room(path)
             storage.write_atomically(path, content)
         return {"path": path and str(path), "env": game.name, "episodes": self._episodes, "transcript": transcript}
 
-    def _scenes(self, exhibition: Exhibition) -> Iterator[tuple[Step | str, Scene]]:
+    def _scenes(self, exhibition: Exhibition, wants_text: bool) -> Iterator[tuple[Step | str, Scene]]:
         """Each step, or a heading, with how the game then looks."""
         for episode in range(self._show.episodes):
             seed, steps, ended = seed_of(self._show.seed, "watch", episode), 0, False
             exhibition.begin(seed)
-            spectator, seats = exhibition.spectator, drawn(self._matches.lineups[0], seed, self._show.greedy)
-            yield f"Episode {episode + 1}", spectator.render()
+            seats = drawn(self._matches.lineups[0], seed, self._show.greedy)
+            yield f"Episode {episode + 1}", self._look(exhibition, wants_text)
             for step in itertools.islice(exhibition.steps(seats), self._show.steps):
                 steps, ended = steps + 1, step.ended
-                yield step, spectator.render() if spectator.sees_endings or not ended else None
+                yield step, self._look(exhibition, wants_text, step)
             returns = exhibition.team_returns()
             self._episodes.append({"steps": steps, "ended": ended, "returns": returns})
             yield ("Returns: " if ended else "Cut short. Returns so far: ") + _listed(returns), None
 
+    def _look(self, exhibition: Exhibition, wants_text: bool, step: Step | None = None) -> Scene:
+        """A game of turns that has no text of its own is shown as whoever moves next sees it."""
+        if step and step.ended and not exhibition.spectator.sees_endings:
+            return None
+        scene = exhibition.spectator.render()
+        if isinstance(scene, str) or (scene is not None and not wants_text):
+            return scene
+        agents = exhibition.movers() or list(step.moves if step else ())
+        if self._matches.game.source.spec.turn_based and agents and (view := exhibition.view(agents[0])):
+            return f"{agents[0]} sees:" + (f"\n{view}" if "\n" in view else f" {view}")
+        return None
+
     def _lines(self, scenes: Iterator[tuple[Step | str, Scene]]) -> Iterator[str]:
-        agents = self._matches.game.source.spec.agents
+        agents, shown = self._matches.game.source.spec.agents, ""
         for step, scene in scenes:
             if isinstance(step, str):
+                shown = ""
                 yield f"\n{step}"
             else:
                 rewards = {agent: float(own) for agent, own in zip(agents, step.rewards, strict=True) if own}
                 moves = ", ".join(f"{agent}: {move}" for agent, move in step.moves.items())
                 yield f"\n{moves}" + f"  (rewards: {_listed(rewards)})" * bool(rewards)
-            if isinstance(scene, str):
-                yield re.sub(r"(?m)^(?=.)", "    ", scene.strip("\n"))
+            if isinstance(scene, str) and scene.strip() and scene != shown:
+                yield indented(shown := scene)
 
 
 def _listed(values: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:+.4g}" for name, value in values.items())
+    return ", ".join(f"{name} {value:+z.4g}" for name, value in values.items())
 
 
 def _require_usable(path: Path) -> Path:
     if path.suffix.lower() not in _SUFFIXES:
         raise ConfigError(f"'{path}' should end in .gif or .mp4 for a film, or in .txt for a transcript.")
     films.require_encoder(path.suffix.lower())
-    storage.require_replaceable(path, "film or transcript", lambda own: films.MARK.encode() in own.read_bytes())
+    storage.require_replaceable(path, "film or transcript", _is_ours)
     return path
+
+
+def _is_ours(path: Path) -> bool:
+    """A transcript begins with the mark, and a film has it as a comment, which an MP4 puts at its end."""
+    mark = films.MARK.encode()
+    return storage.head_of(path).startswith(mark) if path.suffix.lower() == ".txt" else mark in path.read_bytes()

@@ -1,4 +1,4 @@
-"""OpenSpiel's games in words. A player's view is made only from what the game says that this player knows."""
+"""OpenSpiel's games in words. A player's view holds only what the rules let that player know."""
 
 from __future__ import annotations
 
@@ -8,28 +8,23 @@ from typing import Any
 
 import pyspiel
 
+from sparring.envs import boards
 from sparring.envs.spectator import Spectator
 
+#: These hide cards or dice, but not moves.
+_OPEN_MOVES = ("hanabi", "kuhn_poker", "leduc_poker", "liars_dice", "universal_poker")
 
-def spectator_of(game: Any, state: Callable[[], Any]) -> Spectator:
-    kind = game.get_type()
-    open_play = kind.information == pyspiel.GameType.Information.PERFECT_INFORMATION
-    reword = _REWORDINGS.get(kind.short_name, str)
-    if reword is _leduc and game.get_parameters() != pyspiel.load_game(kind.short_name).get_parameters():
-        reword = str  # it has another deck
 
-    def render_for(agent: str) -> str | None:
-        if open_play:
-            return reword(str(state()))
-        if kind.provides_information_state_string:
-            return reword(state().information_state_string(_player(agent)))
-        return state().observation_string(_player(agent)) if kind.provides_observation_string else None
-
+def spectator_of(game: Any, now: Callable[[], Any]) -> Spectator:
+    """`now` gives the game's state."""
+    name = (kind := game.get_type()).short_name
+    is_usual = name in _WORDS and game.get_parameters() == pyspiel.load_game(name).get_parameters()
+    words = (_WORDS[name] if is_usual else Words)(kind)
     return Spectator(
-        lambda: reword(str(state())) if open_play else str(state()),
-        render_for,
-        lambda agent, action: state().action_to_string(_player(agent), action),
-        open_play,
+        lambda: words.whole(now()),
+        lambda agent: words.seen(now(), _player(agent)),
+        lambda agent, action: words.move(now(), _player(agent), action),
+        open_play=words.hides_nothing or name in _OPEN_MOVES,
         sees_endings=True,
     )
 
@@ -38,28 +33,94 @@ def _player(agent: str) -> int:
     return int(agent.removeprefix("player_"))
 
 
-def _numbered_columns(board: str) -> str:
-    rows = board.split()
-    return "\n".join(" ".join(row) for row in [*rows, [str(column % 10) for column in range(len(rows[0]))]])
+class Words:
+    """The game's own. The subclasses are for well-known games that are hard to read as they write themselves."""
+
+    def __init__(self, kind: Any) -> None:
+        self._kind, self.hides_nothing = kind, kind.information == pyspiel.GameType.Information.PERFECT_INFORMATION
+
+    def whole(self, state: Any) -> str:
+        return str(state)
+
+    def seen(self, state: Any, player: int) -> str | None:
+        if self.hides_nothing:
+            return self.whole(state)
+        if self._kind.provides_information_state_string:
+            return state.information_state_string(player)
+        return state.observation_string(player) if self._kind.provides_observation_string else None
+
+    def move(self, state: Any, player: int, action: int) -> str:
+        return state.action_to_string(player, action)
 
 
-def _leduc(known: str) -> str:
-    """The game gives its cards and bets as numbers."""
-    fields = dict(re.findall(r"\[(\w+): ([^\]]*)\]", known))
-    if not {"Private", "Round1", "Round2"} <= fields.keys():
-        return known
-    lines = [f"your card    {_card(fields['Private'])}"]
-    lines += [f"public card  {_card(fields['Public'])}"] if "Public" in fields else []
-    for number in (1, 2):
-        bets = [("Fold", "Call", "Raise")[int(own)] for own in fields[f"Round{number}"].split()]
-        lines += [f"round {number}      {', '.join(bets)}"] if bets else []
-    return "\n".join([*lines, f"pot          {fields['Pot']}"])
+class TicTacToe(Words):
+    def whole(self, state: Any) -> str:
+        return boards.numbered_cells(str(state).split())
+
+    def seen(self, state: Any, player: int) -> str:
+        return f"{self.whole(state)}\nYou are {'xo'[player]}."
+
+    def move(self, state: Any, player: int, action: int) -> str:
+        return str(action)
 
 
-def _card(number: str) -> str:
-    """There are two of each rank."""
-    return "JQK"[int(number) // 2]
+class ConnectFour(TicTacToe):
+    def whole(self, state: Any) -> str:
+        return boards.numbered_columns(str(state).split())
 
 
-#: For games that are hard to read as they write themselves.
-_REWORDINGS: dict[str, Callable[[str], str]] = {"connect_four": _numbered_columns, "leduc_poker": _leduc}
+class Chess(Words):
+    def whole(self, state: Any) -> str:
+        return boards.chess(str(state))
+
+    def seen(self, state: Any, player: int) -> str:
+        return f"{self.whole(state)}\nYou are {('black', 'WHITE')[player]}."
+
+
+class LiarsDice(Words):
+    def seen(self, state: Any, player: int) -> str:
+        die, *bids = state.information_state_string(player).split()
+        return f"your die  {die}\nbids      {', '.join(bids) or 'none yet'} (count-face)"
+
+
+class Poker(Words):
+    """Kuhn's and Leduc's, for two. A player sees the other's card at a showdown, and never after a fold."""
+
+    def whole(self, state: Any) -> str:
+        labels = ("player_0 holds", "player_1 holds", "the public card is")
+        return ", ".join(map(" ".join, zip(labels, self._cards(state), strict=False)))
+
+    def seen(self, state: Any, player: int) -> str:
+        cards, rounds = self._cards(state), self._rounds(state)
+        rows = {"your card": cards[player], "public card": "".join(cards[2:])}
+        rows |= {f"round {number}": ", ".join(bets) for number, bets in enumerate(rounds, 1)}
+        if not state.is_terminal():
+            pot = re.search(r"Pot: (\d+)", str(state))
+            rows["pot"] = pot[1] if pot else str(2 + rounds[0].count("Bet"))
+        elif rounds[-1][-1] != "Fold" and rounds[-1][-2:] != ["Bet", "Pass"]:
+            rows["their card"] = cards[1 - player]
+        return "\n".join(f"{label:13}{text}" for label, text in rows.items() if text)
+
+    def _cards(self, state: Any) -> list[str]:
+        """Each player's, and then the public one. Leduc has two of each rank."""
+        suits = 2 if self._kind.short_name == "leduc_poker" else 1
+        return ["JQK"[own.action // suits] for own in state.full_history() if own.player < 0]
+
+    def _rounds(self, state: Any) -> list[list[str]]:
+        rounds: list[list[str]] = [[]]
+        for own in state.full_history()[2:]:
+            if own.player < 0:
+                rounds.append([])
+            else:
+                rounds[-1].append(self.move(state, own.player, own.action))
+        return rounds
+
+
+_WORDS: dict[str, type[Words]] = {
+    "chess": Chess,
+    "connect_four": ConnectFour,
+    "kuhn_poker": Poker,
+    "leduc_poker": Poker,
+    "liars_dice": LiarsDice,
+    "tic_tac_toe": TicTacToe,
+}

@@ -52,11 +52,15 @@ class SlimeEnv(TwinEnv):
         _observe(self._world, frame.observation[0])
 
     def render(self) -> Array:
-        game, canvas = self._world[0], Canvas((-WALL, 0), (WALL, WALL))
+        game, canvas = self._world[0], Canvas((-WALL, 0), (WALL, WALL), pixels=640)
         canvas.line([(0, FLOOR), (0, NET_HEIGHT)], GREY, 2 * NET_RADIUS)
         canvas.disc(game[CAP], NET_RADIUS, GREY)
         for player, side in ((LEFT, -1), (RIGHT, 1)):
-            canvas.disc(game[player], SLIME_RADIUS, SIDES[player])
+            canvas.dome(game[player], SLIME_RADIUS, SIDES[player])
+            eye = game[player, :2] + (-0.6 * side, 0.8)
+            gaze = game[BALL, :2] - eye
+            canvas.disc(eye, 0.4, "white")
+            canvas.disc(eye + 0.18 * gaze / max(np.hypot(*gaze), 1), 0.2, INK)
             for life in range(int(game[player, COUNT])):
                 canvas.disc((side * (WALL - 2 - 1.5 * life), WALL - 2), BALL_RADIUS, SIDES[player])
         canvas.box((-WALL, 0), (WALL, FLOOR), PALE)

@@ -28,13 +28,14 @@ class Foraging(gridworlds.Gridworld):
         return self.env.field.shape
 
     def draw(self, canvas: Canvas) -> None:
-        pieces = [(at, self.env.field[tuple(at)], SIDES[1]) for at in np.argwhere(self.env.field)]
-        for (row, column), level, colour in [
-            *pieces,
-            *((own.position, own.level, SIDES[0]) for own in self.env.players),
-        ]:
-            canvas.disc((column, -row), 0.4, colour)
-            canvas.text((column, -row), level, "white")
+        """Food is square. Each piece shows its level."""
+        for row, column in np.argwhere(self.env.field):
+            canvas.box((column - 0.35, -row - 0.35), (column + 0.35, 0.35 - row), SIDES[2])
+            canvas.text((column, -row), self.env.field[row, column], "white", 18)
+        for player in self.env.players:
+            row, column = player.position
+            canvas.disc((column, -row), 0.4, SIDES[0])
+            canvas.text((column, -row), player.level, "white", 18)
 
     def masks(self) -> dict[str, Any]:
         masks = np.zeros((len(self.env.players), int(self.env.action_space[0].n)), bool)

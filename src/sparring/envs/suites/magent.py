@@ -68,7 +68,9 @@ class Battle:
         engine, side = self._env.env, self._env.map_size
         canvas = Canvas((0, 0), (side, side))
         kinds = [engine._get_walls_info(), *map(engine.get_pos, self._env._all_handles)]
-        for cells, colour in zip(kinds, (GREY, *SIDES), strict=False):
+        # Red comes before blue, and in combined_arms each has two kinds of unit.
+        colours = (SIDES[1], SIDES[4], SIDES[0], SIDES[5]) if len(kinds) == 5 else (SIDES[1], SIDES[0])
+        for cells, colour in zip(kinds, (GREY, *colours), strict=True):
             for x, y in cells:
                 canvas.box((x + 0.1, side - y - 0.1), (x + 0.9, side - y - 0.9), colour)
         return canvas.picture()

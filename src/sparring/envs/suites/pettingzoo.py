@@ -13,7 +13,7 @@ import pettingzoo
 from sparring.envs import teams
 from sparring.envs.adapters.recognize import PythonSource
 from sparring.envs.contract import Source
-from sparring.envs.suites import mpe
+from sparring.envs.suites import classic_text, mpe
 from sparring.envs.suites.versions import with_version
 from sparring.errors import missing_extra
 
@@ -36,9 +36,12 @@ def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
 
 def _make(api: str, entry: Any, **options: Any) -> Any:
     try:
-        return trimmed(pettingzoo.make(api, entry, **options))
+        env = pettingzoo.make(api, entry, **options)
     except pettingzoo.env_registry.exceptions.FailedToImport as error:
         raise missing_extra(f"env 'pettingzoo/{entry.id}' needs a package: {error.__cause__}", "pettingzoo") from None
+    if entry.namespace == "classic":
+        classic_text.give_words(entry.name, env)
+    return trimmed(env)
 
 
 def trimmed(env: Any) -> Any:

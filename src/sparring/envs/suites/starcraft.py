@@ -59,7 +59,7 @@ class StarCraft:
             self.close()
             self._env = self.make(self._scenario, seed, self._options)
         self._has_battles = seed is None
-        game = self.begin(self._env)
+        self._game = game = self.begin(self._env)
         # Until a battle has been fought out, each reset would launch one more game, and shrink the rewards.
         game._episode_count = max(1, game._episode_count)
 
@@ -68,6 +68,10 @@ class StarCraft:
         # Only a lost connection has no info, and the game's record is lost with it.
         self._has_battles &= bool(info)
         return reward, over, info
+
+    def render(self) -> Any:
+        """SMACv2's wrapper passes no mode on, and would open a window."""
+        return self._game.render("rgb_array")
 
     def close(self) -> None:
         worth_saving, self._has_battles = self._has_battles, False
