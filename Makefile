@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: browser demo test test-full test-install test-suites bench lint
+.PHONY: browser demo test test-full test-install test-suites bench docs lint
 
 ## Watch a Leduc poker strategy become hard to exploit. ARGS adds settings, as in ARGS="seed=1".
 demo: $(VENV)/.installed
@@ -36,6 +36,11 @@ test-suite-%: .suites/%/.installed
 	if [ -e scripts/install-$*.sh ]; then PYTHON=$(CURDIR)/.suites/$*/bin/python scripts/install-$*.sh; \
 	else .suites/$*/bin/pip install --quiet -e ".[$*]"; fi
 	@touch $@
+
+## Write the reference from the declarations, and build the manual in build/manual.
+docs: $(VENV)/.installed-dev
+	$(BIN)/python -m scripts.reference
+	$(BIN)/mkdocs build
 
 ## Race other frameworks, and write the tables in docs/performance.md. It takes about an hour.
 bench: $(VENV)/.installed-dev

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from conformance import conforms
 from harness import train, values_of
+from manual.running import test_the_manuals_examples_run  # noqa: F401
 
 from sparring.envs.catalog import open_env
 from sparring.envs.contract import Frame

@@ -7,6 +7,7 @@ import pytest
 from conformance import conforms
 from gfootball.env import config, football_env, scenario_builder, wrappers
 from harness import train, values_of
+from manual.running import test_the_manuals_examples_run  # noqa: F401
 
 import sparring
 from sparring.envs.catalog import open_env

@@ -11,6 +11,7 @@ from gobigger.agents import BotAgent
 from gobigger.envs import create_env
 from gobigger.server import Server
 from harness import train, values_of
+from manual.running import test_the_manuals_examples_run  # noqa: F401
 
 import sparring
 from sparring.envs.catalog import open_env

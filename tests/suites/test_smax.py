@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from conformance import conforms
 from harness import train, weights_of
+from manual.running import test_the_manuals_examples_run  # noqa: F401
 
 import sparring
 from sparring.envs.catalog import open_env
