@@ -62,6 +62,14 @@ def test_an_episode_keeps_its_drawn_member():
     assert {0, 1} <= {*played[0]}
 
 
+def test_a_strategy_that_fails_stops_its_client():
+    def broken(observation, legal):
+        raise KeyError("plan")
+
+    with sparring.serve(broken, env=probes.Noise, port=0) as server, pytest.raises(sparring.Error, match="KeyError"):
+        client.drive(probes.Noise, server.url, episodes=1)
+
+
 @pytest.mark.parametrize("game", ["openspiel/leduc_poker", probes.Dying, probes.Rich, "mpe/simple_speaker_listener"])
 def test_drive_plays_any_environment(game):
     with sparring.serve("random", env=game, port=0) as server:
@@ -85,6 +93,7 @@ def test_drive_takes_an_environment_that_is_made_and_leaves_it_open():
         ({"near": [float("nan")] * 6}, 422, "observations.{}"),
         ({"near": [1e39] * 6}, 422, "observations.{}"),
         ({"image": [256] * 108}, 422, "observations.{}"),
+        ({"image": np.zeros((3, 6, 6), int).tolist()}, 422, "observations.{}"),
         ({"kind": 3}, 422, "observations.{}"),
         ({"action_mask": [0, 0, 0]}, 422, "observations.{}"),
         ({"observations": {"nobody": SEEN}}, 422, "observations.nobody"),
@@ -101,6 +110,40 @@ def test_a_fault_is_refused_by_its_field_and_the_episode_goes_on(rich, change, s
     found, problem = send(url, path, bad)
     assert (found, problem["field"]) == (status, field.format(agent))
     assert send(url, path, good)[1]["actions"][agent] in (1, 2)
+
+
+@pytest.mark.parametrize("spelling", [None, "NaN"])
+def test_a_nan_that_a_writer_has_spelled_otherwise_is_named(rich, spelling):
+    url, agent = rich
+    report = {"step": 0, "observations": {agent: SEEN | {"near": [0, 0, spelling, 0, 0, 0]}}}
+    assert f"holds {json.dumps(spelling)}, which is no number" in send(url, f"{started(url)}/act", report)[1]["error"]
+
+
+def test_null_is_a_field_left_out_and_a_number_will_do_for_a_name(rich):
+    url, agent = rich
+    assert (path := started(url, episode=7, game=None, greedy=None)) == "/v1/episodes/7"
+    unset = dict.fromkeys(["masks", "state", "rewards", "terminated", "truncated", "timed_out", "info"])
+    assert send(url, f"{path}/act", {"step": 0, "observations": {agent: SEEN}, **unset})[0] == 200
+    assert send(url, f"{path}/end", {"step": 1, "observations": None, **unset})[0] == 200
+
+
+def test_a_new_report_with_the_old_step_is_no_retry(rich):
+    url, agent = rich
+    path, first = f"{started(url)}/act", {"step": 0, "observations": {agent: SEEN}}
+    answer = send(url, path, first)
+    status, problem = send(url, path, {"step": 0, "observations": {agent: SEEN | {"kind": 0}}})
+    assert (status, problem["field"]) == (409, "step")
+    assert send(url, path, first) == answer
+
+
+def test_a_game_may_list_an_observations_keys_in_any_order(rich):
+    url, agent = rich
+    game = send(url, "/v1", method="GET")[1]["game"]
+    seen = game["agents"][agent]["observation"]
+    seen["spaces"] = dict(reversed(seen["spaces"].items()))
+    assert send(url, "/v1/episodes", {"game": game})[0] == 200
+    seen["spaces"]["kind"]["n"] += 1
+    assert send(url, "/v1/episodes", {"game": game})[0] == 409
 
 
 @settings(max_examples=150)
@@ -145,7 +188,8 @@ def test_a_body_that_is_not_a_message_is_refused(rich, body, status):
 def test_another_game_or_version_is_refused(rich):
     with pytest.raises(client.Refused, match=r"game\.agents: lacks"):
         client.drive("gymnasium/CartPole-v1", rich[0], episodes=1)
-    assert "speaks version 1" in send(rich[0], "/v2/episodes")[1]["error"]
+    for path in ("/v2/episodes", "/v1/episodes/"):
+        assert "speaks version 1" in send(rich[0], path)[1]["error"]
 
 
 def test_open_episodes_are_limited_and_silent_ones_make_room(monkeypatch):
@@ -157,6 +201,7 @@ def test_open_episodes_are_limited_and_silent_ones_make_room(monkeypatch):
             connection.start()
         assert time.monotonic() - began > 1
         assert "silent for 1 s" in send(server.url, f"{first}/end", {"step": 0})[1]["error"]
+        assert send(server.url, "/v1/episodes", {"episode": first.rpartition("/")[2]})[0] == 410
 
 
 def test_a_token_is_needed_beyond_loopback_and_for_web_pages(rich, monkeypatch):
@@ -167,6 +212,13 @@ def test_a_token_is_needed_beyond_loopback_and_for_web_pages(rich, monkeypatch):
     with sparring.serve("random", env=probes.Noise, port=0, token="sesame") as server:
         assert {send(server.url, "/v1", method="GET", Authorization=own)[0] for own in ("", "Bearer sesam")} == {401}
         assert client.drive(probes.Noise, server.url, episodes=1, token="sesame")
+
+
+def test_a_token_may_hold_any_letters_and_a_files_line_ending(monkeypatch):
+    monkeypatch.setenv("SPARRING_TOKEN", "sésame, откройся\r\n")
+    with sparring.serve("random", env=probes.Noise, port=0) as server:
+        assert client.drive(probes.Noise, server.url, episodes=1)
+        assert send(server.url, "/v1", method="GET")[0] == 401
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,23 @@ def test_a_retried_or_faulty_request_counts_for_nothing():
     assert run.summary["steps"] - 2 * run.summary["episodes"] in (0, 1)
 
 
+def test_a_refusal_loses_only_the_reward_that_is_at_fault():
+    env, url = external(**ALONE)
+
+    def stumble():
+        with client.Client(url, patience=0.2) as connection, connection.start() as episode:
+            episode.act(SEEN)
+            episode.reward({"a": 1, "b": 5})
+            for field, seen in (("rewards.b", SEEN), ("observations.a", {"a": [0, 0]})):
+                with pytest.raises(client.Refused, match=field):
+                    episode.act(seen)
+            episode.act(SEEN)
+            episode.end()
+
+    with beside(stumble):
+        assert train(SMALL, env=env, stop={"episodes": 3}).summary["returns"] == {"a": 1}
+
+
 def test_a_client_rides_out_a_restart_and_the_first_one_describes_the_game():
     env, url = external()
     stop = threading.Event()

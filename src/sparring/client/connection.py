@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import http.client
 import json
-import os
 import time
 import urllib.parse
 from typing import Any
 
-from sparring.envs.external.messages import TOKEN_VARIABLE, VERSION, encoded
+from sparring.envs.external.messages import VERSION, encoded, own_token
 from sparring.errors import ConfigError, EnvError, Error
 
 #: A server answers within 20 seconds, if only to say that it is busy.
@@ -42,8 +41,9 @@ class Connection:
         except (KeyError, ValueError, http.client.InvalidURL):
             raise ConfigError(f"the server's address is {url!r}, but should be like http://127.0.0.1:8765.") from None
         self._url, self._root, self._patience = url, f"{parts.path.rstrip('/')}/v{VERSION}", patience
-        token = token or os.environ.get(TOKEN_VARIABLE)
-        self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        self._headers = {"Content-Type": b"application/json"}
+        if token := own_token(token):
+            self._headers["Authorization"] = f"Bearer {token}".encode()
 
     def request(self, method: str, path: str, content: Any = None, patient: bool = True) -> Any:
         """A server that says it is busy is waited for without end."""
@@ -80,4 +80,6 @@ class Connection:
             message, field = content["error"], content["field"]
         except (ValueError, LookupError, TypeError):
             raise Error(f"{self._url} answered {status}, and not as Sparring does: {answer!r:.200}") from None
+        if status == 424:
+            raise Error(message)
         raise Over(message) if status == 410 else Refused(message, status, field)

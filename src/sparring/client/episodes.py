@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from sparring.client.connection import Connection
+from sparring.client.connection import Connection, Refused
 from sparring.envs.external.description import spelled
 from sparring.envs.external.messages import DEFAULT_PORT
 from sparring.errors import Error
@@ -76,7 +76,7 @@ class Episode:
         return {agent: actions[str(agent)] for agent in observations if str(agent) in actions}
 
     def reward(self, rewards: Mapping[Any, float]) -> None:
-        """Add to what agents have earned. It is sent with the next request, and forgotten if that is refused."""
+        """Add to what agents have earned. It goes with the next report, and is forgotten only if it is at fault."""
         self._rewards.update({str(agent): float(reward) for agent, reward in rewards.items()})
 
     def end(
@@ -116,17 +116,23 @@ class Episode:
         cut: Iterable[Any],
         **more: Any,
     ) -> Any:
-        rewards, self._rewards = self._rewards, Counter()
         report = {
             "step": self._step,
             "observations": _by_name(observations),
             "masks": _by_name(masks),
             "state": None if state is None else np.ravel(state),
-            "rewards": rewards,
+            "rewards": self._rewards,
             "terminated": _flagged(over),
             "truncated": _flagged(cut),
         }
-        return self._connection.request("POST", f"{self._path}/{route}", report | more)
+        try:
+            answer = self._connection.request("POST", f"{self._path}/{route}", report | more)
+        except Refused as refusal:
+            for agent in [own for own in self._rewards if refusal.field in ("rewards", f"rewards.{own}")]:
+                del self._rewards[agent]
+            raise
+        self._rewards.clear()
+        return answer
 
 
 def _by_name(values: Mapping[Any, Any] | None) -> dict[str, Any]:

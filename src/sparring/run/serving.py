@@ -8,9 +8,9 @@ from typing import Self
 from sparring.envs.adapters.game import Turn
 from sparring.envs.contract import EnvSpec, Spaces
 from sparring.envs.external import server
-from sparring.envs.external.desk import GONE, Answer, House
+from sparring.envs.external.desk import FAILED, Answer, House
 from sparring.envs.external.gateway import require_agents
-from sparring.envs.external.messages import Refusal, Start
+from sparring.envs.external.messages import Refusal, Start, own_token
 from sparring.envs.external.reader import Reader
 from sparring.errors import Error
 from sparring.policies.players import Player
@@ -21,7 +21,7 @@ class Server:
     """It answers in a thread of its own, at `url`, until it is closed."""
 
     def __init__(self, strategy: Strategy, where: server.Listening, token: str | None) -> None:
-        self._server = server.Server(_Served(strategy), where, token or server.own_token())
+        self._server = server.Server(_Served(strategy), where, own_token(token))
         self.url = self._server.url
 
     def wait(self) -> None:
@@ -68,7 +68,7 @@ class _Match:
         try:
             answer.set_result({agent: self._act(agent, turn) for agent in turn.acting})
         except Error as error:
-            answer.set_exception(Refusal(GONE, f"the strategy could not act: {error}"))
+            answer.set_exception(Refusal(FAILED, f"the strategy could not act: {error}"))
         return answer
 
     def end(self, turn: Turn, state: list[float] | None) -> None:

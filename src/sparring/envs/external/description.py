@@ -25,7 +25,14 @@ Bound = pydantic.FiniteFloat | list[pydantic.FiniteFloat | None] | None
 
 
 class Message(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid")
+    """Simulators often number their agents and episodes, and many JSON writers spell an unset field as null."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _leave_out_nulls(cls, given: Any) -> Any:
+        return {name: own for name, own in given.items() if own is not None} if isinstance(given, dict) else given
 
 
 class Box(Message):

@@ -18,7 +18,7 @@ from sparring.envs.external.description import Description
 from sparring.envs.external.messages import About, Ending, Refusal, Report, Start
 from sparring.envs.external.reader import INVALID, Reader
 
-CONFLICT, GONE, CROWDED, NOT_YET = 409, 410, 429, 503
+CONFLICT, GONE, FAILED, CROWDED, NOT_YET = 409, 410, 424, 429, 503
 #: The longest that a request is held before its client is told to send it again.
 _HOLDING_SECONDS = 20.0
 #: How many closed episodes are remembered, for their clients' retries.
@@ -59,6 +59,8 @@ class _Episode:
     reader: Reader
     table: Table
     step: int = 0
+    #: The last report that was taken, and its answer.
+    report: Report | None = None
     answer: Answer | None = None
     heard: float = field(default_factory=time.monotonic)
 
@@ -72,7 +74,8 @@ class Desk:
         #: The step at which each was ended, or else why it is gone.
         self._closed = OrderedDict[str, int | str]()
         self._info_names: set[str] = set()
-        self._agreed: Description | None = None
+        #: The last game that was accepted, as JSON, in which the order of keys shows.
+        self._agreed = ""
 
     def about(self) -> About:
         return About(
@@ -85,17 +88,19 @@ class Desk:
         )
 
     def start(self, start: Start) -> str:
-        if start.game and start.game != self._agreed:
+        if start.game and (described := start.game.model_dump_json()) != self._agreed:
             try:
                 spec = start.game.spec()
             except ValueError as error:
                 where, _, problem = str(error).partition(": ")
                 raise Refusal(INVALID, problem, f"game.{where}") from None
             self._house.hear(spec)
-            self._agreed = start.game
+            self._agreed = described
         if self._house.spec is None:
             raise Refusal(INVALID, "is needed, since the run does not know the game's spaces yet", "game")
         name = start.episode or secrets.token_hex(16)
+        if isinstance(fate := self._closed.get(name), str):
+            raise Refusal(GONE, f"this episode is over: {fate}")
         if name in self._closed or (name in self._open and self._open[name].step):
             raise Refusal(CONFLICT, "has been used. Give each episode a new id", "episode")
         if name not in self._open:
@@ -110,7 +115,9 @@ class Desk:
         if episode.answer is None or report.step != episode.step - 1:
             self._require_next(episode, report)
             episode.answer = episode.table.ask(episode.reader.read(report), report.state)
-            episode.step += 1
+            episode.step, episode.report = episode.step + 1, report
+        elif report != episode.report:
+            raise Refusal(CONFLICT, f"is {report.step}, which came with another report. Count each new one", "step")
         if not (answer := episode.answer).done():
             await _settled(answer, min(_HOLDING_SECONDS, self.timeout / 2))
             self._find(name)

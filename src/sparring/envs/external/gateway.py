@@ -6,12 +6,15 @@ import threading
 from collections import deque
 from typing import ClassVar, NamedTuple
 
+from gymnasium.spaces import Dict, Tuple
+
 from sparring.envs.adapters.game import Turn
-from sparring.envs.contract import EnvSpec
+from sparring.envs.contract import EnvSpec, Spaces
 from sparring.envs.external.desk import CONFLICT, GONE, NOT_YET, Answer, House
-from sparring.envs.external.messages import Refusal, Start
+from sparring.envs.external.messages import Refusal, Start, own_token
 from sparring.envs.external.reader import Reader
-from sparring.envs.external.server import Listening, Server, own_token
+from sparring.envs.external.server import Listening, Server
+from sparring.envs.spaces import Space
 from sparring.envs.teams import mismatch
 
 _STOPPED = "the run has stopped"
@@ -124,5 +127,13 @@ def require_agents(ours: EnvSpec, game: EnvSpec) -> None:
     for agent, spaces in ours.spaces.items():
         if agent not in game.spaces:
             raise Refusal(CONFLICT, f"lacks '{agent}'", "game.agents")
-        if reason := mismatch([game.spaces[agent]], [spaces], "yours", "the server's"):
+        # An observation is read by its keys. The order of an action's parts is that of its flat mask, and so matters.
+        theirs, own = (Spaces(_sorted(each.observation), each.action) for each in (game.spaces[agent], spaces))
+        if reason := mismatch([theirs], [own], "yours", "the server's"):
             raise Refusal(CONFLICT, reason, f"game.agents.{agent}")
+
+
+def _sorted(space: Space) -> Space:
+    if isinstance(space, Dict):
+        return Dict([(str(key), _sorted(space[key])) for key in sorted(space.spaces, key=str)])
+    return Tuple(map(_sorted, space.spaces)) if isinstance(space, Tuple) else space

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import Annotated, Any, Literal
 
 import pydantic
@@ -61,7 +62,7 @@ class Ending(Report):
 class About(Message):
     protocol: int
     mode: Literal["train", "serve"]
-    game: Description | None
+    game: Description | None = None
     most_body_bytes: int
     most_open_episodes: int
     timeout_seconds: float
@@ -77,7 +78,12 @@ class Actions(Message):
 
 class Problem(Message):
     error: str
-    field: str | None
+    field: str | None = None
+
+
+def own_token(given: str | None = None) -> str | None:
+    """Without the space or line ending that a file may have left on it, which no header can carry."""
+    return (given or os.environ.get(TOKEN_VARIABLE, "")).strip() or None
 
 
 def encoded(value: Any) -> bytes:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box, MultiBinary
 
 from sparring.envs.actions import find_mask
 from sparring.envs.adapters.game import Turn
 from sparring.envs.contract import EnvSpec, Spaces
 from sparring.envs.external.messages import LARGEST_NUMBER, Ending, Refusal, Report
+from sparring.envs.observations import ObservationCodec
+from sparring.envs.spaces import Path, descend, subscript
 from sparring.errors import suggestion
-from sparring.ops.arrays import Bools
+from sparring.ops.arrays import Array, Bools
 
 INVALID = 422
 
@@ -82,12 +86,7 @@ def _shown(agent: str, spaces: Spaces, observation: Any, mask: Any, acts: bool) 
     codec, field = spaces.observations, f"observations.{agent}"
     row, flags = np.zeros(codec.size), np.ones(spaces.actions.mask_size, bool)
     try:
-        with np.errstate(invalid="ignore"):
-            codec.encode(observation, row)
-        if not np.abs(row).max() <= LARGEST_NUMBER:
-            raise ValueError(f"holds NaN, or a number beyond ±{LARGEST_NUMBER:g}")
-        for _, leaf, span in codec.leaves:
-            _require_type(row[span], leaf.dtype)
+        _encode(codec, observation, row)
         field = field if (inner := find_mask(observation)) is not None else f"masks.{agent}"
         spaces.actions.encode_mask(mask if inner is None else inner, flags)
         if acts and not spaces.actions.has_choice(flags):
@@ -95,6 +94,43 @@ def _shown(agent: str, spaces: Spaces, observation: Any, mask: Any, acts: bool) 
     except (ValueError, RecursionError) as error:
         raise Refusal(INVALID, str(error), field) from None
     return codec.decode(row), flags
+
+
+def _encode(codec: ObservationCodec, observation: Any, row: Array) -> None:
+    try:
+        with np.errstate(invalid="ignore"):
+            codec.encode(observation, row)
+    except ValueError as error:
+        raise ValueError(f"{error}{_no_number(observation)}") from None
+    if not np.abs(row).max() <= LARGEST_NUMBER:
+        raise ValueError(f"holds NaN, or a number beyond ±{LARGEST_NUMBER:g}")
+    for path, leaf, span in codec.leaves:
+        _require_type(row[span], leaf.dtype)
+        if isinstance(leaf, Box | MultiBinary):
+            _require_shape(descend(observation, path), leaf.shape, path)
+
+
+def _no_number(observation: Any) -> str:
+    """A remark on any null or text in it, which is how many JSON writers spell NaN."""
+    pending = [observation]
+    while pending:
+        if isinstance(own := pending.pop(), list | dict):
+            pending += own.values() if isinstance(own, dict) else own
+        elif isinstance(own, str | None):
+            return f". It holds {json.dumps(own):.40}, which is no number"
+    return ""
+
+
+def _require_shape(values: Any, shape: tuple[int, ...], path: Path) -> None:
+    """The count is right. An image with its channels at the other end has that too."""
+    found = []
+    while isinstance(values, list) and values:
+        found.append(len(values))
+        values = values[0]
+    if len(axes := [own for own in found if own > 1]) > 1 and axes != [own for own in shape if own > 1]:
+        raise ValueError(
+            f"{subscript(path, 'at ')} should have shape {shape}, or be flat, but has {(*found,)}".lstrip()
+        )
 
 
 def _require_type(values: Any, dtype: np.dtype[Any]) -> None:

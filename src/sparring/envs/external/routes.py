@@ -18,6 +18,7 @@ from sparring.envs.external.reader import INVALID
 
 ROOT = f"/v{messages.VERSION}"
 Id = Annotated[str, fastapi.Path(pattern=messages.ID_PATTERN, examples=["first"])]
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, CROWDED: {"Retry-After": "1"}, NOT_YET: {"Retry-After": "1"}}
 
 
 def application(desk: Desk, token: str | None) -> ASGIApp:
@@ -34,6 +35,7 @@ def application(desk: Desk, token: str | None) -> ASGIApp:
         # FastAPI's pages of documentation load their scripts from the internet.
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,
         lifespan=watching,
         responses={"4XX": {"model": Problem}, INVALID: {"model": Problem}},
         exception_handlers={Refusal: _refused, RequestValidationError: _invalid, HTTPException: _unrouted},
@@ -76,8 +78,7 @@ async def _watch(desk: Desk) -> None:
 
 
 def _answer(content: Any, status: int = 200) -> fastapi.Response:
-    headers = {"Retry-After": "1"} if status in (CROWDED, NOT_YET) else None
-    return fastapi.Response(messages.encoded(content), status, headers, "application/json")
+    return fastapi.Response(messages.encoded(content), status, _HEADERS.get(status), "application/json")
 
 
 def _problem(refusal: Refusal) -> fastapi.Response:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import ipaddress
-import os
 import socket
 import threading
 
@@ -40,10 +39,6 @@ def bind(where: Listening, token: str | None) -> socket.socket:
     # An answer's head and body are written apart, and the second would wait 40 ms for the first's receipt.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
-
-
-def own_token() -> str | None:
-    return os.environ.get(TOKEN_VARIABLE) or None
 
 
 class Server:
