@@ -101,6 +101,12 @@ def test_the_file_decides_the_render_mode():
     assert re.findall(r"at (\d)", Path("words.txt").read_text()) == list("01234")
 
 
+def test_a_transcript_does_not_go_on_asking_for_pictures():
+    asked = []
+    result = sparring.watch("random", "words.txt", env=drawing(lambda env: asked.append(env.count) or shade(env)))
+    assert (asked, result["transcript"].count("\nagent: ")) == ([0], 4)
+
+
 def test_a_game_that_prints_itself_gives_a_transcript_whose_rewards_add_up(capsys):
     result = sparring.watch("random", env=drawing(lambda env: print("at", env.count)), episodes=3)
     assert (result["path"], capsys.readouterr().out, list(Path().iterdir())) == (None, "", [])

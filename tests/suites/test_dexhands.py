@@ -1,8 +1,10 @@
 """The two-handed task that needs no Isaac Gym, on the real EnvPool."""
 
+import importlib
 import pickle
+import subprocess
+import sys
 
-import envpool
 import numpy as np
 import pytest
 from conformance import conforms
@@ -18,7 +20,8 @@ NAME = "dexhands/AlohaHandOver"
 
 
 def test_it_conforms():
-    conforms(NAME, {"hands": 2})
+    """A picture takes seconds without a GPU."""
+    conforms(NAME, {"hands": 2}, steps=4)
 
 
 @pytest.mark.parametrize("time_limit", [None, 100])
@@ -27,7 +30,8 @@ def test_each_copy_plays_the_originals_episodes(time_limit):
     assert source.spec.agents == ("left_hand", "right_hand")
     env, frame = source.make(range(2), time_limit), Frame.allocate(source.spec, (2,), True)
     env.reset(np.array(seeds, np.uint64), frame)
-    original = envpool.make_gymnasium("AlohaHandOver-v1", num_envs=2, seed=seeds)
+    # Not before Sparring has imported it, or it could not be drawn.
+    original = importlib.import_module("envpool").make_gymnasium("AlohaHandOver-v1", num_envs=2, seed=seeds)
     state, _ = original.reset()
 
     def step():
@@ -55,6 +59,12 @@ def test_each_copy_plays_the_originals_episodes(time_limit):
     assert not frame.reward.any()
     np.testing.assert_array_equal(frame.state, original.reset()[0].astype(np.float32))
     env.close()
+
+
+def test_a_picture_that_would_end_the_process_is_refused():
+    program = f"import envpool, sparring; sparring.watch('random', env='{NAME}')"
+    errors = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    assert "ConfigError: AlohaHandOver cannot be drawn: this process imported EnvPool" in errors
 
 
 def test_a_default_batch_fits_in_memory():

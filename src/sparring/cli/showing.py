@@ -71,7 +71,7 @@ def watch(
             show = Show.parse({**dict(terms), "steps": steps, "fps": fps}, "")
             watching = Watching(strategy, user_path(files[0]).absolute() if files else None, given, show, trust)
         with reporting(FAILED):
-            result = watching.save()
+            result = watching.save(tell=print)
     emit(result, as_json, text.watching)
 
 

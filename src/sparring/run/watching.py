@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,11 @@ from sparring.run.naming import label_of
 from sparring.run.sweep_grid import slug
 
 _SUFFIXES = (".gif", ".mp4", ".txt")
+#: Seconds between two reports of progress.
+_PATIENCE = 10
+
+#: A step, or a heading, with how the game then looks.
+Shot = tuple[Step | str, Scene]
 
 
 class Show(Play, episodes=1):
@@ -39,15 +45,17 @@ class Watching:
         self._path, self._show, self._matches = path, show, Matches([strategy], given, show, trusting)
         self._stem = slug(Path(label_of(strategy)).name.partition(".")[0]) or "strategy"
         self._episodes: list[dict[str, Any]] = []
+        self._renders = True
 
-    def save(self) -> dict[str, Any]:
+    def save(self, tell: Callable[[str], object] = id) -> dict[str, Any]:
+        """`tell` hears now and then how far a slow one has got."""
         game, path = self._matches.game, self._path
         wants_text = path is not None and path.suffix.lower() == ".txt"
         # With no display, pygame and MuJoCo must be told not to look for one.
         for name, value in () if os.environ.get("DISPLAY") else (("SDL_VIDEODRIVER", "dummy"), ("MUJOCO_GL", "osmesa")):
             os.environ.setdefault(name, value)
         with Exhibition(game, wants_text) as exhibition:
-            scenes = self._scenes(exhibition, wants_text)
+            scenes = self._scenes(exhibition, wants_text, tell)
             scenes = itertools.chain([first := next(scenes)], scenes)
             if isinstance(first[1], np.ndarray) and not wants_text:
                 path = path or _require_usable(Path(f"{self._stem}.gif").absolute())
@@ -67,8 +75,8 @@ class Watching:
             storage.write_atomically(path, content)
         return {"path": path and str(path), "env": game.name, "episodes": self._episodes, "transcript": transcript}
 
-    def _scenes(self, exhibition: Exhibition, wants_text: bool) -> Iterator[tuple[Step | str, Scene]]:
-        """Each step, or a heading, with how the game then looks."""
+    def _scenes(self, exhibition: Exhibition, wants_text: bool, tell: Callable[[str], object]) -> Iterator[Shot]:
+        told = time.monotonic()
         for episode in range(self._show.episodes):
             seed, steps, ended = seed_of(self._show.seed, "watch", episode), 0, False
             exhibition.begin(seed)
@@ -76,6 +84,9 @@ class Watching:
             yield f"Episode {episode + 1}", self._look(exhibition, wants_text)
             for step in itertools.islice(exhibition.steps(seats), self._show.steps):
                 steps, ended = steps + 1, step.ended
+                if time.monotonic() > told + _PATIENCE:
+                    told = time.monotonic()
+                    tell(f"episode {episode + 1}, step {steps:,}")
                 yield step, self._look(exhibition, wants_text, step)
             returns = exhibition.team_returns()
             self._episodes.append({"steps": steps, "ended": ended, "returns": returns})
@@ -85,15 +96,17 @@ class Watching:
         """A game of turns that has no text of its own is shown as whoever moves next sees it."""
         if step and step.ended and not exhibition.spectator.sees_endings:
             return None
-        scene = exhibition.spectator.render()
+        scene = exhibition.spectator.render() if self._renders else None
         if isinstance(scene, str) or (scene is not None and not wants_text):
             return scene
+        # A transcript has no use for pictures, and some take seconds each.
+        self._renders &= scene is None
         agents = exhibition.movers() or list(step.moves if step else ())
         if self._matches.game.source.spec.turn_based and agents and (view := exhibition.view(agents[0])):
             return f"{agents[0]} sees:" + (f"\n{view}" if "\n" in view else f" {view}")
         return None
 
-    def _lines(self, scenes: Iterator[tuple[Step | str, Scene]]) -> Iterator[str]:
+    def _lines(self, scenes: Iterator[Shot]) -> Iterator[str]:
         agents, shown = self._matches.game.source.spec.agents, ""
         for step, scene in scenes:
             if isinstance(step, str):

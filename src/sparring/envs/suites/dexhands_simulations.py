@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from multiprocessing import Pipe
 from typing import Any, NamedTuple, Protocol
@@ -118,6 +121,18 @@ def _isaac_python(task: str) -> str:
     )
 
 
+@functools.cache
+def _load_egl() -> str | None:
+    """Or say why not. Drawing ends the process unless EnvPool was linked to the system's EGL, and not to its own."""
+    if "envpool" in sys.modules:
+        return "this process imported EnvPool before Sparring did. Film it in a new one, as `sparring watch` does."
+    try:
+        ctypes.CDLL("libEGL.so.1", ctypes.RTLD_GLOBAL)
+    except OSError:
+        return "it needs EGL. On Debian: apt install libegl1"
+    return None
+
+
 class Aloha:
     """EnvPool's port of a task from MuJoCo Playground, whose one action is split between the two arms."""
 
@@ -126,6 +141,7 @@ class Aloha:
     agents = ("left_hand", "right_hand")
 
     def __init__(self, task: str, options: declared.Options, copies: int) -> None:
+        _load_egl()
         self._envpool, self._id = packages.require("envpool", "dexhands"), f"{task}-v1"
         self._pool: Any = None
         spec = self._envpool.make_spec(self._id)
@@ -154,6 +170,8 @@ class Aloha:
         return Sight(observation, state, reward, over, np.zeros(copies, bool), np.full(copies, np.nan))
 
     def render(self) -> Array:
+        if obstacle := _load_egl():
+            raise ConfigError(f"AlohaHandOver cannot be drawn: {obstacle}")
         return self._pool.render()[0]
 
     def close(self) -> None:

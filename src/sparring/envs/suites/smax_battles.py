@@ -153,8 +153,8 @@ class Battles(Env):
         field, canvas = getattr(battle, "state", battle), Canvas((0, 0), (game.map_width, game.map_height))
         radii, healths = np.asarray(game.unit_type_radiuses), np.asarray(game.unit_type_health)
         for unit in np.flatnonzero(field.unit_alive):
-            (x, y), kind = field.unit_positions[unit], field.unit_types[unit]
-            canvas.disc((x, y), radii[kind], SIDES[field.unit_teams[unit]], "white")
+            (x, y), kind = field.unit_positions[unit], int(field.unit_types[unit])
+            canvas.disc((x, y), radii[kind], SIDES[int(field.unit_teams[unit])], "white")
             left, above = x - 0.6, y + radii[kind] + 0.2
             canvas.line([(left, above), (left + 1.2 * field.unit_health[unit] / healths[kind], above)], SIDES[2], 0.15)
         return canvas.picture()

@@ -86,10 +86,12 @@ class Vmas:
     def render(self) -> Array:
         """The first copy's bodies. VMAS's own renderer needs a display."""
         world = self._env.world
-        places = [own.state.pos[0].detach().numpy() for own in world.entities]
+        # A gap in a wall is a body that is not drawn.
+        bodies = [own for own in world.entities if own.is_rendering[0]]
+        places = [own.state.pos[0].detach().numpy() for own in bodies]
         reach = max(1.2, np.abs(places).max() + 0.2)
         canvas = Canvas((-reach, -reach), (reach, reach))
-        for own, place in zip(world.entities, places, strict=True):
+        for own, place in zip(bodies, places, strict=True):
             shades = np.ravel(own.color[0] if np.ndim(own.color) > 1 else own.color)[:3]
             shape, colour = own.shape, "#" + bytes((255 * shades).astype(np.uint8)).hex()
             if hasattr(shape, "radius"):
@@ -97,11 +99,8 @@ class Vmas:
                 canvas.disc(place, shape.radius, colour if own.collide or own in world.agents else None, colour)
             else:
                 half = shape.length / 2 * np.array([np.cos(angle := float(own.state.rot[0])), np.sin(angle)])
-                canvas.line(
-                    [place - half, place + half],
-                    colour,
-                    getattr(shape, "width", 0) if type(shape).__name__ == "Box" else 0,
-                )
+                width = shape.width if type(shape).__name__ == "Box" else 0
+                canvas.line([place - half, place + half], colour, width)
         return canvas.picture()
 
     def _begin(self, frame: Frame, seed: int | None = None) -> None:
