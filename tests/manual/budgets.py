@@ -4,31 +4,30 @@ from sparring.cli.main import main
 from sparring.run.config import Config
 from sparring.run.matches import Play
 
-#: A page may count on as many iterations as it asks for, up to this. Any other run gets two.
+#: A run gets the iterations that it asks for, up to this; and two if it names none.
 MOST_ITERATIONS = 6
 MOST_EPISODES, MOST_LENGTH = 10, 32
 
 
 def cut():
-    configure, read_play = Config.of, Play.parse
+    configure, read_play = Config.of, Play.parse.__func__
 
     def small_config(layer):
         # The settings are checked as the page has them, before any is replaced.
         config = configure(layer)
         stop, options = config.settings.stop.limits(), type(config.method.options).model_fields
-        asked = stop.get("iterations", 2)
-        small = {"stop": stop | {"iterations": asked if asked <= MOST_ITERATIONS else 2}}
+        small = {"stop": stop | {"iterations": min(stop.get("iterations", 2), MOST_ITERATIONS)}}
         if budgets := {"response", "period"} & options.keys():
             small["method"] = layer["method"] | {key: {"steps": 1} for key in budgets}
         if (config.settings.rollout.length or 0) > MOST_LENGTH:
             small["rollout"] = layer["rollout"] | {"length": MOST_LENGTH}
         return configure(layer | small)
 
-    def small_play(given, key):
-        play = read_play(given, key)
+    def small_play(cls, given, key):
+        play = read_play(cls, given, key)
         return play.model_copy(update={"episodes": min(play.episodes, MOST_EPISODES)})
 
-    Config.of, Play.parse = staticmethod(small_config), staticmethod(small_play)
+    Config.of, Play.parse = staticmethod(small_config), classmethod(small_play)
 
 
 if __name__ == "__main__":

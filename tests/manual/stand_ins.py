@@ -30,6 +30,7 @@ REPLACED = {
     "~/miniconda3/envs/isaac/bin/python": '"$DEXHANDS_PYTHON"',
     "learner.updates=3000": "learner.updates=30",
     "env.time_limit=500": "env.time_limit=20",
+    "rollout.envs=2048": "rollout.envs=8",
 }
 RAY_HEAD = "ray start --head --port=6379 --num-cpus=2 --include-dashboard=false --disable-usage-stats"
 
