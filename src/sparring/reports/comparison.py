@@ -35,8 +35,8 @@ def comparison(title: str, groups: Sequence[Group]) -> Page:
     ]
     rates = {group.label: [learning.throughput(run.curves) for run in group.runs] for group in groups}
     sections = [
-        Section("Learning", [*learned[:MOST_FIGURES], *_scores(groups)]),
-        Section("Speed", list(_over_seeds("steps a second", "", rates))),
+        Section("Learning", [*learned[:MOST_FIGURES], *_scores(groups)], learning.advice(runs)),
+        Section("Speed", list(_over_seeds(learning.THROUGHPUT, "", rates))),
     ]
     about = f"{len(runs)} run{'s' * (len(runs) > 1)} of {len(groups)} setting{'s' * (len(groups) > 1)}."
     if unfinished := sum(not run.summary["stopped_by"] for run in runs):
@@ -70,9 +70,8 @@ def _headline_curves(run: Subject) -> dict[tuple[str, str], Floats]:
         sides: dict[str, dict[str, Floats]] = {}
         for key, curve in run.curves.items():
             if key.metric == metric:
-                sides.setdefault(learning.name_of(key) if metric.startswith(EVALUATED) else key.team, {})[
-                    key.member
-                ] = curve
+                side = learning.name_of(key) if metric.startswith(EVALUATED) else key.team
+                sides.setdefault(side, {})[key.member] = curve
         for side, own in sides.items():
             chosen = [curve for member, curve in own.items() if member in leading] or own.values()
             found[metric, side] = pooled(chosen)[:, : VALUE + 1]
@@ -81,13 +80,13 @@ def _headline_curves(run: Subject) -> dict[tuple[str, str], Floats]:
 
 def _over_seeds(metric: str, side: str, groups: Mapping[str, Sequence[Floats | None]]) -> Iterator[Figure]:
     """One figure; or several, where there are more groups than colours."""
-    lines = [
-        own for label, curves in groups.items() if (own := list(_lines(label, [c for c in curves if c is not None])))
-    ]
-    title = learning.title_of(metric)
-    for first in range(0, len(lines), learning.MOST_LINES):
-        records = [record for own in lines[first : first + learning.MOST_LINES] for record in own]
-        yield figures.lines(title + f" of {side}" * bool(side), _CAPTION, records, title, log=metric == "nash_conv")
+    labels, title = list(groups), learning.title_of(metric)
+    caption = _CAPTION if any(len(own) > 1 for own in groups.values()) else ""
+    for first in range(0, len(labels), learning.MOST_LINES):
+        some = labels[first : first + learning.MOST_LINES]
+        if records := [own for name in some for own in _lines(name, [c for c in groups[name] if c is not None])]:
+            whole = ("throughput" if metric == learning.THROUGHPUT else title) + f" of {side}" * bool(side)
+            yield figures.lines(whole, caption, records, title, learning.scaling_of(metric), among=some)
 
 
 def _lines(label: str, curves: Sequence[Floats]) -> Iterator[Record]:
@@ -107,10 +106,8 @@ def _scores(groups: Sequence[Group]) -> Iterator[Figure]:
                 {"name": label, "seeds": len(scores), **estimate}
             )
     for metric, records in by_metric.items():
-        title, caption = (
-            learning.title_of(metric),
-            f"The mean of the runs' last scores, with its {CONFIDENCE:.0%} bootstrap interval.",
-        )
+        title = learning.title_of(metric)
+        caption = f"The mean of the runs' last scores, with its {CONFIDENCE:.0%} bootstrap interval."
         yield figures.intervals(f"last {title}", caption, records, title, "name")
 
 

@@ -41,6 +41,19 @@ def curves_of(columns: Mapping[str, Sequence[Any]]) -> Curves:
     return {key: own[known] for key, own in found.items() if (known := np.isfinite(own[:, VALUE])).any()}
 
 
+def held(curves: Curves, metric: str) -> Curves:
+    """A `metric` that is written only when its subject changes keeps its last value to the end of the run."""
+    if (curve := curves.get(key := Key(metric, "", ""))) is None:
+        return curves
+    end = np.append(end_of(curves), curve[-1, VALUE])
+    return {**curves, key: np.vstack([curve, end])} if end[STEPS] > curve[-1, STEPS] else curves
+
+
+def end_of(curves: Curves) -> Floats:
+    """The last row's columns, before VALUE."""
+    return np.max([np.zeros(VALUE), *(curve[-1, :VALUE] for curve in curves.values())], axis=0)
+
+
 def by_metric(curves: Curves) -> dict[str, Curves]:
     found: dict[str, dict[Key, Floats]] = {}
     for key, curve in curves.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -15,19 +15,22 @@ from sparring.reports.curves import AXES, HIGH, LOW, VALUE
 Chart = dict[str, Any]
 #: A field that holds a list stands for one row of the table for each of its items.
 Record = dict[str, Any]
+Scaling = Literal["fitted", "from zero", "log"]
 
 #: Okabe and Ito's colours, which the colour-blind can tell apart, and then four of Paul Tol's.
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"),
     *("#882255", "#999933", "#332288", "#44aa99"),
 )
+#: Large enough to be read in one column of a paper.
+_LETTERING = {"labelFontSize": 13, "titleFontSize": 14, "titleFontWeight": "normal"}
 _STYLE = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "view": {"stroke": None},
-    "mark": {"invalid": "filter", "color": COLOURS[0]},
-    "range": {"category": COLOURS},
-    "axis": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "gridColor": "#eee"},
-    "axisQuantitative": {"tickCount": 6},
+    # A mark's spoken description would be an expression with the titles in it.
+    "mark": {"invalid": "filter", "color": COLOURS[0], "aria": False},
+    "axis": {**_LETTERING, "gridColor": "#eee"},
+    "axisQuantitative": {"tickCount": 5},
     "axisDiscrete": {
         "labelOverlap": "greedy",
         "labelSeparation": 2,
@@ -35,9 +38,14 @@ _STYLE = {
         "labelPadding": 4,
         "labelLimit": 160,
     },
-    "legend": {"labelFontSize": 11, "titleFontSize": 12, "titleFontWeight": "normal", "labelLimit": 400},
+    "legend": {**_LETTERING, "labelLimit": 400},
 }
 _BELOW = {"orient": "bottom", "title": None, "symbolOpacity": 1}
+#: As in 0, 2e-5, 0.25, 1500 and 1.2M. A log scale leaves some of its ticks without a label.
+_TICKS = {
+    "labelExpr": "datum.label && format(datum.value, "
+    "abs(datum.value) >= 1e4 ? '~s' : datum.value && abs(datum.value) < 1e-3 ? '.3~e' : '.6~f')"
+}
 #: A curve of this many points or fewer shows each.
 _SPARSE = 12
 
@@ -53,7 +61,7 @@ class Figure:
 
     @staticmethod
     def x(axis: str) -> Chart:
-        return number(axis, axis={"format": ",~f" if axis == "seconds" else "~s"}, scale={"nice": False, "zero": True})
+        return number(axis, axis=_TICKS, scale={"nice": False, "zero": True})
 
     def spec(self, axis: str) -> Chart:
         lists = [name for name, own in self.records[0].items() if isinstance(own, list)]
@@ -88,10 +96,33 @@ def ordered(field: str, title: str | None, names: Sequence[Any], **more: Any) ->
     return {"field": field, "type": "nominal", "title": title, "scale": {"domain": list(names)}, **more}
 
 
-def coloured(field: str, names: Sequence[str]) -> Chart:
-    """The legend lies under the chart, in as many columns as fit."""
-    columns = max(1, 400 // (30 + 6 * max(map(len, names))))
-    return ordered(field, None, names, legend=_BELOW | {"columns": columns} if any(names) else None)
+def coloured(field: str, names: Sequence[str], among: Sequence[str] = ()) -> Chart:
+    """Each has the colour of its place `among` more names, if given. The legend has as many columns as fit."""
+    columns = max(1, 440 // (30 + 13 * max(map(len, names)) // 2))
+    colour = ordered(field, None, names, legend=_BELOW | {"columns": columns} if any(names) else None)
+    colour["scale"]["range"] = [COLOURS[(among or names).index(name) % len(COLOURS)] for name in names]
+    return colour
+
+
+class Side(NamedTuple):
+    """Of a heat map or a row of intervals."""
+
+    title: str
+    labels: Sequence[str]
+    #: Whether the title is a team's name, and the labels are of its members.
+    members: bool = False
+
+    def encoded(self, field: str, across: bool) -> Chart:
+        shown, axis = self.labels, dict[str, Any](labelLimit=240)
+        if self.members and all(own.startswith(self.title) for own in shown):
+            # `red:3 +5` is shown as 3. JavaScript counts in UTF-16.
+            skipped = len(self.title.encode("utf-16-le", "surrogatepass")) // 2 + 1
+            axis["labelExpr"] = f"split(slice(datum.label, {skipped}), ' +')[0] || 'learner'"
+            shown = [own[len(self.title) + 1 :].partition(" +")[0] for own in shown]
+        if across:
+            upright = max(map(len, shown)) <= max(4, 40 // len(shown))
+            axis |= {"labelAngle": 0, "labelSeparation": 8} if upright else {"labelAngle": -90}
+        return ordered(field, "member of " * self.members + self.title or None, self.labels, axis=axis)
 
 
 def plain(values: Any, digits: int = 6) -> list[Any]:
@@ -110,83 +141,89 @@ def line(series: str, points: Floats) -> Record:
     return {"series": series, **record, **band}
 
 
-def lines(title: str, caption: str, records: Sequence[Record], y_title: str, log: bool = False) -> Figure:
-    """`log` takes effect where all values are positive, and span a factor of ten."""
+def lines(
+    title: str,
+    caption: str,
+    records: Sequence[Record],
+    y_title: str,
+    scaling: Scaling = "fitted",
+    among: Sequence[str] = (),
+) -> Figure:
+    """`log` takes effect where all values are positive, and span a factor of ten. `among` is as for `coloured`."""
     values = [own for record in records for name in ("value", "low") for own in record[name] if own is not None]
-    log = log and min(values) > 0 and max(values) > 10 * min(values)
-    scale = {"type": "log", "nice": False, "padding": 8} if log else {"zero": False}
-    colour = coloured("series", list(dict.fromkeys(record["series"] for record in records)))
-    y = {"scale": scale, "axis": {"format": "~s" if max(map(abs, values)) >= 1e4 else "~g"}}
-    dots = min(len(record["value"]) for record in records) <= _SPARSE
+    log = scaling == "log" and min(values) > 0 and max(values) > 10 * min(values)
+    scale = {"type": "log", "nice": False, "padding": 8} if log else {"zero": scaling == "from zero"}
+    colour = coloured("series", list(dict.fromkeys(record["series"] for record in records)), among)
+    y, fewest = {"scale": scale, "axis": _TICKS}, min(len(record["value"]) for record in records)
     band = {"y": number("low", y_title, **y), "y2": {"field": "high"}}
     curve = {"y": number("value", y_title, **y), "tooltip": [{"field": "series"}, number("value")]}
+    # The band of a single point would have no width.
+    shading = {"type": "area", "opacity": 0.18} if fewest > 1 else {"type": "rule", "opacity": 0.4, "strokeWidth": 3}
     layers = [
-        {"mark": {"type": "area", "opacity": 0.18}, "encoding": band},
-        {"mark": {"type": "line", "strokeWidth": 1.6, "point": dots and {"size": 18}}, "encoding": curve},
+        {"mark": shading, "encoding": band},
+        {"mark": {"type": "line", "strokeWidth": 2, "point": fewest <= _SPARSE and {"size": 26}}, "encoding": curve},
     ]
     banded = any(own is not None for record in records for own in record["low"])
     return Figure(title, caption, records, {"encoding": {"color": colour}, "layer": layers[not banded :]}, timed=True)
 
 
-def heat_map(
-    title: str,
-    caption: str,
-    rows: tuple[str, Sequence[str]],
-    columns: tuple[str, Sequence[str]],
-    values: Floats,
-    unit: str,
-) -> Figure:
-    """`rows` and `columns` are each a title and its labels. A cell of NaN stays blank."""
+def heat_map(title: str, caption: str, rows: Side, columns: Side, values: Floats, unit: str) -> Figure:
+    """A cell of NaN stays blank. White is nothing, unless all the values are far from that."""
     records = [
-        {"row": label, "column": [columns[1][place] for place in known.tolist()], "value": plain(own[known], 4)}
-        for label, own in zip(rows[1], values, strict=True)
+        {"row": label, "column": [columns.labels[place] for place in known.tolist()], "value": plain(own[known], 4)}
+        for label, own in zip(rows.labels, values, strict=True)
         if len(known := np.flatnonzero(np.isfinite(own)))
     ]
-    reach = float(np.nanmax(np.abs(values)))
-    signed = np.nanmin(values) < 0 < np.nanmax(values)
-    scale = {"scheme": "redblue", "domain": [-reach, reach]} if signed else {"scheme": "blues"}
+    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    scale: Chart = {"range": ["#f4f8fb", "#6baed6", "#08306b"], "zero": 0 <= low <= high <= 1}
+    if low >= 0 and 10 * np.nanmedian(values) < high:
+        scale["type"] = "sqrt"
+    if low < 0 < high:
+        scale = {"scheme": "redblue", "domain": [-max(-low, high), max(-low, high)]}
     encoding = {
-        "x": ordered("column", *columns, axis={"labelAngle": -45 if max(map(len, columns[1])) > 4 else 0}),
-        "y": ordered("row", *rows),
-        "color": number("value", unit, scale=scale, legend={"gradientLength": 100}),
-        "tooltip": [
-            {"field": "row", "title": rows[0]},
-            {"field": "column", "title": columns[0]},
-            number("value", unit),
-        ],
+        "x": columns.encoded("column", across=True),
+        "y": rows.encoded("row", across=False),
+        "fill": (colour := number("value", unit, scale=scale, legend={"gradientLength": 90})),
+        # Without an outline, the paper would show between the cells.
+        "stroke": colour,
+        "tooltip": [{"field": "row"}, {"field": "column"}, number("value")],
     }
-    chart = {"width": 340, "height": min(300, max(110, 26 * len(rows[1]))), "mark": "rect", "encoding": encoding}
-    return Figure(title, caption, records, chart)
+    size = {"width": 340, "height": min(300, max(130, 26 * len(rows.labels)))}
+    return Figure(title, caption, records, {**size, "mark": {"type": "rect", "strokeWidth": 0.5}, "encoding": encoding})
 
 
-def intervals(title: str, caption: str, records: Sequence[Record], unit: str, kind: str) -> Figure:
-    """Each record has a `name`, a `value`, `low`, `high`, and a field named `kind`, which gives its colour."""
-    few, names = len(records) <= 20, [record["name"] for record in records]
+def intervals(title: str, caption: str, records: Sequence[Record], unit: str, kind: str, team: str = "") -> Figure:
+    """Each record has a `name`, a `value`, `low`, `high`, and a field named `kind`, which gives its colour.
+
+    With a `team`, the names are of its members.
+    """
+    few, side = len(records) <= 20, Side(team, [record["name"] for record in records], members=bool(team))
     across, along = ("y", "x") if few else ("x", "y")
     shared = {
-        across: ordered("name", None, names, axis={"labelAngle": 0 if few else -45, "labelLimit": 220}),
-        "tooltip": [{"field": "name"}, number("value", unit), number("low"), number("high")],
+        across: side.encoded("name", across=not few),
+        "color": coloured(kind, list(dict.fromkeys(record[kind] for record in records))),
+        "tooltip": [{"field": "name"}, number("value"), number("low"), number("high")],
     }
-    if kind != "name":
-        shared["color"] = coloured(kind, list(dict.fromkeys(record[kind] for record in records)))
-    scale = {"zero": False, "padding": 10}
-    dot = {"type": "circle", "opacity": 1, "size": 50 if few else 14}
+    if kind == "name":
+        shared["color"]["legend"] = None
+    scale = {"scale": {"zero": False, "padding": 10}, "axis": _TICKS}
+    dot = {"type": "circle", "opacity": 1, "size": 60 if len(records) <= 60 else 14}
+    rule = {"type": "rule", "strokeWidth": 2 if len(records) <= 60 else 0.5}
     layers = [
-        {"mark": "rule", "encoding": {along: number("low", unit, scale=scale), f"{along}2": {"field": "high"}}},
-        {"mark": dot, "encoding": {along: number("value", unit, scale=scale)}},
+        {"mark": rule, "encoding": {along: number("low", unit, **scale), f"{along}2": {"field": "high"}}},
+        {"mark": dot, "encoding": {along: number("value", unit, **scale)}},
     ]
     size = {"width": 340, "height": max(80, 18 * len(records))} if few else {}
     known = any(record["low"] is not None for record in records)
     return Figure(title, caption, records, {**size, "encoding": shared, "layer": layers[not known :]})
 
 
-def bars(title: str, caption: str, values: Mapping[str, float], unit: str) -> Figure:
+def bars(title: str, caption: str, values: Mapping[str, float], unit: str, kind: str = "") -> Figure:
     records = [{"name": name, "value": own} for name, own in zip(values, plain(list(values.values()), 4), strict=True)]
     encoding = {
-        "y": ordered("name", None, list(values)),
-        "x": number("value", unit),
-        "tooltip": [number("value", unit)],
+        "y": Side(kind, list(values)).encoded("name", across=False),
+        "x": number("value", unit, axis=_TICKS),
+        "tooltip": [number("value")],
     }
-    return Figure(
-        title, caption, records, {"width": 360, "height": 28 * len(values), "mark": "bar", "encoding": encoding}
-    )
+    chart = {"width": 360, "height": min(28 * len(values), 400), "mark": "bar", "encoding": encoding}
+    return Figure(title, caption, records, chart)

@@ -13,6 +13,7 @@ from sparring.reports.figures import Figure, Record
 from sparring.reports.subject import Subject
 
 MOST_LINES = len(figures.COLOURS)
+THROUGHPUT = "steps a second"
 _CAPTIONS = {
     "nash_conv": "The sum of the players' gains by an exact best response.",
     "return": "The mean over a team's agents, in training episodes.",
@@ -22,6 +23,10 @@ _CAPTIONS = {
 
 def title_of(metric: str) -> str:
     return metric.replace(EVALUATED, "evaluated ").replace("nash_conv", "NashConv").replace("_", " ")
+
+
+def scaling_of(metric: str) -> figures.Scaling:
+    return "log" if metric == "nash_conv" else "from zero" if metric == THROUGHPUT else "fitted"
 
 
 def name_of(key: Key) -> str:
@@ -36,6 +41,13 @@ def headlines(subject: Subject, metrics: Iterable[str]) -> list[str]:
     return [name for name in dict.fromkeys([*subject.headlines, *evaluated, "episode_length"]) if name in known]
 
 
+def advice(runs: Iterable[Subject]) -> str:
+    """For runs whose curves have far fewer points than they had iterations."""
+    counts = [(max(map(len, run.curves.values()), default=0), run.summary["iterations"]) for run in runs]
+    coarse = any(points < 10 and 2 * points < iterations for points, iterations in counts)
+    return "A curve has a point for each round of up to rollout.batches batches. Lower that for finer curves." * coarse
+
+
 def curve_figure(metric: str, curves: Curves, first: Callable[[Key], str] = name_of) -> Figure:
     """Where there are too many lines, those of one role are pooled; and then those of one team, and then all."""
     for naming in (first, role_of, lambda key: key.team, lambda _: "all"):
@@ -46,7 +58,7 @@ def curve_figure(metric: str, curves: Curves, first: Callable[[Key], str] = name
             break
     records = [figures.line(name, thinned(pooled(own) if len(own) > 1 else own[0])) for name, own in groups.items()]
     caption = _CAPTIONS.get(metric, "") + " A band spans the members of a line." * (len(groups) < len(curves))
-    return figures.lines(title_of(metric), caption.strip(), records, title_of(metric), log=metric == "nash_conv")
+    return figures.lines(title_of(metric), caption.strip(), records, title_of(metric), scaling_of(metric))
 
 
 def throughput(curves: Curves) -> Floats | None:
@@ -54,7 +66,10 @@ def throughput(curves: Curves) -> Floats | None:
     if not curves:
         return None
     ends = np.concatenate([np.zeros((1, 5)), *curves.values()])
-    ends = ends[np.unique(ends[:, SECONDS], return_index=True)[1]]
+    ends = ends[np.argsort(ends[:, SECONDS], kind="stable")]
+    # A round that trains nobody, as one that fills in payoffs, is part of the next stretch.
+    for column in (STEPS, SECONDS):
+        ends = ends[np.unique(ends[:, column], return_index=True)[1]]
     ends = ends[np.unique(np.linspace(0, len(ends) - 1, 51).astype(int))]
     if len(ends) < 2:
         return None
@@ -64,9 +79,10 @@ def throughput(curves: Curves) -> Floats | None:
 def speed_figures(subject: Subject) -> Iterator[Figure]:
     if (rate := throughput(subject.curves)) is not None:
         records: list[Record] = [figures.line("", rate)]
-        yield figures.lines("throughput", "Training steps, over all of the run's time.", records, "steps a second")
+        caption = "Training steps, over all of the run's time."
+        yield figures.lines("throughput", caption, records, THROUGHPUT, scaling_of(THROUGHPUT))
     if (total := subject.summary["seconds"]) > 0:
-        spent = {**subject.seconds, "messages and the rest": total - sum(subject.seconds.values())}
+        spent = {**subject.seconds, "the rest": total - sum(subject.seconds.values())}
         shown = {name: own for name, own in sorted(spent.items(), key=lambda own: -own[1]) if own >= total / 1000}
         caption = "Start-up and compiling are left out. Jobs that ran side by side share the time that they took."
         yield figures.bars("where the time went", caption, shown, "seconds")

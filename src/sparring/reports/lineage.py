@@ -45,7 +45,9 @@ def lineage_figures(metrics: Mapping[str, Curves], leading: Collection[str]) -> 
             ]
             if records:
                 caption = "The band spans the members, and its line is their mean."
-                yield figures.lines(f"{name} of {team}", caption, records, name, log=name != "fitness")
+                yield figures.lines(
+                    f"{name} of {team}", caption, records, name, "fitted" if name == "fitness" else "log"
+                )
 
 
 def _ancestors(sources: Ints) -> Ints:

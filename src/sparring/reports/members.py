@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from sparring.ops.arrays import Floats
 from sparring.population import member_ratings
+from sparring.population.ledger import Ledger
+from sparring.population.payoffs import Payoffs, Table
 from sparring.population.results import CONFIDENCE, Z
 from sparring.reports import figures
-from sparring.reports.figures import Figure
+from sparring.reports.figures import Figure, Side
 from sparring.reports.subject import Subject
 
 #: A heat map's side has at most this many cells. Beyond that, neighbouring members share one.
@@ -19,37 +21,67 @@ MOST_MEMBERS, MOST_ACTIONS, MOST_TEAMS = 500, 24, 4
 
 
 def population_figures(subject: Subject) -> Iterator[Figure]:
-    yield from _payoffs(subject)
+    assert subject.ledger is not None
+    yield from _payoffs(subject, subject.payoffs) if subject.payoffs else _training_payoffs(subject, subject.ledger)
     yield from _mixtures(subject)
     yield from _ratings(subject)
     yield from _actions(subject)
 
 
-def _payoffs(subject: Subject) -> Iterator[Figure]:
-    if (payoffs := subject.payoffs) is None:
-        return
+def _payoffs(subject: Subject, payoffs: Payoffs) -> Iterator[Figure]:
+    """Each team's members against those of the largest other team."""
     weights = member_ratings.weights_of(payoffs, subject.latest)
-    pair = np.sort(np.argsort([-len(own) for own in payoffs.members], kind="stable")[:2]).tolist()
-    tables = [member_ratings.averaged(payoffs.values[team], weights, pair) for team in pair]
-    cancel = np.allclose(tables[0] + tables[1], tables[0][0, 0] + tables[1][0, 0], atol=1e-5)
-    (rows, by_row), (columns, by_column) = (_blocks(payoffs.members[team]) for team in pair)
+    totals = payoffs.values.sum(axis=0)
+    cancel = len(weights) == 2 and np.nanmax(totals) - np.nanmin(totals) < 1e-5
     caption = "Simulated." if payoffs.games.any() else "Exact."
+    caption += " The other side's are the opposite." * bool(cancel)
     caption += " The other teams draw from their mixtures." * (len(weights) > 2)
-    caption += " Each cell is the mean of a block of members." * (max(tables[0].shape) > MOST_CELLS)
-    for team, table in list(zip(pair, tables, strict=True))[: 1 if cancel else 2]:
-        means = (by_row @ table @ by_column.T) / np.outer(by_row.sum(axis=1), by_column.sum(axis=1))
-        sides = (payoffs.teams[pair[0]], rows), (payoffs.teams[pair[1]], columns)
-        yield figures.heat_map(f"payoffs of {payoffs.teams[team]}", caption, *sides, means, "return")
+    for team in range(1 if cancel else min(len(weights), MOST_TEAMS)):
+        other = max((own for own in range(len(weights)) if own != team), key=lambda own: len(weights[own]))
+        table = member_ratings.averaged(payoffs.values[team], weights, (team, other))
+        rows, columns = (Side(payoffs.teams[own], payoffs.members[own], members=True) for own in (team, other))
+        yield _table(f"payoffs of {rows.title}", caption, rows, columns, table if team < other else table.T)
+
+
+def _training_payoffs(subject: Subject, ledger: Ledger) -> Iterator[Figure]:
+    """Where two teams keep no table, each one's learners against those that they have lately met."""
+    teams = list(subject.mixtures)
+    if len(teams) != 2 or not len(ledger):
+        return
+    # A job's wins and losses are different rows, so it is taken whole.
+    first = int(np.searchsorted(ledger.jobs(), ledger.jobs()[len(ledger) * 3 // 4]))
+    rows, names = ledger.rows(first), list(ledger.names)
+    seated = [{names[own] for own in np.unique(column)} for column in rows.lineup.T]
+    for team, other in ((0, 1), (1, 0)):
+        sides = {team: [name for name in subject.learners if name in seated[team]]}
+        sides[other] = [name for name in subject.members if name in seated[other]]
+        if sides[team] and len(sides[other]) > 1:
+            table = Table(ledger, 2).with_guests([[], []], [sides[0], sides[1]], first)[team]
+            caption = "Its learners, in the last quarter of the training games. A blank pair did not meet."
+            own, theirs = (Side(teams[side], sides[side], members=True) for side in (team, other))
+            yield _table(f"payoffs of {own.title}", caption, own, theirs, table.T if team else table)
+
+
+def _table(title: str, caption: str, rows: Side, columns: Side, values: Floats) -> Figure:
+    (rows, by_row), (columns, by_column) = _blocks(rows), _blocks(columns)
+    sums, counts = (by_row @ own @ by_column.T for own in (np.nan_to_num(values), np.isfinite(values)))
+    caption += " Each cell is the mean of a block of members." * (max(values.shape) > MOST_CELLS)
+    return figures.heat_map(title, caption, rows, columns, sums / np.where(counts, counts, np.nan), "return")
 
 
 def _mixtures(subject: Subject) -> Iterator[Figure]:
-    mixed = {team: own for team, own in subject.mixtures.items() if len(own) > 1 and max(map(len, own.values())) > 1}
+    # Where the run stands for one learner throughout, there is nothing to see.
+    mixed = {
+        team: own
+        for team, own in subject.mixtures.items()
+        if len(own) > 1 and len(used := set().union(*own.values())) > 1 and not used <= set(subject.learners)
+    }
     for team, history in list(mixed.items())[:MOST_TEAMS]:
         used = {name for mixture in history.values() for name in mixture}
         members = [name for name in subject.members if name in used]
-        labels, blocks = _blocks(members)
+        side, blocks = _blocks(Side(team, members, members=True))
         weights = blocks @ np.array([[own.get(name, 0.0) for own in history.values()] for name in members])
-        sides = ("member", labels[::-1]), ("iteration", list(map(str, history)))
+        sides = side._replace(labels=side.labels[::-1]), Side("iteration", list(map(str, history)))
         caption = "What the run stood for. Members that never had a weight are left out."
         yield figures.heat_map(
             f"mixture of {team}", caption, *sides, np.where(weights, weights, np.nan)[::-1], "weight"
@@ -59,7 +91,7 @@ def _mixtures(subject: Subject) -> Iterator[Figure]:
 def _ratings(subject: Subject) -> Iterator[Figure]:
     if subject.payoffs is not None:
         rated, unit = member_ratings.by_payoffs(subject.payoffs, subject.latest), "return"
-        caption = "Each member against the other side's last mixture"
+        caption = "Each member against the other teams' last mixtures"
         caption += (
             f", with {CONFIDENCE:.0%} intervals."
             if subject.payoffs.games.any()
@@ -69,8 +101,8 @@ def _ratings(subject: Subject) -> Iterator[Figure]:
         assert subject.ledger is not None
         teams = {name: own.team for name, own in subject.members.items()}
         rated, unit = member_ratings.by_elo(subject.ledger, teams, set(subject.learners)), "Elo"
-        caption = f"From training games, about the team's mean, with {CONFIDENCE:.0%} intervals. "
-        caption += "A learner's is from its latest."
+        caption = f"From training games, with {CONFIDENCE:.0%} intervals. The team's mean is 0, "
+        caption += "and a learner is rated by its latest games."
     for team, members, values, errors in list(rated)[:MOST_TEAMS]:
         estimates = np.column_stack([values, values - Z * errors, values + Z * errors])
         records = [
@@ -78,14 +110,15 @@ def _ratings(subject: Subject) -> Iterator[Figure]:
             | dict(zip(("value", "low", "high"), figures.plain(estimates[place], 4), strict=True))
             for place in _spread(len(members), 2 * MOST_MEMBERS)
         ]
-        yield figures.intervals(f"ratings of {team}", caption, records, unit, "origin")
+        yield figures.intervals(f"ratings of {team}", caption, records, unit, "origin", team)
 
 
 def _actions(subject: Subject) -> Iterator[Figure]:
     kinds = [(team, own) for team in subject.mixtures for own in subject.actions]
     shown = 0
     for team, (names, counts) in kinds:
-        members = [name for name, own in subject.members.items() if own.team == team and name in counts]
+        everyone = [name for name, own in subject.members.items() if own.team == team]
+        members = [name for name in everyone if name in counts]
         if not members or (shown := shown + 1) > MOST_TEAMS:
             continue
         members = [members[place] for place in _spread(len(members), MOST_MEMBERS)]
@@ -93,18 +126,23 @@ def _actions(subject: Subject) -> Iterator[Figure]:
         parts = len({name.partition("] ")[0] for name in names}) if names[0].startswith("[") else 1
         shares = parts * table / table.sum(axis=0)
         usual = np.sort(np.argsort(-shares.sum(axis=1), kind="stable")[:MOST_ACTIONS])
-        caption = "In training games. A snapshot's begin with its learner's last batch. "
-        caption += "A greedy one that never played has none."
+        caption = "How often each was taken in training games: by a learner, in its last batch."
+        caption += " Members that never played are left out." * (len(members) < min(len(everyone), MOST_MEMBERS))
         caption += f" These are the {MOST_ACTIONS} most usual." * (len(usual) < len(names))
-        sides = ("action", [names[place] for place in usual]), ("member", members)
-        yield figures.heat_map(f"actions of {team}", caption, *sides, shares[usual], "share")
+        title, actions = f"actions of {team}", Side("action", [names[place] for place in usual])
+        if len(members) == 1:
+            yield figures.bars(
+                title, caption, dict(zip(actions.labels, shares[usual, 0], strict=True)), "share", "action"
+            )
+        else:
+            yield figures.heat_map(title, caption, actions, Side(team, members, members=True), shares[usual], "share")
 
 
-def _blocks(names: Sequence[str]) -> tuple[list[str], Floats]:
-    """Labels, and `[block, member]`: 1 where the member is in the block."""
-    blocks = np.array_split(np.arange(len(names)), min(len(names), MOST_CELLS))
-    labels = [names[own[0]] + f" +{len(own) - 1}" * (len(own) > 1) for own in blocks]
-    return labels, np.eye(len(blocks)).repeat(list(map(len, blocks)), axis=1)
+def _blocks(side: Side) -> tuple[Side, Floats]:
+    """The side with a label for each block, and `[block, member]`: 1 where the member is in the block."""
+    blocks = np.array_split(np.arange(len(side.labels)), min(len(side.labels), MOST_CELLS))
+    labels = [side.labels[own[0]] + f" +{len(own) - 1}" * (len(own) > 1) for own in blocks]
+    return side._replace(labels=labels), np.eye(len(blocks)).repeat(list(map(len, blocks)), axis=1)
 
 
 def _spread(count: int, most: int) -> list[int]:

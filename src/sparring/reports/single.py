@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from sparring.reports import learning, lineage, members, roles
-from sparring.reports.curves import by_metric
+from sparring.reports.curves import STEPS, by_metric, end_of
 from sparring.reports.figures import Section
-from sparring.reports.page import Page, Table
+from sparring.reports.page import Page
 from sparring.reports.subject import Subject
 
 MOST_CURVES = 24
@@ -24,7 +24,7 @@ def single(subject: Subject) -> Page:
     ]
     left_out = f"metrics.csv also has {', '.join(rest[MOST_CURVES:][:100])}." * (len(rest) > MOST_CURVES)
     sections = [
-        Section("Learning", [learning.curve_figure(name, metrics[name]) for name in chief]),
+        Section("Learning", [learning.curve_figure(name, metrics[name]) for name in chief], learning.advice([subject])),
         Section("Members", list(members.population_figures(subject))),
         Section("League", list(roles.role_figures(metrics)) if has_roles else []),
         Section("Selection", list(lineage.lineage_figures(metrics, subject.leading)) if is_selected else []),
@@ -34,13 +34,16 @@ def single(subject: Subject) -> Page:
     settings = subject.settings
     about = f"{settings['method']['name']} with {settings['learner']['name']} on {settings['env']['name']}"
     state = f"stop.{limit} ended it" if (limit := subject.summary["stopped_by"]) else "it has not finished"
+    if (steps := int(end_of(subject.curves)[STEPS])) > subject.summary["steps"]:
+        state += f". Its curves reach step {steps:,}, and all else is from its last checkpoint"
+    versions = "\n".join(f"{package} {version}" for package, version in subject.versions.items())
     return Page(
         subject.name,
         f"{about}, seed {settings['seed']}; {state}.",
         _facts(subject),
         [section for section in sections if section.figures],
-        tables=[Table("Versions", ["package", "version"], list(subject.versions.items()))],
-        texts={"To repeat it": subject.command, "config.yaml": subject.settings_text},
+        tables=[],
+        texts={"To repeat it": subject.command, "config.yaml": subject.settings_text, "Versions": versions},
     )
 
 
@@ -48,7 +51,9 @@ def _facts(subject: Subject) -> dict[str, str]:
     summary, score = subject.summary, subject.settings["score"]
     facts = {"NashConv": f"{summary['nash_conv']:.4g}"} if "nash_conv" in summary else {}
     if summary["score"] is not None and score["metric"] != "nash_conv":
-        facts[f"{score['metric']} of {score['team']}"] = f"{summary['score']:.4g}"
+        facts[f"{'evaluated ' * bool(subject.settings.get('eval'))}{score['metric']} of {score['team']}"] = (
+            f"{summary['score']:.4g}"
+        )
     facts |= {name: f"{summary[name]:,}" for name in ("steps", "episodes", "iterations")}
     facts["seconds"] = f"{summary['seconds']:,.1f}"
     return facts | ({"steps a second": f"{summary['steps'] / summary['seconds']:,.0f}"} if summary["seconds"] else {})

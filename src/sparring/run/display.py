@@ -26,7 +26,7 @@ class Status(NamedTuple):
 class Display:
     def __init__(self, quiet: bool, live: bool) -> None:
         """`live` allows a line that redraws itself, which would get in a debugger's way."""
-        self._quiet = quiet
+        self.quiet = quiet
         self._live = live and not quiet and sys.stderr.isatty()
         self._bar: Any = None
         self._log: Path | None = None
@@ -41,7 +41,7 @@ class Display:
     def say(self, text: str, always: bool = False) -> None:
         if self._bar:
             self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
-        elif always or not self._quiet:
+        elif always or not self.quiet:
             print(text, file=sys.stderr, flush=True)
         self.log(text)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,7 +31,16 @@ def grouped(runs: Sequence[Subject], swept: Sequence[str]) -> list[Group]:
     order = sorted(keys, key=lambda name: (name not in swept, keys[name][0] == "teams", name.count(".")))
     values = [{name: _value(own, keys[name]) for name in order} for own in settings.values()]
     labels = _labels(values) if len(groups) > 1 else [runs[0].settings["learner"]["name"]]
-    return list(map(Group, labels, values, groups.values()))
+    found = list(map(Group, labels, values, groups.values()))
+    return sorted(found, key=lambda group: list(map(_rank, group.settings.values()))) if swept else found
+
+
+def _rank(value: str) -> tuple[float, str]:
+    """Numbers by their size, and then text."""
+    try:
+        return float(value), value
+    except ValueError:
+        return math.inf, value
 
 
 def _labels(values: Sequence[Mapping[str, str]]) -> list[str]:

@@ -30,7 +30,7 @@ class History:
         #: An iteration, and each team's members and their weights.
         self._mixtures: list[tuple[int, Sequence[tuple[Ints, Floats]]]] = []
         self._stride = 1
-        self._latest: Lineups | None = None
+        self._latest: tuple[int, Lineups] | None = None
 
     def timing(self, phase: str) -> contextlib.AbstractContextManager[None]:
         return clock.adding_to(self.seconds, phase)
@@ -57,9 +57,9 @@ class History:
 
     def note(self, iteration: int, lineups: Lineups, teams: int) -> None:
         """What the run now stands for."""
-        if lineups == self._latest:
+        if (iteration, lineups) == self._latest:
             return
-        self._latest, mixtures = lineups, []
+        self._latest, mixtures = (iteration, lineups), []
         for mixture in map(lineups.marginal, range(teams)):
             members = [self._numbers.setdefault(name, len(self._numbers)) for name in mixture]
             mixtures.append((np.array(members, np.int32), np.array(list(mixture.values()), np.float32)))

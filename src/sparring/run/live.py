@@ -81,7 +81,7 @@ class LiveRun(Run):
         self._saved_at = time.monotonic()
         self._unsaved = self._began = False
         self._warned: set[str] = set()
-        self._loggers = Loggers(session.folder, session.display.say)
+        self._loggers = Loggers(session.folder, session.display)
         self._open, self._entered = True, contextlib.ExitStack()
 
     def __enter__(self) -> Self:

@@ -7,7 +7,7 @@ import importlib.util
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from sparring import storage
@@ -15,19 +15,20 @@ from sparring.errors import missing_extra
 from sparring.methods.contract import Metric
 from sparring.reports.curves import whose
 from sparring.run.config import Log, Wandb
-from sparring.run.display import Status
+from sparring.run.display import Display, Status
 from sparring.run.folder import Folder
 
 
 def require_installed(log: Log) -> None:
     for name, wanted in log:
-        if wanted and not importlib.util.find_spec(name):
+        # A run's own folder of that name has no origin.
+        if wanted and not getattr(importlib.util.find_spec(name), "origin", None):
             raise missing_extra(f"'log.{name}' needs the package {name}", name)
 
 
 class Loggers:
-    def __init__(self, folder: Folder, say: Callable[[str, bool], None]) -> None:
-        self._folder, self._say = folder, say
+    def __init__(self, folder: Folder, display: Display) -> None:
+        self._folder, self._display = folder, display
         self._open: dict[str, _TensorBoard | _Wandb] = {}
 
     def open(self, log: Log, settings: Mapping[str, Any], steps: int) -> None:
@@ -36,7 +37,7 @@ class Loggers:
                 self._open["tensorboard"] = _TensorBoard(self._folder, steps)
         if log.wandb:
             with self._dropping("wandb"):
-                self._open["wandb"] = _Wandb(self._folder, log.wandb, settings)
+                self._open["wandb"] = _Wandb(self._folder, log.wandb, settings, self._display.quiet)
 
     def add(self, status: Status, metrics: Sequence[Metric]) -> None:
         for name, logger in list(self._open.items()):
@@ -55,8 +56,10 @@ class Loggers:
         try:
             yield
         except Exception as error:
-            self._open.pop(name, None)
-            self._say(f"Warning: log.{name} failed, and gets no more. metrics.csv has it all. {error!r}", True)
+            if logger := self._open.pop(name, None):
+                with contextlib.suppress(Exception):
+                    logger.close()
+            self._display.say(f"Warning: log.{name} failed, and gets no more. metrics.csv has it all. {error!r}", True)
 
 
 def _tag(metric: Metric) -> str:
@@ -81,7 +84,7 @@ class _TensorBoard:
 
 
 class _Wandb:
-    def __init__(self, folder: Folder, options: Wandb, settings: Mapping[str, Any]) -> None:
+    def __init__(self, folder: Folder, options: Wandb, settings: Mapping[str, Any], quiet: bool) -> None:
         # It would report its own errors to its makers, even offline.
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         import wandb
@@ -96,7 +99,7 @@ class _Wandb:
             reinit="create_new",
             dir=folder.path,
             config=dict(settings),
-            settings=wandb.Settings(console="off", disable_git=True, save_code=False, quiet=True),
+            settings=wandb.Settings(console="off", disable_git=True, save_code=False, quiet=True, silent=quiet),
         )
         # Its own step may never go back, as a run's does after a crash.
         self._run.define_metric("*", step_metric="steps")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
+import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -52,10 +54,15 @@ def read_metrics(path: Path, size: int | None = None) -> dict[str, list[Any]]:
         # A run may be in the middle of writing the last row.
         text = content[: content.rfind(b"\n") + 1].decode("utf-8-sig")
         rows = filter(None, csv.reader(io.StringIO(text, newline="")))
-        columns = {name: cells for name, *cells in zip(*rows, strict=True)} or {name: [] for name in COLUMNS}
-        return {
-            name: [own.removeprefix("'") for own in columns[name]] if kind is str else list(map(kind, columns[name]))
-            for name, kind in COLUMNS.items()
-        }
+        headings, columns = next(rows, list(COLUMNS)), {name: list[Any]() for name in COLUMNS}
+        as_name = functools.cache(lambda cell: cell.removeprefix("'"))
+        # A few rows at a time, since the garbage collector would go through a million lists again and again.
+        while some := list(itertools.islice(rows, 200)):
+            cells = dict(zip(headings, zip(*some, strict=True), strict=True))
+            for name, kind in COLUMNS.items():
+                columns[name] += map(as_name if kind is str else kind, cells[name])
+        if missing := COLUMNS.keys() - headings:
+            raise KeyError(min(missing))
+        return columns
     except (OSError, KeyError, ValueError, TypeError, AttributeError, csv.Error) as error:
         raise ConfigError(f"'{path}' is not as the run wrote it ({type(error).__name__}: {error}).") from None

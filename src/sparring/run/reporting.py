@@ -16,7 +16,7 @@ from sparring.options import Options, option, to_plain
 from sparring.policies.trust import Trust
 from sparring.population.payoffs import payoffs
 from sparring.reports.comparison import comparison
-from sparring.reports.curves import EVALUATED, curves_of
+from sparring.reports.curves import EVALUATED, curves_of, held
 from sparring.reports.page import MARK
 from sparring.reports.pictures import save_figures
 from sparring.reports.single import single
@@ -37,15 +37,15 @@ def report(paths: Sequence[Path], out: Path | None, figures: Path | None, layout
         raise ConfigError("name a run's folder, several, or a sweep's.")
     found = [_runs_in(path) for path in paths]
     runs = list({run.resolve(): run for own, _ in found for run in own}.values())
-    out = out or Folder(paths[0] if len(paths) == 1 else Path.cwd()).report
+    out = out or Folder(paths[0] if len({path.resolve() for path in paths}) == 1 else Path.cwd()).report
     if out.suffix.lower() not in (".html", ".htm") and not out.is_dir():
         raise ConfigError(
             f"a report is a page, so '{out}' should end in .html. To save pictures, use --figures FOLDER."
         )
     storage.require_replaceable(out, "report", lambda own: storage.head_of(own).startswith(MARK))
 
-    if runs == [paths[0]]:
-        page = single(_subject(runs[0], runs[0].name, whole=True))
+    if len(runs) == 1 and runs[0] in paths:
+        page = single(_subject(runs[0], runs[0].resolve().name, whole=True))
     else:
         common = Path(os.path.commonpath([*(run.parent for run in runs), *paths]))
         subjects = [_subject(run, str(run.relative_to(common)), whole=False) for run in runs]
@@ -85,6 +85,7 @@ def _subject(path: Path, name: str, whole: bool) -> Subject:
         _ = [summary[key] for key in ("steps", "episodes", "iterations", "seconds", "score", "stopped_by")]
     except (KeyError, TypeError) as error:
         raise ConfigError(f"config.yaml or summary.json in '{path}' is not as the run wrote it: {error!r}.") from None
+    curves = curves_of(run.metrics)
     subject = Subject(
         name,
         f"sparring train {shlex.quote(str(folder.config))}",
@@ -92,7 +93,7 @@ def _subject(path: Path, name: str, whole: bool) -> Subject:
         documents.dump(to_plain(settings)),
         summary,
         run.versions,
-        curves_of(run.metrics),
+        held(curves, "nash_conv") if "nash_conv" in summary else curves,
         [own for metric in chief for own in (EVALUATED + metric, metric)],
         {team: history.mixtures(number) for number, team in enumerate(teams)},
         history.seconds,

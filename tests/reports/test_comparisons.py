@@ -1,0 +1,70 @@
+"""Reports of several runs: their groups, means and intervals."""
+
+import shlex
+import shutil
+
+import numpy as np
+import pytest
+import scipy.stats
+from harness import values_of
+from reading import Written
+
+import sparring
+from sparring.reports import curves
+
+
+def test_an_interval_is_scipys_percentile_bootstrap():
+    scores = np.random.default_rng(1).exponential(size=12)
+    interval = scipy.stats.bootstrap([scores], np.mean, method="percentile", random_state=0).confidence_interval
+    mean, low, high = curves.bootstrapped(scores)
+    assert mean == scores.mean()
+    assert (low, high) == pytest.approx(interval, abs=0.04 * (high - low))
+    assert np.isnan(curves.bootstrapped(scores[:1])[1:]).all()
+
+
+def test_seeds_are_interpolated_where_all_of_them_went():
+    first, second = np.zeros((2, 2, 5))
+    first[:, [curves.STEPS, curves.VALUE]] = [[0, 0], [10, 10]]
+    second[:, [curves.STEPS, curves.VALUE]] = [[4, 0], [16, -12]]
+    assert curves.over_seeds([first, second], curves.STEPS).tolist() == [[4, 2, 0, 4], [10, 2, -6, 10]]
+
+
+def test_a_sweep_groups_its_seeds(swept):
+    page = Written(swept)
+    assert page.about.startswith("6 runs of 2 settings. With fewer than five seeds")
+    labels = ["learner.lr=1e-05", "learner.lr=0.01"]
+    assert page.table("Settings that differ") == [["key", *labels], ["learner.lr", "1e-05", "0.01"]]
+    listed = page.table("Runs")[1:]
+    assert [row[:2] for row in listed] == [[label, seed] for label in labels for seed in "012"]
+    assert shlex.split(listed[4][-1]) == ["sparring", "train", str(swept / "learner.lr=0.01/seed=1/config.yaml")]
+
+    for label, last in zip(labels, page.figures["last NashConv"], strict=True):
+        values = np.array([values_of(sparring.open(own), "nash_conv") for own in (swept / label).glob("seed=*")])
+        (line,) = (own for own in page.figures["NashConv"] if own["series"] == label and own["steps"])
+        # One resample in 27 is the lowest seed three times, and that is more than 2.5%.
+        for name, statistic in (("value", np.mean), ("low", np.min), ("high", np.max)):
+            assert line[name] == pytest.approx(statistic(values, axis=0), rel=1e-5)
+            assert last[name] == pytest.approx(statistic(values[:, -1]), rel=1e-5)
+
+
+def test_runs_are_grouped_by_what_they_learn_with(small):
+    runs = [
+        small(seed=1),
+        small(seed=0, checkpoint={"keep": 5}),
+        small(learner={"lr": 0.02, "gamma": 0.5}),
+    ]
+    page = Written(*runs, runs[0])
+    assert page.about.startswith("3 runs of 2 settings.")
+    headings, *rows = page.table("Settings that differ")
+    assert {key: second for key, _, second in rows} == {"learner.lr": "0.02", "learner.gamma": "0.5"}
+    assert headings[2] == "learner.lr=0.02", "one key is enough to tell them apart"
+    assert [(own["seeds"], own["low"] is None) for own in page.figures["last NashConv"]] == [(2, False), (1, True)]
+
+
+def test_a_sweep_that_is_under_way(swept):
+    shutil.copytree(swept, "sweep")
+    shutil.rmtree("sweep/learner.lr=0.01/seed=2")
+    with sparring.start("sweep/learner.lr=0.01/seed=1/config.yaml", seed=2, out="sweep/learner.lr=0.01/seed=2"):
+        page = Written("sweep")
+    assert "1 of them did not finish." in page.about
+    assert [own["seeds"] for own in page.figures["last NashConv"]] == [3, 2]
