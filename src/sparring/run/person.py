@@ -90,6 +90,8 @@ def _ask(question: str) -> str:
     except EOFError:
         print()
         raise Left from None
+    except UnicodeDecodeError as error:
+        answer = error.object.decode(errors="replace").strip()
     if not sys.stdin.isatty():
         print(answer)
     if answer.lower() in ("quit", "exit"):

@@ -67,8 +67,9 @@ class Watching:
                 content = transcript.encode(errors="backslashreplace")
             else:
                 raise ConfigError(
-                    f"env '{game.name}' gives no pictures without a display. For a transcript, name a .txt file, or "
-                    "none. To be filmed, your own environment needs a render() that returns [height, width, 3] bytes."
+                    f"env '{game.name}' gives no pictures. For a transcript, name a .txt file, or none. To be filmed, "
+                    "your own environment needs a render() that returns [height, width, 3] bytes; and if that depends "
+                    "on a render_mode, your class or function must take one."
                 )
         if path:
             storage.make_room(path)
@@ -114,7 +115,7 @@ class Watching:
                 yield f"\n{step}"
             else:
                 rewards = {agent: float(own) for agent, own in zip(agents, step.rewards, strict=True) if own}
-                moves = ", ".join(f"{agent}: {move}" for agent, move in step.moves.items())
+                moves = ", ".join(f"{agent}: {move}" for agent, move in step.moves.items()) or "nobody moves"
                 yield f"\n{moves}" + f"  (rewards: {_listed(rewards)})" * bool(rewards)
             if isinstance(scene, str) and scene.strip() and scene != shown:
                 yield indented(shown := scene)
