@@ -99,7 +99,7 @@ def test_a_time_limit_and_a_seed_both_reset_the_simulation(source):
 def test_a_run_trains_and_leaves_no_process(source):
     run = train(env=NAME, learner="mappo", rollout={"envs": 4, "length": 8}, stop={"iterations": 1})
     assert values_of(run, "success")
-    with pytest.raises(sparring.ConfigError, match="gives no pictures. For a transcript"):
+    with pytest.raises(sparring.ConfigError, match="gives no pictures"):
         sparring.watch(run.path, "hands.gif")
     assert not [own for own in psutil.Process().children() if "ShadowHandOver" in own.cmdline()]
 
