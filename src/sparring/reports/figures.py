@@ -41,10 +41,10 @@ _STYLE = {
     "legend": {**_LETTERING, "labelLimit": 400},
 }
 _BELOW = {"orient": "bottom", "title": None, "symbolOpacity": 1}
-#: As in 0, 2e-5, 0.25, 1500 and 1.2M. A log scale leaves some of its ticks without a label.
+#: As in 0, 2e-5, 0.25, 1.5k and 1.2M. A log scale leaves some of its ticks without a label.
 _TICKS = {
     "labelExpr": "datum.label && format(datum.value, "
-    "abs(datum.value) >= 1e4 ? '~s' : datum.value && abs(datum.value) < 1e-3 ? '.3~e' : '.6~f')"
+    "abs(datum.value) >= 1e3 ? '~s' : datum.value && abs(datum.value) < 1e-3 ? '.3~e' : '.6~f')"
 }
 #: A curve of this many points or fewer shows each.
 _SPARSE = 12
@@ -168,14 +168,16 @@ def lines(
 
 
 def heat_map(title: str, caption: str, rows: Side, columns: Side, values: Floats, unit: str) -> Figure:
-    """A cell of NaN stays blank. White is nothing, unless all the values are far from that."""
+    """A cell of NaN stays blank. Shares are shaded from 0, and values of both signs about it."""
     records = [
         {"row": label, "column": [columns.labels[place] for place in known.tolist()], "value": plain(own[known], 4)}
         for label, own in zip(rows.labels, values, strict=True)
         if len(known := np.flatnonzero(np.isfinite(own)))
     ]
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    scale: Chart = {"range": ["#f4f8fb", "#6baed6", "#08306b"], "zero": 0 <= low <= high <= 1}
+    scale: Chart = {"range": ["#f4f8fb", "#6baed6", "#08306b"], "zero": False}
+    if 0 <= low <= high <= 1:
+        scale["domain"] = [0, min(1, max(high, 2 * float(np.nanmean(values))))]
     if low >= 0 and 10 * np.nanmedian(values) < high:
         scale["type"] = "sqrt"
     if low < 0 < high:
@@ -183,13 +185,13 @@ def heat_map(title: str, caption: str, rows: Side, columns: Side, values: Floats
     encoding = {
         "x": columns.encoded("column", across=True),
         "y": rows.encoded("row", across=False),
-        "fill": (colour := number("value", unit, scale=scale, legend={"gradientLength": 90})),
-        # Without an outline, the paper would show between the cells.
-        "stroke": colour,
+        "color": number("value", unit, scale=scale, legend={"gradientLength": 90}),
         "tooltip": [{"field": "row"}, {"field": "column"}, number("value")],
     }
     size = {"width": 340, "height": min(300, max(130, 26 * len(rows.labels)))}
-    return Figure(title, caption, records, {**size, "mark": {"type": "rect", "strokeWidth": 0.5}, "encoding": encoding})
+    # Without an outline, the paper would show between the cells.
+    cell = {"type": "rect", "stroke": {"expr": "scale('color', datum.value)"}, "strokeWidth": 0.5}
+    return Figure(title, caption, records, {**size, "mark": cell, "encoding": encoding})
 
 
 def intervals(title: str, caption: str, records: Sequence[Record], unit: str, kind: str, team: str = "") -> Figure:
