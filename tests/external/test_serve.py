@@ -246,3 +246,8 @@ def test_the_command_prints_its_address_and_ends_on_ctrl_c(kuhn_run):
         assert server.wait(PATIENCE) == 130
     finally:
         server.kill()
+
+
+def test_a_misspelt_option_is_named():
+    with pytest.raises(sparring.ConfigError, match=r"unknown key 'prot'.*port"):
+        sparring.serve("leduc", prot=0)

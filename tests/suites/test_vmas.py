@@ -44,3 +44,8 @@ def test_it_plays_as_the_original_and_a_copy_that_ends_early_waits_for_the_rest(
         np.testing.assert_equal(shown, np.stack(seen, 1))
     assert skipped
     assert frame.acting.all()
+
+
+def test_there_is_one_time_limit():
+    with pytest.raises(sparring.ConfigError, match=r"env\.time_limit"):
+        sparring.evaluate("random", env={"name": "vmas/balance", "max_steps": 12})

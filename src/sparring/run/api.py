@@ -245,6 +245,7 @@ def serve(strategy: Any, /, *, token: str | None = None, trust: bool = False, **
     with sparring.serve("runs/leduc", port=0) as server:
         sparring.client.drive("openspiel/leduc_poker", server.url, episodes=10)
     """
+    layers.only(layers.from_mapping(settings), *Listening.model_fields, *Venue.KEYS)
     where = Listening.parse({key: settings.pop(key) for key in Listening.model_fields if key in settings}, "")
     return Server(load(strategy, trust=trust, **settings), where, token)
 

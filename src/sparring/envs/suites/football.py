@@ -47,7 +47,7 @@ _CHECKPOINTS = np.linspace(0.99, 0.19, 10)
 
 
 class FootballOptions(Options):
-    opponent: Literal["engine", "none"] = option("engine", "Who plays the right side: the engine's AI, or agents.")
+    opponent: Literal["engine", "none"] | None = option("engine", "Who plays the right side; none makes it a team.")
     players: int | None = option(None, "The agents on a side. By default, one for each outfield player.", ge=1)
     checkpoints: bool = option(False, "Add the game's dense reward, for bringing the ball nearer to the goal.")
     extras: bool = option(True, "Follow the 115 numbers of simple115v2 with some about the agent's own player.")
@@ -140,7 +140,7 @@ class Match:
 
     def _observe(self, pitch: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         ends = {"left": pitch}
-        if self._options.opponent == "none":
+        if self._options.opponent != "engine":
             ends["right"] = self._rotation.flip_observation(pitch, self._config)
         #: The game's raw observation for each agent, in which its side is always the left.
         self._pitches = {
@@ -172,7 +172,7 @@ def _configure(scenario: str, options: FootballOptions) -> Any:
     class Config(_package("config").Config):  # type: ignore[misc]
         def ScenarioConfig(self) -> Any:
             rules = super().ScenarioConfig()
-            if options.opponent == "none":
+            if options.opponent != "engine":
                 # A difficulty also weakens the players' bodies, whoever steers them.
                 rules.right_team_difficulty = rules.left_team_difficulty
             return rules
@@ -187,7 +187,7 @@ def _configure(scenario: str, options: FootballOptions) -> Any:
         )
     left = options.players or max(1, len(rules.left_team) - 1)
     right = min(options.players, rules.controllable_right_players) if options.players else len(rules.right_team) - 1
-    right = max(1, right) if options.opponent == "none" else 0
+    right = max(1, right) if options.opponent != "engine" else 0
     config["players"] = [f"agent:left_players={left},right_players={right}"]
     return config
 

@@ -20,7 +20,7 @@ from sparring.envs.contract import EnvSpec, Frame, Source, Spaces
 from sparring.envs.spaces import descend
 from sparring.envs.suites import mpe
 from sparring.envs.suites.packages import require
-from sparring.errors import known_name
+from sparring.errors import ConfigError, known_name
 from sparring.ops.arrays import Array, Floats, Seeds
 from sparring.ops.deferred import torch
 
@@ -39,13 +39,15 @@ def names() -> list[str]:
 
 def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, Source]:
     name = known_name("VMAS scenario", name, _SCENARIOS)
+    if "max_steps" in options:
+        raise ConfigError("VMAS's 'max_steps' is called env.time_limit here. Give that instead.")
     sides = teams.by_stem if name == "football" else mpe.sides
     return name, PythonSource(f"vmas/{name}", Vmas, {**options, "scenario": name}, sides)
 
 
 class Vmas:
     def __init__(self, copies: int, scenario: str, time_limit: int | None = DEFAULT_STEPS, **options: Any) -> None:
-        self._limit = options.pop("max_steps", None) or time_limit or DEFAULT_STEPS
+        self._limit = time_limit or DEFAULT_STEPS
         self._env = env = require("vmas", "vmas").make_env(scenario, copies, seed=0, clamp_actions=True, **options)
         self._random = list(env.vmas_random_state)
         names = [agent.name for agent in env.agents]
