@@ -49,7 +49,7 @@ def large_run(path, kind):
         metrics.add(done * STEPS, done * STEPS // 2, done * MEMBERS // rounds, done / 10, rows)
     counts = {"steps": rounds * STEPS, "episodes": rounds * STEPS // 2, "iterations": MEMBERS, "seconds": rounds / 10}
     folder.write_json(folder.summary, run.summary | counts)
-    return run
+    return sparring.open(run.path)
 
 
 def _ledger(members, dice):

@@ -15,6 +15,8 @@ from reading import Written
 
 import sparring
 from sparring.reports import page
+from sparring.reports.figures import bars
+from sparring.reports.pictures import save_figures
 
 
 def rows_in(path):
@@ -54,6 +56,12 @@ def test_names_stay_text_in_saved_figures(awkward_run, monkeypatch):
     first = rows_in("paper/payoffs-of-1-1.csv")[0]
     assert (first["row"], first["column"], float(first["value"])) == ("'=1+1:0", "</script>:0", 0.125)
     assert rows_in("paper/ratings-of-script.csv")[0]["name"] == "</script>:0"
+
+
+def test_a_control_character_in_a_name_can_be_drawn():
+    save_figures([bars("odd", "", {"a\x01b": 1}, "c\x1b")], Path("paper"), "steps")
+    assert rows_in("paper/odd.csv") == [{"name": "a\x01b", "value": "1"}]
+    assert Path("paper/odd.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_command_on_the_page_repeats_the_run(awkward_run):

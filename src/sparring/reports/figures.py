@@ -201,7 +201,7 @@ def intervals(title: str, caption: str, records: Sequence[Record], unit: str, ki
     """
     few, side = len(records) <= 20, Side(team, [record["name"] for record in records], members=bool(team))
     across, along = ("y", "x") if few else ("x", "y")
-    shared = {
+    shared: Chart = {
         across: side.encoded("name", across=not few),
         "color": coloured(kind, list(dict.fromkeys(record[kind] for record in records))),
         "tooltip": [{"field": "name"}, number("value"), number("low"), number("high")],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from sparring import storage
 from sparring.population.standings import distinct
@@ -14,6 +15,7 @@ from sparring.sheets.writing import to_csv
 #: It lists the files that were saved in its folder. Only those are replaced.
 INDEX = ".sparring-figures"
 _SUFFIXES = (".png", ".pdf", ".csv")
+_FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def save_figures(figures: Sequence[Figure], folder: Path, axis: str) -> list[str]:
@@ -27,11 +29,20 @@ def save_figures(figures: Sequence[Figure], folder: Path, axis: str) -> list[str
         storage.require_replaceable(path, "figure", lambda own: own.name in ours)
     storage.write_atomically(index, "\n".join(sorted(ours | {path.name for path in paths})))
     for number, figure in enumerate(figures):
-        drawing = vl_convert.vegalite_to_svg(figure.spec(axis), allowed_base_urls=[])
+        drawing = vl_convert.vegalite_to_svg(_drawable(figure.spec(axis)), allowed_base_urls=[])
         contents = vl_convert.svg_to_png(drawing, ppi=300), vl_convert.svg_to_pdf(drawing), to_csv(figure.table(axis))
         for path, content in zip(paths[number * len(_SUFFIXES) :], contents, strict=False):
             storage.write_atomically(path, content)
     return list(map(str, paths))
+
+
+def _drawable(chart: Any) -> Any:
+    """Without the characters that XML forbids, on which the converter would abort the process."""
+    if isinstance(chart, dict):
+        return {key: _drawable(own) for key, own in chart.items()}
+    if isinstance(chart, list | tuple):
+        return list(map(_drawable, chart))
+    return _FORBIDDEN.sub("\ufffd", chart) if isinstance(chart, str) else chart
 
 
 def _slug(title: str) -> str:

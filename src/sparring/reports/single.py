@@ -15,7 +15,7 @@ def single(subject: Subject) -> Page:
     metrics = by_metric(subject.curves)
     chief = learning.headlines(subject, metrics)[:MOST_CURVES]
     # A game's own numbers may have any name, so these count only beside what marks their method.
-    has_roles = any(name.startswith(roles.AGAINST) for name in metrics) and roles.WIN_RATES[0] in metrics
+    has_roles = all(name in metrics for name in roles.WIN_RATES)
     is_selected = "fitness" in metrics and all(key.member.rpartition("/")[2].isdigit() for key in metrics["fitness"])
     rest = [
         name
