@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: browser demo test test-full test-install test-suites bench docs lint
+.PHONY: browser opengl demo test test-full test-install test-suites bench docs lint
 
 ## Watch a Leduc poker strategy become hard to exploit. ARGS adds settings, as in ARGS="seed=1".
 demo: $(VENV)/.installed
@@ -54,9 +54,13 @@ lint: $(VENV)/.installed-dev
 
 # The tests open reports in Chromium: the one on the PATH, else Debian's if it may be installed, else Playwright's own.
 browser: $(VENV)/.installed-dev
-	@command -v chromium >/dev/null || { [ $$(id -u) = 0 ] && apt-get update -qq && \
-		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium >/dev/null; } || \
-		$(BIN)/playwright install chromium
+	@command -v chromium >/dev/null || scripts/debian.sh chromium || true
+	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
+
+# MuJoCo draws without a display through these.
+test-suite-dexhands test-suite-mamujoco: opengl
+opengl:
+	@scripts/debian.sh libegl1 libgl1-mesa-dri libosmesa6
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sparring needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

@@ -16,23 +16,7 @@ prefix=$(ask 'sys.base_prefix')
 headers=$(ask 'sysconfig.get_path("include")')
 [[ -e $headers/Python.h ]] || DEBIAN+=(python3-dev)
 
-if command -v dpkg-query >/dev/null; then
-    missing=()
-    for package in "${DEBIAN[@]}"; do
-        [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
-            missing+=("$package")
-    done
-    if ((${#missing[@]})); then
-        if [[ $(id -u) != 0 ]]; then
-            echo "The build needs Debian packages. Run this first: sudo apt-get install ${missing[*]}" >&2
-            exit 1
-        fi
-        apt-get update -qq
-        DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
-    fi
-else
-    echo "The build needs this system's equivalents of these Debian packages: ${DEBIAN[*]}" >&2
-fi
+"$(dirname "$0")/debian.sh" "${DEBIAN[@]}"
 
 # The game asks for opencv-python and pygame, which would overwrite the builds of them that other suites use.
 "$PYTHON" -m pip install --quiet absl-py gym psutil scipy 'setuptools>=70.1' six

@@ -19,7 +19,9 @@ PYTHON = os.environ.get("INSTALL_FOR")
 
 
 def output(*words, **options):
-    done = subprocess.run([*map(str, words)], capture_output=True, text=True, env=environment(PYTHONPATH=None), **options)
+    done = subprocess.run(
+        [*map(str, words)], capture_output=True, text=True, env=environment(PYTHONPATH=None), **options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -1,0 +1,28 @@
+"""The strategies that come with the package."""
+
+import pytest
+
+import sparring
+from sparring.run import layers
+from sparring.shipped import SHIPPED
+
+
+def test_they_are_small():
+    assert sum(own.path.stat().st_size for own in SHIPPED.values()) < 3_000_000
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_each_is_for_the_game_of_its_recipe(name):
+    assert sparring.load(name).env["name"] == layers.from_experiment(SHIPPED[name].recipe)["env"]["name"]
+
+
+def test_leduc_is_hard_to_exploit():
+    assert sparring.exploit("leduc")["nash_conv"] < 0.15
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "theirs"), [("connect-four", "player_1", "player_0"), ("slimevolley", "left", "right")]
+)
+def test_it_beats_random_play(name, ours, theirs):
+    (played,) = sparring.evaluate(name, teams={theirs: "random"}, episodes=40)["lineups"]
+    assert played["wins"][ours]["mean"] > 0.85
