@@ -1,5 +1,7 @@
 """The strategies that come with the package."""
 
+import io
+
 import pytest
 
 import sparring
@@ -26,3 +28,9 @@ def test_leduc_is_hard_to_exploit():
 def test_it_beats_random_play(name, ours, theirs):
     (played,) = sparring.evaluate(name, teams={theirs: "random"}, episodes=40)["lineups"]
     assert played["wins"][ours]["mean"] > 0.85
+
+
+def test_connect_four_numbers_its_columns(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO("3\nq\n"))
+    sparring.play("connect-four", seed=0)
+    assert "0 1 2 3 4 5 6" in "".join(capsys.readouterr())

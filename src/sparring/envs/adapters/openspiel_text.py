@@ -18,8 +18,9 @@ _OPEN_MOVES = ("hanabi", "kuhn_poker", "leduc_poker", "liars_dice", "universal_p
 def spectator_of(game: Any, now: Callable[[], Any]) -> Spectator:
     """`now` gives the game's state."""
     name = (kind := game.get_type()).short_name
-    is_usual = name in _WORDS and game.get_parameters() == pyspiel.load_game(name).get_parameters()
-    words = (_WORDS[name] if is_usual else Words)(kind)
+    own = _WORDS.get(name, Words)
+    fits = own.any_variant or game.get_parameters() == pyspiel.load_game(name).get_parameters()
+    words = (own if fits else Words)(kind)
     return Spectator(
         lambda: words.whole(now()),
         lambda agent: words.seen(now(), _player(agent)),
@@ -35,6 +36,9 @@ def _player(agent: str) -> int:
 
 class Words:
     """The game's own. The subclasses are for well-known games that are hard to read as they write themselves."""
+
+    #: Whether they hold whatever the game's parameters.
+    any_variant = True
 
     def __init__(self, kind: Any) -> None:
         self._kind, self.hides_nothing = kind, kind.information == pyspiel.GameType.Information.PERFECT_INFORMATION
@@ -78,6 +82,8 @@ class Chess(Words):
 
 
 class LiarsDice(Words):
+    any_variant = False
+
     def seen(self, state: Any, player: int) -> str:
         die, *bids = state.information_state_string(player).split()
         return f"your die  {die}\nbids      {', '.join(bids) or 'none yet'} (count-face)"
@@ -85,6 +91,8 @@ class LiarsDice(Words):
 
 class Poker(Words):
     """Kuhn's and Leduc's, for two. A player sees the other's card at a showdown, and never after a fold."""
+
+    any_variant = False
 
     def whole(self, state: Any) -> str:
         labels = ("player_0 holds", "player_1 holds", "the public card is")
