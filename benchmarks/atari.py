@@ -14,9 +14,9 @@ from sparring.experience.rollout import Rollout
 from sparring.learners.ppo import Ppo
 from sparring.policies.lineups import Lineups
 from sparring.policies.trust import Trust
-from sparring.run import layers
-from sparring.run.config import Config
-from sparring.run.experiment import Experiment
+from sparring.run.fitting.experiment import Experiment
+from sparring.run.settings import layers
+from sparring.run.settings.config import Config
 from sparring.runtimes.cores import one_thread
 
 REPEATS = 5

@@ -12,7 +12,7 @@ import tempfile
 
 import sparring
 from benchmarks import page
-from sparring.run import layers
+from sparring.run.settings import layers
 
 
 @contextlib.contextmanager

@@ -21,9 +21,9 @@ from benchmarks.page import section
 from scripts import reference
 from sparring.cli.main import app
 from sparring.cli.words import read_experiment
-from sparring.run import layers
-from sparring.run.config import Config
 from sparring.run.listing import KINDS
+from sparring.run.settings import layers
+from sparring.run.settings.config import Config
 
 NOTEBOOK = ROOT / "examples/tour.ipynb"
 LOOKS_TYPED = re.compile(

@@ -34,9 +34,9 @@ if TYPE_CHECKING:
         train,
         watch,
     )
-    from sparring.run.live import LiveRun, Progress
-    from sparring.run.record import Run
-    from sparring.run.serving import Server
+    from sparring.run.folders.record import Run
+    from sparring.run.training.live import LiveRun, Progress
+    from sparring.run.using.serving import Server
 
 __version__ = "0.1.0"
 

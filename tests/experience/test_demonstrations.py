@@ -15,7 +15,7 @@ from sparring.envs.contract import Spaces
 from sparring.experience.demonstrations import load_demonstrations
 from sparring.experience.links import ages
 from sparring.experience.trajectory import Trajectory
-from sparring.run.recording import _Recorder
+from sparring.run.using.recording import _Recorder
 
 FILE = Path("demos.npz")
 PLAIN = Spaces(spaces.Box(-9, 9, (2,)), spaces.Discrete(3))

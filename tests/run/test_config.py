@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 import sparring
-from sparring.run import layers
-from sparring.run.config import Config
+from sparring.run.settings import layers
+from sparring.run.settings.config import Config
 
 NESTED = "env: openspiel/kuhn_poker\nlearner:\n  name: ppo\n  lr: 0.0003\nstop:\n  steps: 1000000\n"
 AS_JSON = {"env": "openspiel/kuhn_poker", "learner": {"name": "ppo", "lr": 3e-4}, "stop": {"steps": 1e6}}

@@ -12,7 +12,7 @@ from harness import command, environment, launch
 from probes import Single
 
 import sparring
-from sparring.run import sweep_grid
+from sparring.run.sweeps import grid
 
 SMALL = {"runtime": "inline", "rollout": {"envs": 4, "length": 8}, "stop": {"steps": 64}, "quiet": True, "out": "grid"}
 
@@ -159,13 +159,13 @@ def test_any_value_gets_a_safe_folder_and_stays_text():
     ],
 )
 def test_values_are_read_as_on_the_command_line(word, values):
-    assert sweep_grid.from_arguments([word]) == {word.partition("=")[0]: values}
+    assert grid.from_arguments([word]) == {word.partition("=")[0]: values}
 
 
 @pytest.mark.parametrize("words", [["a"], ["a=1,"], ["=1"], ["a=[1"], ["a=1", "a=2"]])
 def test_bad_words_are_refused(words):
     with pytest.raises(sparring.ConfigError):
-        sweep_grid.from_arguments(words)
+        grid.from_arguments(words)
 
 
 def test_cells_run_side_by_side_and_the_status_tells_of_a_failure():

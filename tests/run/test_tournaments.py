@@ -10,7 +10,7 @@ import pytest
 from harness import PROBES, command
 
 import sparring
-from sparring.run import seating
+from sparring.run.judging import seating
 
 ZERO, ONE = f"{PROBES}:always_0", f"{PROBES}:always_1"
 

@@ -16,8 +16,8 @@ from benchmarks.soak import workers_of
 from sparring.policies import placement
 from sparring.policies.models import MODELS
 from sparring.policies.nets.placed import Placed
-from sparring.run import outfitter
-from sparring.run.berths import Berths
+from sparring.run.rounds import outfitter
+from sparring.run.rounds.berths import Berths
 from sparring.runtimes.inline import Inline
 
 SMALL = {"env": "mpe/simple_spread", "rollout": {"envs": 3, "length": 9}, "stop": {"iterations": 2}}

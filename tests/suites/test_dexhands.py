@@ -13,8 +13,8 @@ from manual.running import test_the_manuals_examples_run  # noqa: F401
 
 from sparring.envs.catalog import open_env
 from sparring.envs.contract import Frame
-from sparring.run.config import RolloutSettings
-from sparring.run.defaults import fit_rollout
+from sparring.run.fitting.defaults import fit_rollout
+from sparring.run.settings.config import RolloutSettings
 
 NAME = "dexhands/AlohaHandOver"
 

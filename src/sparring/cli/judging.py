@@ -36,7 +36,7 @@ def evaluate(
     """
     with diverted(quiet):
         with reporting(BAD_INPUT):
-            from sparring.run.matches import Matches
+            from sparring.run.judging.matches import Matches
 
             given, play = read_play([word for word in words or [] if is_setting(word)], team, episodes, greedy)
             names = [word for word in words or [] if not is_setting(word)]
@@ -63,7 +63,7 @@ def exploit(
     sparring exploit runs/tag learner=mappo stop.steps=2_000_000
     """
     with diverted(quiet), reporting(BAD_INPUT):
-        from sparring.run.exploit import KEYS
+        from sparring.run.judging.exploit import KEYS
 
         settings = read_settings(overrides, *KEYS)
         result = sparring.exploit(strategy, train=train, episodes=episodes, quiet=quiet, trust=trust, **settings)

@@ -59,7 +59,7 @@ def watch(
     """
     with diverted(quiet):
         with reporting(BAD_INPUT):
-            from sparring.run.watching import Show, Watching
+            from sparring.run.showing.watching import Show, Watching
 
             files = [*(Path(word) for word in words or [] if not is_setting(word)), *filter(None, [out])]
             if len(files) > 1:
@@ -94,8 +94,8 @@ def play(
     # The game is the result, so it stays on standard output unless a JSON document is to go there.
     with diverted(quiet=False) if as_json else contextlib.nullcontext():
         with reporting(BAD_INPUT):
-            from sparring.run.playing import Playing, Sitting, tally
-            from sparring.run.venue import Venue
+            from sparring.run.judging.venue import Venue
+            from sparring.run.showing.playing import Playing, Sitting, tally
 
             given = read_settings(overrides, *Venue.KEYS, "seed")
             terms = {"seat": seat, "episodes": episodes, "greedy": greedy, "seed": given.pop("seed", None)}

@@ -185,7 +185,7 @@ def watching(result: Mapping[str, Any]) -> str:
 
 
 def sweep(result: Mapping[str, Any]) -> str:
-    from sparring.run.sweep_grid import spelling
+    from sparring.run.settings.spelling import spelling
 
     rows = [[*result["rows"][0]["settings"], "seeds", "metric", "score"]]
     for row in result["rows"]:

@@ -12,7 +12,7 @@ from sparring.cli.streams import BAD_INPUT, FAILED, diverted, emit, reporting
 from sparring.cli.words import read_experiment
 
 if TYPE_CHECKING:
-    from sparring.run.live import LiveRun
+    from sparring.run.training.live import LiveRun
 
 
 def train(words: Experiment = None, trust: Trust = False, as_json: Json = False, quiet: Quiet = False) -> None:
@@ -27,7 +27,8 @@ def train(words: Experiment = None, trust: Trust = False, as_json: Json = False,
     """
 
     def begin() -> "LiveRun":
-        from sparring.run import layers, opening
+        from sparring.run.settings import layers
+        from sparring.run.training import opening
 
         return opening.begin(layers.merge(*read_experiment(words)), quiet, trust)
 
@@ -40,7 +41,8 @@ def resume(
     """Go on with a run, perhaps with another stop or runtime."""
 
     def begin() -> "LiveRun":
-        from sparring.run import layers, opening
+        from sparring.run.settings import layers
+        from sparring.run.training import opening
 
         return opening.go_on(run, layers.from_arguments(overrides or []), quiet, trust)
 
@@ -66,13 +68,13 @@ def sweep(
     """
     with diverted(quiet):
         with reporting(BAD_INPUT):
-            from sparring.run import sweep_grid
-            from sparring.run.sweeps import Extent, Sweep
+            from sparring.run.sweeps import grid
+            from sparring.run.sweeps.sweep import Extent, Sweep
 
             extent = Extent.parse({"seeds": seeds, "index": index}, "")
-            grid = Sweep(*read_experiment(words), sweep_grid.from_arguments(over or []), extent, quiet, trust)
+            cells = Sweep(*read_experiment(words), grid.from_arguments(over or []), extent, quiet, trust)
         with reporting(FAILED):
-            result = grid.finish()
+            result = cells.finish()
     emit(result, as_json, text.sweep)
     raise typer.Exit(FAILED if result["failed"] else 0)
 

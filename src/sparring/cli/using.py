@@ -34,7 +34,7 @@ def record(
     """
     with diverted(quiet):
         with reporting(BAD_INPUT):
-            from sparring.run.recording import Recording
+            from sparring.run.using.recording import Recording
 
             if is_setting(str(file)) and file.suffix != ".npz":
                 raise sparring.ConfigError(f"name the file before '{file}', as in: sparring record STRATEGY demos.npz")

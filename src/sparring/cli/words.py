@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sparring.errors import ConfigError
 
 if TYPE_CHECKING:
-    from sparring.run.matches import Play
+    from sparring.run.judging.matches import Play
 
 
 def is_setting(word: str) -> bool:
@@ -16,14 +16,15 @@ def is_setting(word: str) -> bool:
 
 
 def read_settings(words: list[str] | None, *keys: str) -> dict[str, Any]:
-    from sparring.run import layers, venue
+    from sparring.run.judging import venue
+    from sparring.run.settings import layers
 
     return layers.only(layers.from_arguments(words or []), *keys or venue.Venue.KEYS)
 
 
 def read_experiment(words: list[str] | None) -> tuple[dict[str, Any], dict[str, Any]]:
     """The recipe or file, if one comes first, and the settings to lay over it."""
-    from sparring.run import layers
+    from sparring.run.settings import layers
 
     given = words or []
     named = bool(given) and not is_setting(given[0])
@@ -34,8 +35,8 @@ def read_play(
     words: list[str] | None, fixed: list[str] | None, episodes: int, greedy: bool
 ) -> tuple[dict[str, Any], "Play"]:
     """The game, with the teams that `--team` has `fixed`, and how to play it."""
-    from sparring.run.matches import Play
-    from sparring.run.venue import Venue
+    from sparring.run.judging.matches import Play
+    from sparring.run.judging.venue import Venue
 
     given = read_settings(words, *Venue.KEYS, "seed")
     for name, equals, strategy in (word.partition("=") for word in fixed or []):

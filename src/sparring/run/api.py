@@ -11,23 +11,26 @@ from sparring.envs.external.server import Listening
 from sparring.errors import ConfigError, user_path
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
-from sparring.run import checking, layers, opening, reporting
-from sparring.run import exploit as exploiting
-from sparring.run import export as exporting
-from sparring.run import solve as solving
-from sparring.run.config import EnvSettings, parse_teams
-from sparring.run.game import Game
+from sparring.run.fitting import checking
+from sparring.run.fitting.game import Game
+from sparring.run.fitting.naming import label_of
+from sparring.run.folders.record import Run
+from sparring.run.judging import exploit as exploiting
+from sparring.run.judging import solve as solving
+from sparring.run.judging.matches import Matches, Play
+from sparring.run.judging.venue import Venue
 from sparring.run.listing import listing
-from sparring.run.live import LiveRun, Progress
-from sparring.run.matches import Matches, Play
-from sparring.run.naming import label_of
-from sparring.run.playing import Playing, Sitting
-from sparring.run.record import Run
-from sparring.run.recording import Recording
-from sparring.run.serving import Server
-from sparring.run.sweeps import Extent, Sweep
-from sparring.run.venue import Venue
-from sparring.run.watching import Show, Watching
+from sparring.run.reporting import gathering
+from sparring.run.settings import layers
+from sparring.run.settings.config import EnvSettings, parse_teams
+from sparring.run.showing.playing import Playing, Sitting
+from sparring.run.showing.watching import Show, Watching
+from sparring.run.sweeps.sweep import Extent, Sweep
+from sparring.run.training import opening
+from sparring.run.training.live import LiveRun, Progress
+from sparring.run.using import export as exporting
+from sparring.run.using.recording import Recording
+from sparring.run.using.serving import Server
 
 Callback = Callable[[Progress], Any]
 
@@ -195,7 +198,7 @@ def report(
         if isinstance(run, LiveRun):
             run.save()
     page, folder = (None if own is None else _path(own, key) for own, key in ((out, "'out'"), (figures, "'figures'")))
-    return reporting.report([_path(run) for run in runs], page, folder, reporting.Layout.parse({"axis": axis}, ""))
+    return gathering.report([_path(run) for run in runs], page, folder, gathering.Layout.parse({"axis": axis}, ""))
 
 
 def watch(

@@ -12,8 +12,8 @@ from sparring.errors import ConfigError, suggestion, user_path
 from sparring.options import Options
 from sparring.policies.trust import Trust
 from sparring.recipes import recipes, summary
-from sparring.run.config import CATALOGS, EnvSettings, Eval, Settings, TeamSettings, Wandb
-from sparring.run.record import Run
+from sparring.run.folders.record import Run
+from sparring.run.settings.config import CATALOGS, EnvSettings, Eval, Settings, TeamSettings, Wandb
 from sparring.shipped import SHIPPED
 
 KINDS = ("recipes", "strategies", "envs", "learners", "methods", "models", "runtimes", "settings")

@@ -11,8 +11,8 @@ from sparring.experience.trajectory import Trajectory
 from sparring.policies.lineups import Lineups
 from sparring.policies.policy import NetworkPolicy, Policy
 from sparring.run.hosts.helpers import Helper, Helpers, shares_of
+from sparring.run.hosts.messages import Mishap, Saved
 from sparring.run.hosts.player import Part
-from sparring.run.messages import Mishap, Saved
 from sparring.runtimes.contract import Runtime
 
 Batch = tuple[Trajectory, Episodes]

@@ -10,8 +10,8 @@ from sparring.envs import checker
 from sparring.experience.rollout import Arena
 from sparring.ops import clock
 from sparring.run.hosts.crew import Crew, Feed
+from sparring.run.hosts.messages import LaneOrder
 from sparring.run.hosts.stream import Stream
-from sparring.run.messages import LaneOrder
 from sparring.runtimes.contract import Runtime
 
 #: Sending a batch between processes pays once playing it takes this long, at no less than this for a step.

@@ -14,8 +14,8 @@ from sparring.ops import clock
 from sparring.ops.dice import seed_of
 from sparring.policies.lineups import Lineups
 from sparring.policies.policy import NetworkPolicy, Policy
+from sparring.run.hosts.messages import Mishap, Shipment
 from sparring.run.hosts.player import Part, Player, Seating
-from sparring.run.messages import Mishap, Shipment
 from sparring.runtimes.contract import STRIKES, Call, Reply, Runtime
 
 

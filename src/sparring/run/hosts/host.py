@@ -20,8 +20,7 @@ from sparring.policies import placement
 from sparring.policies.policy import Policy
 from sparring.population.ledger import Rows
 from sparring.run.hosts.feeds import Feeds
-from sparring.run.hosts.trainee import Trainee
-from sparring.run.messages import (
+from sparring.run.hosts.messages import (
     EvaluationResult,
     Keepsake,
     LaneOrder,
@@ -33,7 +32,8 @@ from sparring.run.messages import (
     Shipment,
     TrainingResult,
 )
-from sparring.run.tally import tally
+from sparring.run.hosts.tally import tally
+from sparring.run.hosts.trainee import Trainee
 from sparring.runtimes.contract import Hurry
 from sparring.runtimes.cores import one_thread
 

@@ -11,7 +11,7 @@ from sparring.experience.trajectory import Trajectory
 from sparring.ops import clock
 from sparring.policies.lineups import Lineups
 from sparring.policies.policy import NetworkPolicy, Policy
-from sparring.run.messages import Shipment
+from sparring.run.hosts.messages import Shipment
 from sparring.runtimes.contract import Hurry
 from sparring.runtimes.cores import one_thread
 

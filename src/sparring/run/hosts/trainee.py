@@ -16,7 +16,7 @@ from sparring.ops import clock, threads
 from sparring.ops.deferred import torch
 from sparring.policies import placement
 from sparring.policies.placement import HOME, Placement
-from sparring.run.messages import LearnerOrder, Saved
+from sparring.run.hosts.messages import LearnerOrder, Saved
 from sparring.runtimes.contract import Call, Hurry, Lost, Reply, RuntimeOptions
 from sparring.runtimes.process import Process
 

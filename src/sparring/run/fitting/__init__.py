@@ -1,0 +1,1 @@
+"""Fitting settings to their game, before anything is trained."""

@@ -1,0 +1,1 @@
+"""Finished strategies, played and measured."""

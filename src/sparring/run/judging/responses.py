@@ -1,0 +1,150 @@
+"""A lower bound on NashConv, for any game: train a response for each team, and measure its gain on fresh episodes."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import tempfile
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from sparring.envs.contract import Source
+from sparring.experience.rollout import Rollout
+from sparring.ops.arrays import Floats
+from sparring.ops.dice import seed_of
+from sparring.policies.lineups import Lineups
+from sparring.policies.policy import NetworkPolicy, Policy
+from sparring.policies.strategy import Strategy
+from sparring.population.ledger import team_means
+from sparring.population.results import CONFIDENCE, Estimate
+from sparring.run.fitting import defaults
+from sparring.run.fitting.game import Game
+from sparring.run.fitting.naming import lineups_for
+from sparring.run.settings import layers
+from sparring.run.settings.config import Config, RolloutSettings
+from sparring.run.settings.layers import Layer
+from sparring.run.training import opening
+from sparring.runtimes.cores import one_thread
+
+#: The settings of the training, which `exploit` takes beside those of a venue.
+KEYS = ("learner", "rollout", "runtime", "device", "stop", "checkpoint", "seed", "out")
+#: The default training for each team, in batches, by what a step runs in.
+BATCHES = {"compiled": 1000, "native": 250, "python": 100, "external": 25}
+#: By default a line-up is played for this share of the episodes that a response trained on, within these limits.
+EPISODE_SHARE, FEWEST_EPISODES, MOST_EPISODES = 0.2, 200, 200_000
+
+
+def trained_gains(
+    strategy: Strategy, label: str, game: Game, settings: Layer, episodes: int | None, quiet: bool, trusting: bool
+) -> dict[str, Any]:
+    """`settings` name the game and the training. The run is kept only if they have an `out`."""
+    target = lineups_for(strategy, game.teams, label)
+    source, _ = game.flattened
+    settings = layers.merge(_defaults(strategy, game, source, settings), settings)
+    settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": strategy}
+    with tempfile.TemporaryDirectory() as scratch:
+        run = opening.begin({"out": scratch} | settings, quiet, trusting, scratch="out" not in settings).finish()
+        summary, responses = run.summary, run.strategy()
+        learners = [side for side, team in enumerate(game.teams) if team.name in responses.policies]
+
+    episodes = episodes or int(
+        np.clip(EPISODE_SHARE * summary["episodes"] / len(learners), FEWEST_EPISODES, MOST_EPISODES)
+    )
+    theirs = target.renamed(
+        [{name: f"target/{name}" for name in target.marginal(side)} for side in range(len(game.teams))]
+    )
+    policies: dict[str, Policy] = {f"target/{name}": strategy.policies[name] for name in target.names()}
+    with contextlib.closing(_Games(game, source, episodes, run.config["seed"])) as games, one_thread():
+        baseline = games.returns(policies, theirs, "baseline")
+        answers = {
+            side: games.best_form(policies, theirs, side, responses.policies[game.teams[side].name])
+            for side in learners
+        }
+    total = _difference(list(answers.values()), baseline[learners].sum(axis=0))
+    return {
+        "env": game.name,
+        "exact": False,
+        "lower_bound": True,
+        "nash_conv": total["mean"],
+        "interval": [total["low"], total["high"]],
+        "confidence": CONFIDENCE,
+        "exploitability": (total["mean"] or 0) / len(game.teams),
+        "gains": {game.teams[side].name: _difference([own], baseline[side]) for side, own in answers.items()},
+        "episodes": episodes,
+        "training": {
+            "learner": run.config["learner"]["name"],
+            "steps": summary["steps"],
+            "seconds": summary["seconds"],
+        },
+    }
+
+
+def _defaults(strategy: Strategy, game: Game, source: Source, given: Layer) -> Layer:
+    """PPO explores widely at first, so that it finds the weakness, and ends sharp, so that it takes all of it.
+
+    Against a Leduc strategy, tanh layers found half of the exact gain, and ReLU layers nine tenths.
+    """
+    shape = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False)
+    assert shape.envs and shape.length  # noqa: PT018
+    stop = Config.of(given).settings.stop.limits()
+    stop = stop or {"steps": BATCHES[source.engine] * shape.envs * shape.length * len(game.teams)}
+    layer: Layer = {"stop": stop, "score": {"metric": "return"}}
+    if steps := stop.get("steps"):
+        each = math.ceil(steps / len(game.teams))
+        rates = {
+            "lr": {"start": 3e-3, "end": 1e-4, "steps": each},
+            "entropy": {"start": 0.1, "end": 0.0, "steps": each},
+        }
+        layer["learner"] = {"name": "ppo", "normalize_values": True, **rates}
+    if "model" in given or any(own.keys() - {"agents"} for own in given["teams"].values()):
+        return layer
+    heirs = None if "name" in given.get("learner", {}) else _heirs(strategy, game)
+    return layer | ({"teams": heirs} if heirs else {"model": {"activation": "relu"}})
+
+
+def _heirs(strategy: Strategy, game: Game) -> Layer | None:
+    """Each team goes on from the strategy's own weights, if all have some. From none it may never catch up."""
+    heirs, lineups = {}, lineups_for(strategy, game.teams, "")
+    for side, team in enumerate(game.teams):
+        mixture = lineups.marginal(side)
+        policy = strategy.policies[max(mixture, key=mixture.__getitem__)]
+        if not (isinstance(policy, NetworkPolicy) and policy.networks[0].model_choice):
+            return None
+        heirs[team.name] = {"policy": strategy, "share": len(policy.networks) < len(policy.seats)}
+    return heirs
+
+
+class _Games:
+    def __init__(self, game: Game, source: Source, episodes: int, seed: int) -> None:
+        arena = defaults.arena_for_matches(game, source, episodes)
+        self._rollout, self._teams = Rollout(arena, range(arena.envs), 0), game.teams
+        self._episodes, self._seed = episodes, seed
+
+    def returns(self, policies: Mapping[str, Policy], lineups: Lineups, *stream: Any, share: float = 1) -> Floats:
+        """`[team, episode]`."""
+        count, seed = math.ceil(share * self._episodes), seed_of(self._seed, "exploit", *stream)
+        played = self._rollout.evaluate(policies, lineups, count, seed, bool, drawn=True)
+        assert played
+        return team_means(np.nan_to_num(played.returns), self._teams)
+
+    def best_form(self, policies: Mapping[str, Policy], theirs: Lineups, side: int, response: Policy) -> Floats:
+        """The returns of the best of a response, its greedy form, and no change. The games that choose do not count."""
+        lineups = theirs.fielding(side, {"response": 1.0})
+        forms = [({**policies, "response": own}, lineups) for own in (response, response.made_greedy())]
+        forms.append(({**policies}, theirs))
+        best = max(forms, key=lambda own: self.returns(*own, "choice", side, share=0.5)[side].mean())
+        return self.returns(*best, "gain", side)[side]
+
+    def close(self) -> None:
+        self._rollout.close()
+
+
+def _difference(samples: Sequence[Floats], baseline: Floats) -> Estimate:
+    """The sum of some independent samples' means, less the baseline's."""
+    mean = float(sum(own.mean() for own in samples) - baseline.mean())
+    variance = sum(own.var(ddof=1) / len(own) for own in (*samples, baseline))
+    reach = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) * math.sqrt(variance)
+    return {"mean": mean, "low": mean - reach, "high": mean + reach}

@@ -1,0 +1,1 @@
+"""From folders to what `sparring.reports` draws."""

@@ -1,0 +1,141 @@
+"""How a run is doing: its recent returns, its NashConv, its score, and its best strategy so far."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from sparring.methods.contract import Metric, Sides
+from sparring.methods.jobs import Outcome, Total, Training
+from sparring.policies.lineups import Lineups
+from sparring.policies.strategy import Strategy
+from sparring.population.judge import Judge
+from sparring.reports.curves import EVALUATED
+from sparring.run.hosts.messages import TrainingResult
+from sparring.run.hosts.tally import info_metric
+from sparring.run.rounds.scores import FEWEST_EPISODES, RECENT_EPISODES, Recent, is_as_good
+from sparring.run.settings.config import Score
+
+
+class Standing:
+    def __init__(self, score: Score, sides: Sides, judge: Judge | None, examined: bool) -> None:
+        """If the run is `examined`, its evaluations give the score, and not its training episodes."""
+        self._score, self._sides, self._judge = score, sides, judge
+        self.examined = examined and score.metric != "nash_conv"
+        self._marks: dict[str, float] = {}
+        self._recent = Recent()
+        self._judged: Lineups | None = None
+        self.nash_conv: float | None = None
+        self.best_score: float | None = None
+        #: The best strategy, if it is newer than the one on disk.
+        self.new_best: Strategy | None = None
+
+    def take_in(
+        self, result: TrainingResult, learner_teams: Mapping[str, str], leading: Collection[str]
+    ) -> list[Metric]:
+        """The figures of one training job. Only the games of the `leading` learners say how the run is doing."""
+        metrics = [
+            Metric(name, value, learner_teams[learner], learner)
+            for learner, figures in result.figures.items()
+            for name, value in figures.items()
+        ]
+        if (tally := result.tally) is None:
+            return metrics
+        totals: dict[tuple[str, str, str], Total] = {}
+        for number, team in enumerate(self._sides.teams):
+            # A team that learns is measured where its learner played, and not by its past members.
+            for learner in result.policies if team in self._sides.learning else [None]:
+                totals |= {
+                    (name, team, learner or ""): own for name, own in tally.team_figures(number, learner).items()
+                }
+        totals["episode_length", "", ""] = tally.length
+        if any(learner in leading for learner in result.policies):
+            self._recent.add({("agent", agent): total for agent, total in tally.agents.items()})
+            self._recent.add({("metric", *key[:2]): own for key, own in totals.items() if key[2] in ("", *leading)})
+        # A number in `info` gives way to a learner's figure of the same name.
+        renamed = {metric.metric: f"info_{metric.metric}" for metric in metrics}
+        # Where a round has several jobs, a figure that is no learner's own is told apart by its job's first.
+        job = next(iter(result.policies)) if len(result.policies) < len(learner_teams) else ""
+        means = [
+            Metric(renamed.get(name, name), own.sum / own.episodes, team, member or job)
+            for (name, team, member), own in totals.items()
+        ]
+        return means + metrics
+
+    def outcome(self, job: Training, result: TrainingResult) -> Outcome:
+        """A learner's own games cannot show a NashConv, so there its score is its return."""
+        if (tally := result.tally) is None:
+            return Outcome(job, result.done)
+        metric, sign = str(self._score.metric), -1 if self._score.mode == "min" else 1
+        metric, sign = ("return", 1) if metric == "nash_conv" else (metric, sign)
+        metric = metric if metric in ("return", "episode_length") else info_metric(metric)
+        returns, scores = ({name: tally.total(own, name) for name in job.learners} for own in ("return", metric))
+        return Outcome(
+            job, result.done, returns, {name: own._replace(sum=sign * own.sum) for name, own in scores.items()}
+        )
+
+    def judge(self, strategy: Strategy, changed: bool) -> list[Metric]:
+        """Bring the NashConv and the best strategy up to date. `changed` says that it holds new weights."""
+        metrics = []
+        if self._judge and (changed or strategy.lineups != self._judged):
+            self._judged, self.nash_conv = strategy.lineups, None
+            if self._judge.can_judge_all(strategy.lineups, strategy.policies):
+                self.nash_conv = float(self._judge.gains(strategy.lineups, strategy.policies).sum())
+                metrics.append(Metric("nash_conv", self.nash_conv))
+        if not self.examined:
+            self._keep_if_best(strategy)
+        return metrics
+
+    def take_marks(self, strategy: Strategy, metrics: Sequence[Metric]) -> None:
+        """Take in an evaluation of `strategy`. Each of the score's team's figures is averaged over the opponents."""
+        marks: dict[str, list[float]] = {}
+        for name, value, team, _ in metrics:
+            if team == self._score.team:
+                marks.setdefault(name.removeprefix(EVALUATED), []).append(value)
+        self._marks = {name: sum(values) / len(values) for name, values in marks.items()}
+        if self.examined:
+            self._keep_if_best(strategy)
+
+    def _keep_if_best(self, strategy: Strategy) -> None:
+        if is_as_good(self._score, self.score, self.best_score):
+            self.best_score, self.new_best = self.score, strategy
+
+    @property
+    def score(self) -> float | None:
+        return self._score_over(FEWEST_EPISODES)
+
+    @property
+    def settled_score(self) -> float | None:
+        """The score, once it rests on enough episodes to stop a run."""
+        return self._score_over(RECENT_EPISODES)
+
+    def _score_over(self, fewest: int) -> float | None:
+        if self._score.metric == "nash_conv":
+            return self.nash_conv
+        metric = str(self._score.metric)
+        # A number in `info` that is named as one of the run's figures is meant, if the run has no such figure.
+        metric = metric if metric in self.metric_names() else info_metric(metric)
+        if self.examined:
+            return self._marks.get(metric)
+        team = "" if self._score.metric == "episode_length" else self._score.team
+        return self._recent.mean("metric", metric, str(team), fewest=fewest)
+
+    def metric_names(self) -> list[str]:
+        """Those that the score could go by, as far as is known."""
+        if self.examined:
+            return list(self._marks)
+        return list(dict.fromkeys(key[1] for key in self._recent.keys() if key[0] == "metric"))  # noqa: SIM118
+
+    def returns(self, agents: Sequence[str]) -> dict[str, float]:
+        means = {agent: self._recent.mean("agent", agent) for agent in agents}
+        return {agent: mean for agent, mean in means.items() if mean is not None}
+
+    def state(self) -> dict[str, Any]:
+        judged = self._judged and self._judged.plain()
+        scores = {"nash_conv": self.nash_conv, "best": self.best_score, "marks": list(self._marks.items())}
+        return {"recent": self._recent.state(), "judged": judged, **scores}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._recent, self.nash_conv, self.best_score = (Recent(state["recent"]), state["nash_conv"], state["best"])
+        self._marks = dict(state["marks"])
+        self._judged = state["judged"] and Lineups.from_plain(state["judged"])

@@ -1,0 +1,1 @@
+"""Settings: read from wherever they are written, laid over each other, and checked."""

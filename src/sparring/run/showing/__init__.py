@@ -1,0 +1,1 @@
+"""Games for a person to watch or play."""

@@ -1,0 +1,73 @@
+"""Running a sweep's cells side by side on a cluster.
+
+Each cell's driver is a process on this machine, since its folder is here. Its workers are on the nodes.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+
+from sparring.errors import Error, blame
+from sparring.run.settings import layers
+from sparring.run.settings.layers import Layer
+from sparring.run.training import opening
+from sparring.run.training.signals import Signals
+from sparring.runtimes.contract import Call, Hurry, Reply, Runtime, RuntimeOptions
+from sparring.runtimes.cores import usable_cores
+from sparring.runtimes.process import Process
+
+#: A driver mostly waits, so one core here serves several.
+DRIVERS_FOR_EACH_CORE = 4
+#: A driver that is asked to stop may first wait for its own workers, and then saves.
+_STOPPING_SECONDS = 15.0
+
+
+def run_cell(layer: Layer, quiet: bool, trusting: bool, overseer: opening.Overseer = opening.ALONE) -> str | None:
+    """Returns why it failed, if it did."""
+    try:
+        opening.begin(layer, quiet, trusting, overseer=overseer).finish()
+    except Exception as error:
+        return str(error) if isinstance(error, Error) else blame(error)
+    return None
+
+
+def side_by_side(
+    cells: Mapping[int, Layer], cluster: Runtime, trusting: bool, began: Callable[[int], None]
+) -> Iterator[tuple[int, str | None]]:
+    """Each cell's index as it ends, and why it failed. The cells that run at once share the cluster evenly."""
+    signals, waiting, idle = Signals(), deque(cells), list[int]()
+    drivers = Process(RuntimeOptions(hang_seconds=None), signals.hurry, lambda _: None, cluster.quiet)
+    drivers.patience = _STOPPING_SECONDS
+    running: dict[Reply, tuple[int, int]] = {}
+    with signals.caught(), contextlib.closing(drivers):
+        while running or (waiting and not signals.hurry()):
+            room = min(len(waiting) + len(running), cluster.capacity, DRIVERS_FOR_EACH_CORE * usable_cores())
+            while waiting and len(running) < room and not signals.hurry():
+                began(index := waiting.popleft())
+                layer = layers.merge(cells[index], {"runtime": {"workers": max(1, cluster.capacity // room)}})
+                driver = idle.pop() if idle else drivers.spawn(_Driver, cluster.entrance())
+                running[drivers.submit([Call(driver, "run", (layer, trusting, not cluster.quiet))])[0]] = index, driver
+            drivers.wait(running, first=True)
+            for reply in [reply for reply in running if reply.done]:
+                index, driver = running.pop(reply)
+                idle += [] if reply.lost else [driver]
+                if not signals.hurry():
+                    yield index, f"its driver, {reply.lost}." if reply.lost else reply.value
+    if signals.hurry():
+        raise signals.exception()
+
+
+class _Driver:
+    def __init__(self, hurry: Hurry, enter: Callable[[], None]) -> None:
+        self._hurry = hurry
+        enter()
+
+    def run(self, layer: Layer, trusting: bool, listens: bool) -> str | None:
+        with contextlib.suppress(SystemExit):
+            return run_cell(layer, True, trusting, opening.Overseer(self._hurry, listens))
+        return "it was stopped."
+
+    def close(self) -> None:
+        """A cell closes its own run."""

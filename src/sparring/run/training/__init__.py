@@ -1,0 +1,1 @@
+"""A run from opening to closing: its checkpoints, its signals, and what it says."""

@@ -1,0 +1,1 @@
+"""Strategies put to use: exported, recorded or served."""
