@@ -145,13 +145,13 @@ class Soak:
 
 
 def main():
-    rows = {row[0]: row for row in page.rows("faults.md", "soak")}
+    rows, commit = {row[0]: row for row in page.rows("faults.md", "soak")}, page.commit()
     for runtime in sys.argv[1:] or LONGEST_WAIT:
         with tempfile.TemporaryDirectory() as folder:
-            rows[f"`{runtime}`"] = f"`{runtime}`", *map(str, Soak(runtime, folder).run(KILLS[runtime]))
+            rows[f"`{runtime}`"] = f"`{runtime}`", *map(str, Soak(runtime, folder).run(KILLS[runtime])), commit
         print(*rows[f"`{runtime}`"], flush=True)
     heads = "runtime", "drivers killed", "workers killed", "rollout workers replaced", "learners replaced", "stops"
-    page.replace("faults.md", "soak", page.table(heads, rows.values()))
+    page.replace("faults.md", "soak", page.table((*heads, "commit"), rows.values()))
 
 
 if __name__ == "__main__":
