@@ -73,7 +73,7 @@ def test_it_trains_reports_and_plays(source):
 
     for strategy in ("run", "connect-four"):
         moves = "".join(f"{move % 7}\n" for move in range(200))
-        played = json.loads(output(command, "play", strategy, "--episodes", 1, "--seed", 0, "--json", input=moves))
+        played = json.loads(output(command, "play", strategy, "--episodes", 1, "seed=0", "--json", input=moves))
         assert played["wins"] + played["draws"] + played["losses"] == 1
 
 
