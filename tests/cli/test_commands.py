@@ -58,6 +58,14 @@ def test_bad_input_exits_2_without_a_traceback_torch_or_numba(words, message):
     assert not list(Path().iterdir())
 
 
+def test_a_setting_given_as_a_flag_is_shown_its_spelling():
+    result = command("train", "kuhn-psro", "--seed", "3")
+    assert result.returncode == 2
+    assert "--seed" in result.stderr
+    assert "as in seed=3" in result.stderr
+    assert "seed=3" not in command("report", ".", "--seed", "3").stderr
+
+
 def test_the_fused_path_never_imports_torch():
     result = command("train", "kuhn-psro", "stop.iterations=1", env=environment(PYTHONPROFILEIMPORTTIME=1))
     assert result.returncode == 0

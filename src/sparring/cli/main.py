@@ -4,9 +4,10 @@ import gc
 import io
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
+from typer.core import TyperCommand
 
 import sparring
 from sparring.cli import judging, showing, training, using
@@ -28,9 +29,22 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "serve": using.serve,
 }
 
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Other programs take their settings as flags, so that is what an unknown flag most often is."""
+        try:
+            return super().parse_args(ctx, args)
+        except Exception as error:
+            # The class is Click's or Typer's own, by Typer's version.
+            if type(error).__name__ == "NoSuchOption" and "KEY=VALUE" in ctx.get_usage():
+                ctx.fail(f"{cast(Any, error).format_message()}. A setting is KEY=VALUE, with no dashes, as in seed=3.")
+            raise
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _name, _command in COMMANDS.items():
-    app.command(_name)(_command)
+    app.command(_name, cls=_Command)(_command)
 
 
 def _print_version(asked: bool) -> None:
