@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -59,6 +60,22 @@ def test_runs_are_grouped_by_what_they_learn_with(small):
     assert {key: second for key, _, second in rows} == {"learner.lr": "0.02", "learner.gamma": "0.5"}
     assert headings[2] == "learner.lr=0.02", "one key is enough to tell them apart"
     assert [(own["seeds"], own["low"] is None) for own in page.figures["last NashConv"]] == [(2, False), (1, True)]
+
+
+def test_a_legend_names_a_files_folder_only_to_tell_two_apart(small):
+    runs = [small(method={"name": "psro", "solver": "nash", "response": {"steps": 256}}, stop={"iterations": 1})]
+    files = [Path(folder, "even.py").resolve() for folder in "ab"]
+    for file in files:
+        file.parent.mkdir()
+        file.write_text("def even(payoffs):\n    return [[1 / count] * count for count in payoffs.shape[1:]]\n")
+        method = {"name": "psro", "solver": f"{file}:even", "response": {"steps": 256}}
+        runs.append(small(method=method, stop={"iterations": 1}))
+    whole = [f"{file}:even" for file in files]
+    assert Written(*runs[:2]).table("Settings that differ") == [
+        ["key", "nash", "even.py:even"],
+        ["method.solver", "nash", whole[0]],
+    ]
+    assert [own["name"] for own in Written(*runs).figures["last NashConv"]] == ["nash", *whole]
 
 
 def test_a_sweep_that_is_under_way(swept):

@@ -176,3 +176,9 @@ def test_real_actions_are_counted_in_fifths_of_their_range():
     assert bin_names(codec) == ["-2 to -1.2", "-1.2 to -0.4", "-0.4 to 0.4", "0.4 to 1.2", "1.2 to 2"]
     torques = batch.action[0][FIRST:-1].ravel()
     assert counts.table[0].tolist() == np.histogram(torques.clip(-2, 2), 5, (-2, 2))[0].tolist()
+
+
+def test_a_learner_on_the_other_side_of_a_symmetric_game_is_named_as_playing_it(small):
+    method = {"name": "league", "symmetric": True, "period": {"steps": 256}}
+    page = Written(small(env="openspiel/matrix_rps", method=method, stop={"iterations": 1}))
+    assert {"player_0/main_0", "player_0/main_0 as player_1"} <= {own["series"] for own in page.figures["return"]}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,14 +45,20 @@ def _rank(value: str) -> tuple[float, str]:
 
 
 def _labels(values: Sequence[Mapping[str, str]]) -> list[str]:
-    """By as few keys as tell them apart. The name of a learner or a method speaks for itself."""
+    """By as few keys as tell them apart. The name of a learner, a method or a solver speaks for itself."""
     labels = [""] * len(values)
     for key in values[0]:
-        prefix = "" if key in ("learner", "method", "model", "env") else f"{key}="
-        words = [f"{prefix}{own[key]}" if own[key] else "" for own in values]
+        prefix = "" if key in ("learner", "method", "method.solver", "model", "env") else f"{key}="
+        words = [f"{prefix}{word}" if word else "" for word in _without_folders([own[key] for own in values])]
         longer = [f"{label} {word}".strip() for label, word in zip(labels, words, strict=True)]
         labels = longer if len(set(longer)) > len(set(labels)) else labels
     return labels
+
+
+def _without_folders(values: Sequence[str]) -> Sequence[str]:
+    """A run records a file by its whole path, of which a legend needs the folder only to tell two files apart."""
+    short = [re.sub(r'^("?)/.*/', r"\1", value) for value in values]
+    return short if len(set(short)) == len(set(values)) else values
 
 
 def _name(key: Key) -> str:
