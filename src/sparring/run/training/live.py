@@ -232,7 +232,8 @@ class LiveRun(Run):
             self._warn(
                 "score", f"no episode has reported '{wanted}', which is score.metric. {suggestion(wanted, known)}"
             )
-        for key, end in self._driver.ended_schedules.items():
+        # A scratch run, as of `exploit`, has schedules that the user did not write, and that end with its budget.
+        for key, end in () if self._session.scratch else self._driver.ended_schedules.items():
             self._warn(
                 key, f"the schedule of {key} has ended, so it stays at {end:g}. To stretch it, raise {key}.steps."
             )
