@@ -116,6 +116,7 @@ def test_the_users_mapping_is_left_as_it_was():
         ("learner=pp0", "unknown learner 'pp0'. Did you mean 'ppo'?"),
         ("method=pso", "unknown method 'pso'. Did you mean 'psro'?"),
         ("method.solver=nsh", "unknown solver 'nsh'. Did you mean 'nash'?"),
+        ("method.solver=mine", "uniform. Name your own as file.py:function."),
         ("method.solver=3", "'method.solver' is 3"),
         ("runtime=inlin", "Did you mean 'inline'?"),
         ("model.activation=rleu", "Did you mean 'relu'?"),

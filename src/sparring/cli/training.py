@@ -9,7 +9,7 @@ import typer
 from sparring.cli import text
 from sparring.cli.parameters import Experiment, Json, Overrides, Quiet, Trust
 from sparring.cli.streams import BAD_INPUT, FAILED, diverted, emit, reporting
-from sparring.cli.words import read_experiment
+from sparring.cli.words import advising_over, read_experiment
 
 if TYPE_CHECKING:
     from sparring.run.training.live import LiveRun
@@ -67,7 +67,7 @@ def sweep(
     sparring sweep experiment.yaml --over learner.lr=1e-3,3e-4 --over "model.hidden=[64,64],[32]"
     """
     with diverted(quiet):
-        with reporting(BAD_INPUT):
+        with reporting(BAD_INPUT), advising_over(words):
             from sparring.run.sweeps import grid
             from sparring.run.sweeps.sweep import Extent, Sweep
 

@@ -1,7 +1,9 @@
 """From a command's words to settings. Each function imports what it needs, so that `--help` answers at once."""
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from sparring.errors import ConfigError
@@ -13,6 +15,18 @@ if TYPE_CHECKING:
 def is_setting(word: str) -> bool:
     # A path may hold an equals sign, as the cells of a grid often do.
     return bool(re.match(r"[\w.]+=", word)) and not os.path.exists(re.split("[@#]", word)[0])  # noqa: PTH110
+
+
+@contextlib.contextmanager
+def advising_over(words: list[str] | None) -> Iterator[None]:
+    """For a sweep: where a setting with several values is refused, `--over` was probably forgotten."""
+    try:
+        yield
+    except ConfigError as error:
+        for word in words or []:
+            if is_setting(word) and "," in (values := word.partition("=")[2]) and f"'{values}'" in str(error):
+                raise ConfigError(f"{error} To try each of those values, write --over {word}") from None
+        raise
 
 
 def read_settings(words: list[str] | None, *keys: str) -> dict[str, Any]:

@@ -24,7 +24,10 @@ def fit_solver(solver: Any, sides: Sides, more: Sequence[str] = ()) -> Any:
         return reference
     if is_reference(solver) or not isinstance(solver, str):
         raise ConfigError(f"'method.solver' is {solver!r}, but should be a solver's name or a function.")
-    solver = known_name("solver", solver, ["auto", *solvers.SOLVERS, *more])
+    try:
+        solver = known_name("solver", solver, ["auto", *solvers.SOLVERS, *more])
+    except ConfigError as error:
+        raise ConfigError(f"{error} Name your own as file.py:function.") from None
     duel = len(sides.learning) == 2
     # A third team, even a fixed one, takes a share that the other two do not split.
     constant_sum = sides.constant_sum if len(sides.teams) == 2 else None
