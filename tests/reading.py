@@ -13,8 +13,9 @@ class Written:
         self.text = Path(sparring.report(*runs, **{"out": "page.html", **options})["path"]).read_text()
         charts = json.loads(re.search(r'id="charts">(.*?)</script>', self.text)[1])["charts"]
         titles = self._all(r"<figure><h3>(.*?)</h3>")
+        self.charts = {title: own["spec"] for title, own in zip(titles, charts, strict=True)}
         #: Each figure's records, by its title.
-        self.figures = {title: own["spec"]["data"]["values"] for title, own in zip(titles, charts, strict=True)}
+        self.figures = {title: own["data"]["values"] for title, own in self.charts.items()}
         self.about = self._all(r"</h1>\n<p>(.*?)</p>")[0]
         self.texts = dict(zip(self._all(r"<h3>([^<]*)</h3>\n<pre>"), self._all(r"<pre>(.*?)</pre>"), strict=True))
 

@@ -48,6 +48,11 @@ def test_a_sweep_groups_its_seeds(swept):
             assert last[name] == pytest.approx(statistic(values[:, -1]), rel=1e-5)
 
 
+def test_groups_differ_in_more_than_colour(swept):
+    scale = Written(swept).charts["NashConv"]["layer"][-1]["encoding"]["strokeDash"]["scale"]
+    assert len({tuple(dash) for dash in scale["range"]}) == len(scale["domain"]) == 2
+
+
 def test_runs_are_grouped_by_what_they_learn_with(small):
     runs = [
         small(seed=1),

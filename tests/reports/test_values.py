@@ -36,7 +36,7 @@ def test_psro(kuhn_run):
     cells = page.cells("payoffs of player_0")
     table = [[cells[row, column] for column in payoffs.members[1]] for row in payoffs.members[0]]
     assert table == pytest.approx(payoffs.values[0], abs=1e-3)
-    last = {member: own for (member, at), own in page.cells("mixture of player_1").items() if at == "5"}
+    last = {member: own for (member, at), own in page.cells("mixture of player_1").items() if at == 5}
     assert last == pytest.approx(kuhn_run.strategy().lineups.marginal(1), abs=1e-3)
     ratings = payoffs.values[0] @ [last.get(name, 0) for name in payoffs.members[1]]
     for end in ("low", "value", "high"):
@@ -182,3 +182,10 @@ def test_a_learner_on_the_other_side_of_a_symmetric_game_is_named_as_playing_it(
     method = {"name": "league", "symmetric": True, "period": {"steps": 256}}
     page = Written(small(env="openspiel/matrix_rps", method=method, stop={"iterations": 1}))
     assert {"player_0/main_0", "player_0/main_0 as player_1"} <= {own["series"] for own in page.figures["return"]}
+
+
+def test_a_mixture_that_both_sides_share_is_drawn_once(small):
+    page = Written(
+        small(env="openspiel/matrix_rps", method={"name": "fsp", "symmetric": True, "response": {"steps": 256}})
+    )
+    assert [title for title in page.figures if title.startswith("mixture")] == ["mixture of player_0"]

@@ -22,6 +22,8 @@ COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999"),
     *("#882255", "#999933", "#332288", "#44aa99"),
 )
+#: Lengths of stroke and gap, which tell lines apart on paper that is printed in grey.
+_DASHES = ([1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [13, 4], [5, 2, 2, 2, 2, 2])
 #: Large enough to be read in one column of a paper.
 _LETTERING = {"labelFontSize": 13, "titleFontSize": 14, "titleFontWeight": "normal"}
 _STYLE = {
@@ -108,12 +110,13 @@ class Side(NamedTuple):
     """Of a heat map or a row of intervals."""
 
     title: str
-    labels: Sequence[str]
+    #: Names, or numbers such as iterations.
+    labels: Sequence[Any]
     #: Whether the title is a team's name, and the labels are of its members.
     members: bool = False
 
     def encoded(self, field: str, across: bool) -> Chart:
-        shown, axis = self.labels, dict[str, Any](labelLimit=240)
+        shown, axis = list(map(str, self.labels)), dict[str, Any](labelLimit=240)
         if self.members and all(own.startswith(self.title) for own in shown):
             # `red:3 +5` is shown as 3. JavaScript counts in UTF-16.
             skipped = len(self.title.encode("utf-16-le", "surrogatepass")) // 2 + 1
@@ -149,7 +152,10 @@ def lines(
     scaling: Scaling = "fitted",
     among: Sequence[str] = (),
 ) -> Figure:
-    """`log` takes effect where all values are positive, and span a factor of ten. `among` is as for `coloured`."""
+    """`log` takes effect where all values are positive, and span a factor of ten.
+
+    `among` is as for `coloured`, and gives each line a dash too.
+    """
     values = [own for record in records for name in ("value", "low") for own in record[name] if own is not None]
     log = scaling == "log" and min(values) > 0 and max(values) > 10 * min(values)
     scale = {"type": "log", "nice": False, "padding": 8} if log else {"zero": scaling == "from zero"}
@@ -157,6 +163,10 @@ def lines(
     y, fewest = {"scale": scale, "axis": _TICKS}, min(len(record["value"]) for record in records)
     band = {"y": number("low", y_title, **y), "y2": {"field": "high"}}
     curve = {"y": number("value", y_title, **y), "tooltip": [{"field": "series"}, number("value")]}
+    if len(among) > 1 and colour["legend"]:
+        dashes = [_DASHES[among.index(name) % len(_DASHES)] for name in colour["scale"]["domain"]]
+        colour["legend"] |= {"symbolType": "stroke", "symbolSize": 700, "symbolStrokeWidth": 2}
+        curve["strokeDash"] = colour | {"scale": colour["scale"] | {"range": dashes}}
     # The band of a single point would have no width.
     shading = {"type": "area", "opacity": 0.18} if fewest > 1 else {"type": "rule", "opacity": 0.4, "strokeWidth": 3}
     layers = [

@@ -32,7 +32,7 @@ def scaling_of(metric: str) -> figures.Scaling:
 def name_of(key: Key) -> str:
     if key.metric.startswith(EVALUATED) and key.member:
         return f"{key.team} against {key.member}"
-    if "/" in key.member and not key.member.startswith(f"{key.team}/") and key.team:
+    if key.team and "/" in key.member and not f"{key.member}/".startswith(f"{key.team}/"):
         return f"{key.member} as {key.team}"  # one population plays both sides of a symmetric game
     return whose(key.team, key.member)
 

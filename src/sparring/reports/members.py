@@ -76,12 +76,15 @@ def _mixtures(subject: Subject) -> Iterator[Figure]:
         for team, own in subject.mixtures.items()
         if len(own) > 1 and len(used := set().union(*own.values())) > 1 and not used <= set(subject.learners)
     }
-    for team, history in list(mixed.items())[:MOST_TEAMS]:
+    for place, (team, history) in enumerate(list(mixed.items())[:MOST_TEAMS]):
+        # The sides of a symmetric game share one.
+        if history in list(mixed.values())[:place]:
+            continue
         used = {name for mixture in history.values() for name in mixture}
         members = [name for name in subject.members if name in used]
         side, blocks = _blocks(Side(team, members, members=True))
         weights = blocks @ np.array([[own.get(name, 0.0) for own in history.values()] for name in members])
-        sides = side._replace(labels=side.labels[::-1]), Side("iteration", list(map(str, history)))
+        sides = side._replace(labels=side.labels[::-1]), Side("iteration", list(history))
         caption = "What the run stood for. Members that never had a weight are left out."
         yield figures.heat_map(
             f"mixture of {team}", caption, *sides, np.where(weights, weights, np.nan)[::-1], "weight"
