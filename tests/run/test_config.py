@@ -125,7 +125,7 @@ def test_the_users_mapping_is_left_as_it_was():
         ("env=leduc_poker", "Did you mean 'openspiel/leduc_poker'?"),
         ("env=gymnasium/CartPol-v1", "Did you mean 'CartPole-v1'?"),
         ("env=pettingzoo/mpe/simple_sprad", "Did you mean 'mpe/simple_spread-v4'?"),
-        ("env.player=3", "unknown key 'env.player' for OpenSpiel's 'kuhn_poker'. Did you mean 'players'?"),
+        ("env.player=3", "unknown key 'env.player' for 'openspiel/kuhn_poker'. Did you mean 'players'?"),
         ("env.players=many", "'env.players' is 'many', but should be a whole number"),
         ("env.players=1", "OpenSpiel cannot load env 'kuhn_poker'"),
         (
