@@ -1,13 +1,15 @@
-"""Speed and memory of `leduc-psro`: python -m benchmarks.speed [tree pyspiel]
+"""Speed and memory of `leduc-psro`: python -m benchmarks.speed
 
+It rewrites its table in docs/performance.md.
 Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
 """
 
+import statistics
 import subprocess
 import sys
 
-from benchmarks import peers
-from benchmarks.runs import SEEDS, measured, pinned, show
+from benchmarks import page, peers
+from benchmarks.runs import SEEDS, measured, pinned
 
 PEER_EPISODES = 20_000
 #: Through pyspiel a whole run takes many times longer, so only its beginning is timed.
@@ -25,27 +27,34 @@ def own_rate(seed, cores, *words):
     return summary["episodes"] / summary["seconds"], memory
 
 
-def compare(label, ours, theirs):
-    show(f"{label}, episodes/s", ours, ",.0f")
-    show("OpenSpiel's DQN beside it, episodes/s", theirs, ",.0f")
-    show(f"{label}, times the DQN", [a / b for a, b in zip(ours, theirs, strict=True)], ".1f")
+def row(label, values, form=",.0f"):
+    print(label, values, file=sys.stderr, flush=True)
+    return label, f"{statistics.median(values):{form}}", ", ".join(f"{own:{form}}" for own in values)
+
+
+def ratios(ours, theirs):
+    return [one / other for one, other in zip(ours, theirs, strict=True)]
+
+
+def beside_the_peer(label, ours, theirs):
+    yield row(f"{label}, one core, episodes/s", ours)
+    peer = f"{min(theirs):,.0f} to {max(theirs):,.0f} episodes/s"
+    yield row(f"The same, times the DQN beside it ({peer})", ratios(ours, theirs), ".1f")
 
 
 def tree():
     runs = [(peer_rate(seed), own_rate(seed, 1)[0], *own_rate(seed, 2)) for seed in SEEDS]
     theirs, one, two, memory = zip(*runs, strict=True)
-    compare("flattened tree, one core", one, theirs)
-    show("flattened tree, two cores, episodes/s", two, ",.0f")
-    show("two cores against one", [b / a for a, b in zip(one, two, strict=True)], ".2f")
-    show("peak memory of all processes on two cores, MB", memory, ",.0f")
+    yield from beside_the_peer("Flattened tree", one, theirs)
+    yield row("Flattened tree, two cores against one", ratios(two, one), ".2f")
+    yield row("Peak memory of all processes over 40M episodes on two cores, MB", memory)
 
 
 def pyspiel():
     words = "env.compile=false", f"stop.episodes={PYSPIEL_EPISODES}"
     theirs, ours = zip(*((peer_rate(seed), own_rate(seed, 1, *words)[0]) for seed in SEEDS), strict=True)
-    compare("through pyspiel, one core", ours, theirs)
+    yield from beside_the_peer("Through pyspiel", ours, theirs)
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("tree", "pyspiel"):
-        {"tree": tree, "pyspiel": pyspiel}[name]()
+    page.publish("speed", ("figure", "median", "seeds"), [*tree(), *pyspiel()])
