@@ -16,8 +16,9 @@ PROGRAMS = {
         test $# = 2; test "$1" = install; test "${2%%[*}" = .
         for extra in $(echo "${2#.}" | tr '[],' ' '); do grep -q "^$extra = \\[" pyproject.toml; done
     """,
+    # The make that runs the tests hands down its own variables, such as ARGS.
     "make": f"""
-        {shutil.which("make")} --dry-run --file={CLONE}/Makefile VENV=.venv "$@" > planned
+        env -i {shutil.which("make")} --dry-run --file={CLONE}/Makefile VENV=.venv "$@" > planned
         sed -n 's|^.venv/bin/sparring |sparring |p' planned | bash -e
     """,
     "sbatch": 'while [ "${1#--}" != "$1" ]; do shift; done; SLURM_JOB_NUM_NODES=1 exec "$@"',
