@@ -34,6 +34,7 @@ def test_psro_on_two_against_two_beats_its_first_member():
     assert first_lineup("run", teams={"blue": "run@blue:0"})["wins"]["red"]["mean"] > 0.75
 
 
+@pytest.mark.full
 def test_nim_is_solved():
     run_as_documented("nim")
     assert first_lineup("run", teams={"second": "examples/nim.py:perfect"}, greedy=True)["wins"]["first"]["mean"] == 1

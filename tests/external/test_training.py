@@ -88,6 +88,7 @@ def test_every_method_gets_by_with_one_client(method):
     assert sparring.exploit(run, env="openspiel/kuhn_poker")["nash_conv"] > 0
 
 
+@pytest.mark.full
 def test_a_learner_bootstraps_where_a_client_says_that_time_ran_out():
     env, url = external(**ALONE)
 

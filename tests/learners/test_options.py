@@ -103,6 +103,7 @@ def test_an_anchor_holds_a_policy_nearer_the_more_it_weighs(name):
     assert values_of(tight, "anchor_kl")[-1] < 0.1 < 1 < values_of(loose, "anchor_kl")[-1]
 
 
+@pytest.mark.full
 def test_an_anchor_may_be_shaped_unlike_the_learner_and_is_kept_with_the_run(tmp_path):
     settings = {"env": "mpe/simple_spread", "rollout": {"envs": 4, "length": 10}}
     anchor = train(settings, model="gru", teams={"agent": {"share": False}}, stop={"iterations": 1})

@@ -102,7 +102,7 @@ def test_an_agents_value_is_of_its_own_reward_and_a_teams_is_of_their_mean(name)
     assert [value(learner, seat) for seat in (0, 1)] == pytest.approx(expected, abs=0.1)
 
 
-@learners("memory")
+@learners("memory", always=("mappo", "qmix"))
 @pytest.mark.parametrize("model", ["gru", *(pytest.param(own, marks=pytest.mark.full) for own in ("mlp", "lstm"))])
 def test_a_cue_is_remembered_by_the_models_that_have_memory(name, model):
     # A trust region is used to the full even when the task is solved, so a wide one can undo it in one step.
@@ -120,7 +120,7 @@ def test_the_other_models_with_the_cue(name, model):
     test_a_cue_is_remembered_by_the_models_that_have_memory(name, model)
 
 
-@learners(always=all)
+@every_learner
 def test_masks_are_honoured_and_the_best_legal_action_is_learned(name):
     run = train(env=probes.Masked, learner={"name": name, **quick(name)}, rollout={"length": 8}, stop={"steps": 2500})
     probabilities = run.strategy().player().probabilities(probes.Masked().observe())
@@ -202,7 +202,7 @@ def test_a_double_target_chooses_with_one_network_and_values_with_the_other():
     assert best_values(choosing, valuing, np.ones((1, 2), bool)) == [2]
 
 
-@learners("discrete")
+@learners("discrete", always=("ppo", "dqn"))
 def test_no_value_comes_from_an_illegal_action(name):
     learner = learned(arena_of(probes.Trap, envs=16, length=8), name, 100, gamma=0.9, n_step=1)
     assert value(learner) == pytest.approx(0.9, abs=4)
@@ -254,7 +254,7 @@ def test_continuous_actions_stay_in_bounds_and_find_the_optimum(name):
     assert run.strategy().player().act(probes.ONE, greedy=True) == pytest.approx([2.8], abs=0.06)
 
 
-@pytest.mark.parametrize(("name", "steps"), [("ppo", 40_000), ("dqn", 30_000)])
+@pytest.mark.parametrize(("name", "steps"), [("ppo", 40_000), pytest.param("dqn", 30_000, marks=pytest.mark.full)])
 def test_the_defaults_learn_cartpole(name, steps):
     run = train(env="gymnasium/CartPole-v1", learner=name, stop={"steps": steps})
     assert max(values_of(run, "return")) > 100

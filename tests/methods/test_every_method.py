@@ -95,7 +95,11 @@ def test_one_team_is_refused_by_the_methods_name(method):
     [
         ({"name": "p2sro", "period": {"steps": 1024}, "add": "greedy", "streams": 2, "patience": 2}, 6),
         ({"name": "fsp", "response": {"steps": 512}}, 60),
-        ({"name": "nfsp", "period": {"steps": 1024}, "average_lr": 0.003, "average_updates": 1}, 60),
+        pytest.param(
+            {"name": "nfsp", "period": {"steps": 1024}, "average_lr": 0.003, "average_updates": 1},
+            60,
+            marks=pytest.mark.full,
+        ),
     ],
     ids=lambda value: value["name"] if isinstance(value, dict) else "",
 )

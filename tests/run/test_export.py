@@ -66,6 +66,7 @@ def test_onnxruntime_gives_the_same_probabilities(settings):
     assert str(Path(sparring.__file__).parent).encode() not in Path("policy.onnx").read_bytes()
 
 
+@pytest.mark.full
 def test_an_onnx_file_holds_a_mixture_of_unlike_members():
     method = {"name": "psro", "solver": "uniform", "response": 50, "games": 2}
     run = train(env="openspiel/kuhn_poker", method=method, model={"name": "gru", "hidden": [8]}, **SMALL)

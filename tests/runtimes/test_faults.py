@@ -58,7 +58,7 @@ def require_gone(family):
     assert not [own.cmdline()[:3] for own in running(family)]
 
 
-@both
+@pytest.mark.parametrize("runtime", [pytest.param("process", marks=pytest.mark.full), "ray"])
 def test_a_rollout_worker_that_is_killed_crashes_or_hangs_is_replaced_and_its_work_counts_once(runtime):
     faults = "SIGKILL", "SIGSEGV", "sleep", "hold the interpreter"
     traps = [(1, 25 + number, fault) for number, fault in enumerate(faults)]
@@ -70,7 +70,9 @@ def test_a_rollout_worker_that_is_killed_crashes_or_hangs_is_replaced_and_its_wo
 
 
 @ray_in_full
-@pytest.mark.parametrize(("copy", "who"), [(0, "the job of 'joint'"), (1, "one batch")])
+@pytest.mark.parametrize(
+    ("copy", "who"), [(0, "the job of 'joint'"), pytest.param(1, "one batch", marks=pytest.mark.full)]
+)
 def test_work_that_kills_its_worker_three_times_stops_the_run(runtime, copy, who):
     settings = trapped((copy, 25, "SIGSEGV"), again=True) | {"rollout": {"envs": 2, "length": 30}}
     assert finished(launch(runtime, settings), 1).summary["steps"] == 0

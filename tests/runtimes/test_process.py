@@ -124,7 +124,7 @@ def faulty(fault, *words):
     return launch("train", "runtime.workers=2", *words, env=environment(PYTHONPATH=PROBES.parent))
 
 
-@pytest.mark.parametrize("runtime", ["inline", "process"])
+@pytest.mark.parametrize("runtime", [pytest.param("inline", marks=pytest.mark.full), "process"])
 def test_an_exception_reaches_the_user_once_with_their_line(runtime):
     process = faulty("raise", f"runtime={runtime}", "rollout.failures=0")
     _, errors = process.communicate(timeout=PATIENCE)
@@ -136,7 +136,7 @@ def test_an_exception_reaches_the_user_once_with_their_line(runtime):
     assert sparring.open("run").summary["steps"] == 0
 
 
-@pytest.mark.parametrize("fault", ["sleep", "hold the interpreter"])
+@pytest.mark.parametrize("fault", [pytest.param("sleep", marks=pytest.mark.full), "hold the interpreter"])
 def test_no_worker_outlives_a_driver_that_is_killed(fault):
     with faulty(fault) as process:
         wait_for(lambda: len(pids("failing")) == 2)
