@@ -19,7 +19,7 @@ from sparring.run.settings import layers
 from sparring.run.settings.config import Config
 from sparring.runtimes.cores import one_thread
 
-REPEATS = 5
+REPEATS = 15
 
 
 def words(players):
@@ -36,6 +36,8 @@ def sampling(players):
     env.reset(seed=0)
     with contextlib.closing(Rollout(arena, range(arena.envs), 0)) as rollout, one_thread():
         rollout.seat({"policy": policy}, Lineups.of([["policy"] * len(arena.teams)]))
+        # The second batch is the first to carry episodes over, and compiles that.
+        rollout.collect({})
         rollout.collect({})
         for _ in range(REPEATS):
             bare, began = bare_seconds(env, steps), time.perf_counter()

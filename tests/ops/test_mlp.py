@@ -7,6 +7,7 @@ from sparring.ops import mlp
 from sparring.ops.adam import EPSILON, Adam
 from sparring.ops.elementary import exp, log, tanh_in_place
 from sparring.ops.jit import kernel
+from sparring.ops.passes import scaled
 
 SIZES = st.lists(st.integers(1, 150), min_size=2, max_size=4)
 
@@ -28,6 +29,15 @@ def test_forward_matches_numpy(sizes, activation, rows, seed):
             expected = np.tanh(expected) if activation == mlp.TANH else np.maximum(expected, 0)
         expected = expected @ matrix + bias
     np.testing.assert_allclose(mlp.evaluate(net, weights, scaling, inputs, np.arange(rows)), expected, atol=5e-5)
+
+
+@given(st.integers(0, 9), st.integers(0, 70), st.sampled_from([np.uint8, np.float32]), st.sampled_from([10.0, np.inf]))
+def test_scaled_inputs_are_numpys_to_the_bit(rows, features, dtype, bound):
+    rng = np.random.default_rng(rows)
+    observations = rng.uniform(0, 255, (rows, features)).astype(dtype)
+    scaling = rng.normal(0, 0.1, (2, features)).astype(np.float32)
+    expected = ((observations - scaling[0]) * scaling[1]).clip(-bound, bound)
+    np.testing.assert_array_equal(scaled(bound, scaling, observations), expected, strict=True)
 
 
 @given(SIZES, st.integers(1, 250), st.integers(0, 99))

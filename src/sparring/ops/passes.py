@@ -1,4 +1,4 @@
-"""An MLP's whole forward and backward pass as one call each, for losses that are written in torch."""
+"""Whole passes over a batch as one call each, for torch: an MLP's forward and backward, and the scaling of inputs."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def forward_pass(
     works, outputs = workspaces(mlp, -(-count // TILE) if keep else 1), np.empty(count * width, np.float32)
     for first in range(0, count, TILE):
         work, end = works[first // TILE if keep else 0], min(count, first + TILE)
-        _load(mlp, scaling, observations[first:end], more[first:end], work)
+        _load(mlp.sizes[0], mlp.clip, scaling, observations[first:end], more[first:end], work)
         at = forward(mlp, weights, work, end - first)
         copy_row(outputs[first * width : end * width], work[at:])
     return outputs.reshape(count, width), works
@@ -44,11 +44,19 @@ def backward_pass(mlp: Mlp, weights: Floats, works: Floats, slope: Floats, gradi
     return below
 
 
+@kernel
+def scaled(bound: float, scaling: Floats, observations: Array) -> Floats:
+    """The inputs of a network that runs in torch, in one pass over them where NumPy would take three."""
+    inputs, nothing = np.empty(observations.shape, np.float32), np.empty((len(observations), 0), np.float32)
+    _load(inputs.shape[1], bound, scaling, observations, nothing, inputs.reshape(-1))
+    return inputs
+
+
 @inner_kernel
-def _load(mlp: Mlp, scaling: Floats, observations: Array, more: Floats, work: Floats) -> None:
-    seen, clip = observations.shape[1], np.float32(mlp.clip)
+def _load(width: int, bound: float, scaling: Floats, observations: Array, more: Floats, work: Floats) -> None:
+    seen, clip = observations.shape[1], np.float32(bound)
     for row in range(len(observations)):
-        inputs = work[row * mlp.sizes[0] : (row + 1) * mlp.sizes[0]]
+        inputs = work[row * width : (row + 1) * width]
         for column in range(seen):
             value = (np.float32(observations[row, column]) - scaling[0, column]) * scaling[1, column]
             inputs[column] = clamp(value, -clip, clip)

@@ -9,6 +9,7 @@ import numpy as np
 from sparring.errors import Error
 from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.deferred import torch
+from sparring.ops.passes import scaled
 from sparring.policies.models import Model
 from sparring.policies.placement import HOME, Placement
 
@@ -121,11 +122,7 @@ class TorchView:
         return placed.back(outputs), placed.back(after) if self.model.memory else memory
 
     def _inputs(self, rows: Rows, scaling: Floats) -> torch.Tensor:
-        inputs = rows.observations - scaling[0]
-        inputs *= scaling[1]
-        if np.isfinite(self.model.clip):
-            inputs.clip(-self.model.clip, self.model.clip, out=inputs)
-        return torch.from_numpy(inputs)
+        return torch.from_numpy(scaled(self.model.clip, scaling, rows.observations))
 
     def _views(self, flat: Floats) -> list[tuple[torch.Tensor, torch.Tensor]]:
         parts = torch.from_numpy(flat).split([tensor.numel() for tensor in self._tensors])
