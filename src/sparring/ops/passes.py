@@ -48,7 +48,7 @@ def backward_pass(mlp: Mlp, weights: Floats, works: Floats, slope: Floats, gradi
 def scaled(bound: float, scaling: Floats, observations: Array) -> Floats:
     """The inputs of a network that runs in torch, in one pass over them where NumPy would take three."""
     inputs, nothing = np.empty(observations.shape, np.float32), np.empty((len(observations), 0), np.float32)
-    _load(inputs.shape[1], bound, scaling, observations, nothing, inputs.reshape(-1))
+    _load(observations.shape[1], bound, scaling, observations, nothing, inputs.reshape(-1))
     return inputs
 
 
