@@ -12,10 +12,11 @@ import subprocess
 import sys
 
 import numpy as np
+import psutil
 import pyspiel
 import pytest
 from gymnasium import spaces
-from harness import COMMAND, EXAMPLES, PATIENCE, command
+from harness import COMMAND, EXAMPLES, PATIENCE, command, wait_for
 
 import sparring
 from sparring.envs.adapters.openspiel_text import spectator_of
@@ -203,6 +204,8 @@ def test_in_a_terminal_an_interrupt_ends_with_the_score(leaving):
                 read_until("Your move: ", turn)
                 os.write(ours, f"{move}\n".encode())
             read_until("Your move: ", 4)
+            # Python's input() misses a signal that comes between its prompt and its read. No person is that quick.
+            wait_for(lambda: psutil.Process(game.pid).status() == psutil.STATUS_SLEEPING)
             game.send_signal(signal.SIGINT) if leaving == "Ctrl-C" else os.write(ours, b"\x04")
             read_until("After 1 game: won 1, drawn 0, lost 0, total +1.")
             assert game.wait(PATIENCE) == 0
