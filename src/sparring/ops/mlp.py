@@ -14,7 +14,7 @@ import numpy as np
 
 from sparring.ops.arrays import Array, Floats, Ints
 from sparring.ops.elementary import tanh_in_place
-from sparring.ops.jit import inner_kernel, kernel
+from sparring.ops.jit import inlined, inner_kernel, kernel
 from sparring.ops.simd import clamp, multiply_add
 
 TILE = 96
@@ -72,6 +72,12 @@ def workspace(mlp: Mlp) -> Floats:
     return workspaces(mlp, 1)[0]
 
 
+@inlined
+def scale(feature: Any, scaling: Floats, column: int, clip: np.float32) -> Any:
+    """One feature of an observation, as a network reads it."""
+    return clamp((np.float32(feature) - scaling[0, column]) * scaling[1, column], -clip, clip)
+
+
 @inner_kernel
 def load_rows(mlp: Mlp, scaling: Floats, observations: Array, rows: Ints, work: Floats) -> None:
     """Put `(observations[rows] - scaling[0]) * scaling[1]` at the head of the workspace."""
@@ -79,8 +85,7 @@ def load_rows(mlp: Mlp, scaling: Floats, observations: Array, rows: Ints, work: 
     for index in range(len(rows)):
         row, at = np.uint64(rows[index]), np.uint64(index * inputs)
         for column in range(np.uint64(inputs)):
-            value = (np.float32(observations[row, column]) - scaling[0, column]) * scaling[1, column]
-            work[at + column] = clamp(value, -clip, clip)
+            work[at + column] = scale(observations[row, column], scaling, column, clip)
 
 
 @inner_kernel

@@ -6,8 +6,8 @@ import numpy as np
 
 from sparring.ops.arrays import Array, Floats
 from sparring.ops.jit import inner_kernel, kernel
-from sparring.ops.mlp import TILE, Mlp, backward, finish, forward, input_slopes, transpose, workspace, workspaces
-from sparring.ops.simd import clamp, copy_row
+from sparring.ops.mlp import TILE, Mlp, backward, finish, forward, input_slopes, scale, transpose, workspace, workspaces
+from sparring.ops.simd import copy_row
 
 
 @kernel
@@ -19,7 +19,7 @@ def forward_pass(
     works, outputs = workspaces(mlp, -(-count // TILE) if keep else 1), np.empty(count * width, np.float32)
     for first in range(0, count, TILE):
         work, end = works[first // TILE if keep else 0], min(count, first + TILE)
-        _load(mlp.sizes[0], mlp.clip, scaling, observations[first:end], more[first:end], work)
+        _load(mlp, scaling, observations[first:end], more[first:end], work)
         at = forward(mlp, weights, work, end - first)
         copy_row(outputs[first * width : end * width], work[at:])
     return outputs.reshape(count, width), works
@@ -47,17 +47,18 @@ def backward_pass(mlp: Mlp, weights: Floats, works: Floats, slope: Floats, gradi
 @kernel
 def scaled(bound: float, scaling: Floats, observations: Array) -> Floats:
     """The inputs of a network that runs in torch, in one pass over them where NumPy would take three."""
-    inputs, nothing = np.empty(observations.shape, np.float32), np.empty((len(observations), 0), np.float32)
-    _load(observations.shape[1], bound, scaling, observations, nothing, inputs.reshape(-1))
+    inputs, clip = np.empty(observations.shape, np.float32), np.float32(bound)
+    for row in range(len(observations)):
+        for column in range(observations.shape[1]):
+            inputs[row, column] = scale(observations[row, column], scaling, column, clip)
     return inputs
 
 
 @inner_kernel
-def _load(width: int, bound: float, scaling: Floats, observations: Array, more: Floats, work: Floats) -> None:
-    seen, clip = observations.shape[1], np.float32(bound)
+def _load(mlp: Mlp, scaling: Floats, observations: Array, more: Floats, work: Floats) -> None:
+    seen, clip = observations.shape[1], np.float32(mlp.clip)
     for row in range(len(observations)):
-        inputs = work[row * width : (row + 1) * width]
+        inputs = work[row * mlp.sizes[0] : (row + 1) * mlp.sizes[0]]
         for column in range(seen):
-            value = (np.float32(observations[row, column]) - scaling[0, column]) * scaling[1, column]
-            inputs[column] = clamp(value, -clip, clip)
+            inputs[column] = scale(observations[row, column], scaling, column, clip)
         copy_row(inputs[seen:], more[row])
