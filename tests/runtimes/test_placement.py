@@ -8,7 +8,8 @@ import numpy as np
 import probes
 import pytest
 import torch
-from catalog import learners, quick
+from catalog import learners
+from devices import SMALL, assert_same_update, flat_weights, initial_weights, settings_for
 from harness import new_policy, rollout_spec_of, train, values_of
 
 import sparring
@@ -19,30 +20,6 @@ from sparring.policies.nets.device_forward import DeviceForward
 from sparring.runtimes.inline import Inline
 from sparring.training import learner_configurator
 from sparring.training.job_workers import JobWorkerSet
-
-SMALL = {"env": "mpe/simple_spread", "rollout": {"envs": 3, "length": 9}, "stop": {"iterations": 2}}
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU here")
-
-
-def flat_weights(run):
-    return np.concatenate(
-        [network.weights for policy in run.strategy().policies.values() for network in policy.networks]
-    )
-
-
-def assert_same_update(one, other, start):
-    """Adam turns a gradient near zero into a whole step either way, so a few weights may differ by that."""
-    assert np.linalg.norm(flat_weights(one) - flat_weights(other)) < 0.01 * np.linalg.norm(flat_weights(one) - start)
-
-
-def initial_weights(settings):
-    with sparring.start(settings, quiet=True) as run:
-        return flat_weights(run)
-
-
-def settings_for(name, model=None, **more):
-    options = quick(name, warmup=0, replay_ratio=2, batch_size=15, fused=False)
-    return SMALL | {"learner": {"name": name, **options, **more}} | ({"model": model} if model else {})
 
 
 def count_gpus(monkeypatch, count, available=True):
@@ -149,13 +126,6 @@ def test_a_device_that_is_not_there_is_refused_before_anything_is_written(device
     assert not list(tmp_path.iterdir())
 
 
-@needs_gpu
-@learners(always=all)
-def test_a_real_gpu_takes_the_same_steps(name):
-    settings = settings_for(name)
-    assert_same_update(train(settings, device="cpu"), train(settings, device="cuda"), initial_weights(settings))
-
-
 @learners(always=("maddpg",))
 def test_two_replicas_give_the_same_update_as_one(name):
     model = {"name": "gru", "hidden": [16], "window": 3} if name in ("maddpg", "ppo", "qmix") else None
@@ -207,6 +177,10 @@ def test_job_workers_ask_only_for_the_gpus_that_are_left_when_nodes_come_and_go(
     cluster.gpus = 2
     assert job_workers.crowded() == [(first, "b")]
     assert cluster.asked == (1, 1)
+
+
+def test_five_job_workers_share_a_gpu_at_a_fifth_each():
+    assert JobWorkerSet(SimpleNamespace(capacity=8, gpus=1))._capacity(0.2) == 5
 
 
 def test_single_copies_act_on_the_cpu(stand_in):

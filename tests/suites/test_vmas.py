@@ -49,3 +49,13 @@ def test_it_plays_as_the_original_and_a_copy_that_ends_early_waits_for_the_rest(
 def test_there_is_one_time_limit():
     with pytest.raises(sparring.ConfigError, match=r"env\.time_limit"):
         sparring.evaluate("random", env={"name": "vmas/balance", "max_steps": 12})
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU here")
+def test_it_steps_on_a_gpu_and_a_seed_repeats():
+    env = {"name": "vmas/navigation", "device": "cuda", "time_limit": 5}
+    one, other = (sparring.evaluate("random", env=env, episodes=600)["lineups"] for _ in range(2))
+    assert one == other
+    assert one[0]["length"]["mean"] == 5
+    sparring.watch("random", "film.gif", env=env, steps=1)
+    assert np.ptp(frames_of("film.gif")[0]) > 100

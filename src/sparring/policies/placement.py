@@ -7,10 +7,11 @@ learner's code nor anything that is saved depends on the placement.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from sparring.lazy import torch
 from sparring.policies.models import Model
 
 #: A network is large if it has this many weights, or if it needs torch and has this many inputs.
@@ -40,7 +41,12 @@ def using(placement: Placement) -> Iterator[None]:
     """Apply `placement` to the networks that begin to learn in this block, and to those that act in it."""
     token = _current.set(placement)
     try:
-        yield
+        # By default cuDNN rounds to 10 bits, and picks algorithms that add up in no fixed order.
+        is_cuda = placement.device.startswith("cuda")
+        with (
+            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False) if is_cuda else nullcontext()
+        ):
+            yield
     finally:
         _current.reset(token)
 

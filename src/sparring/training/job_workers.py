@@ -80,7 +80,7 @@ class JobWorkerSet:
         if not gpus:
             return self._runtime.capacity
         total = self._runtime.gpus
-        return min(self._runtime.capacity, int(total // gpus if gpus >= 1 else total * (1 // gpus)))
+        return min(self._runtime.capacity, int(total // gpus if gpus >= 1 else total * int(1 / gpus)))
 
     def _start(self, gpus: float) -> JobWorkerHandle:
         taken = {handle.number for handle in self.all}

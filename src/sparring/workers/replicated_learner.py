@@ -14,11 +14,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sparring import clock
+from sparring.errors import Error
 from sparring.lazy import torch
 from sparring.learners.contract import Experience, Learner
 from sparring.ops import threads
 from sparring.policies import placement
+from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.placement import CPU, Placement
+from sparring.policies.torch_view import TorchView
 from sparring.runtimes.contract import Call, Reply, RuntimeOptions, ShouldStop, WorkerLost
 from sparring.runtimes.process import Process
 from sparring.workers.messages import LearnerRequest, Saved
@@ -48,7 +51,7 @@ class Replica:
         assert request.init and request.policy  # noqa: PT018
         context, device, state, stores = request.init
         if device == "cuda":
-            device = _usable_gpu(worker_index * rank.replicas + rank.replica)
+            device = _usable_gpu(worker_index * rank.replicas + rank.replica, request.policy)
         self.placement = Placement(device, _process_group(rank) if rank.replicas > 1 else None)
         with placement.using(self.placement):
             self.learner: Learner = request.learner.cls(self._options(request), request.policy, seed, context)
@@ -171,20 +174,19 @@ class ReplicatedLearner:
                 raise WorkerLost(f"its replica, {reply.lost}")
 
 
-def _usable_gpu(preferred: int) -> str:
-    """Return the first GPU that can compute, starting from the preferred one, or else the CPU.
+def _usable_gpu(preferred: int, policy: NetworkPolicy) -> str:
+    """Return the first GPU that can run the policy, starting from the preferred one, or else the CPU.
 
-    A GPU that torch counts may be full, taken or too old for this torch, and a Ray node may have a CPU-only torch.
+    A GPU that torch counts may be full, taken or too old for this torch, and a Ray node may have a CPU-only torch. The
+    user's module may make a tensor on the CPU.
     """
-    from sparring.policies.nets.device_forward import DeviceForward
-
     count, reason = torch.cuda.device_count(), "torch finds none"
     for device in (f"cuda:{(preferred + offset) % count}" for offset in range(count)):
         try:
-            forward = DeviceForward(Placement(device), 1)
-            rows = forward.scatter(torch.ones(2, 2))
-            forward.gather((rows @ rows).tanh())
-        except (RuntimeError, AssertionError) as error:
+            for network in policy.networks:
+                view = TorchView(network.model, network.weights, learns=False, placement=Placement(device))
+                view.step(network.blank(), network.scaling())
+        except (RuntimeError, AssertionError, Error) as error:
             reason = str(error).partition("\n")[0]
         else:
             return device

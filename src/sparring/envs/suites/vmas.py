@@ -51,6 +51,8 @@ class Vmas:
         self._limit = time_limit or DEFAULT_STEPS
         self._env = env = require("vmas", "vmas").make_env(scenario, copies, seed=0, clamp_actions=True, **options)
         self._rng_state = list(env.vmas_random_state)
+        #: VMAS keeps only the CPU's generators to itself. This is the state of its GPU's, if it runs on one.
+        self._gpu_states = {gpu: torch.cuda.get_rng_state(gpu) for gpu in [env.device] if gpu.type == "cuda"}
         names = [agent.name for agent in env.agents]
         spaces = map(Spaces, gym_compat.adopt(env.observation_space), gym_compat.adopt(env.action_space))
         self.spec = EnvSpec(dict(zip(names, spaces, strict=True)))
@@ -64,17 +66,18 @@ class Vmas:
 
     def step(self, actions: Sequence[Floats], frame: Frame) -> None:
         with self._private_rng():
-            tensors = [torch.tensor(actions[place.group][:, place.position]) for place in self._places]
+            rows = [actions[place.group][:, place.position] for place in self._places]
+            tensors = [torch.tensor(row, device=self._env.device) for row in rows]
             observations, rewards, done, infos = self._env.step(tensors)
         playing, self._time = self._playing, self._time + 1
-        terminated = playing & done.numpy()
+        terminated = playing & done.numpy(force=True)
         ended = playing if self._time >= self._limit else terminated
         for (slot, *_), reward, info in zip(self._places, rewards, infos, strict=True):
-            frame.reward[playing, slot] = reward.numpy().reshape(-1)[playing]
+            frame.reward[playing, slot] = reward.numpy(force=True).reshape(-1)[playing]
             for name, values in info.items() if ended.any() else ():
                 if torch.is_tensor(values) and values.numel() == len(ended):
                     column = frame.info.setdefault(name, np.full(frame.reward.shape, np.nan))
-                    column[ended, slot] = values.numpy().reshape(-1)[ended]
+                    column[ended, slot] = values.numpy(force=True).reshape(-1)[ended]
         frame.skipped[:], frame.ended[:] = ~playing, ended
         frame.terminated[terminated], frame.truncated[ended & ~terminated] = True, True
         self._playing = playing & ~ended
@@ -90,7 +93,7 @@ class Vmas:
         world = self._env.world
         # A gap in a wall is a body that is not drawn.
         bodies = [body for body in world.entities if body.is_rendering[0]]
-        positions = [body.state.pos[0].detach().numpy() for body in bodies]
+        positions = [body.state.pos[0].numpy(force=True) for body in bodies]
         extent = max(1.2, np.abs(positions).max() + 0.2)
         canvas = Canvas((-extent, -extent), (extent, extent))
         for body, position in zip(bodies, positions, strict=True):
@@ -114,12 +117,17 @@ class Vmas:
     def _write_observations(self, observations: Sequence[Any], rows: Sequence[Array]) -> None:
         for (_, group, position, spaces), observation in zip(self._places, observations, strict=True):
             for path, _, span in spaces.observations.leaves:
-                rows[group][:, position, span] = value_at(observation, path).numpy().reshape(len(self._playing), -1)
+                rows[group][:, position, span] = (
+                    value_at(observation, path).numpy(force=True).reshape(len(self._playing), -1)
+                )
 
     @contextlib.contextmanager
     def _private_rng(self) -> Iterator[None]:
         """Swap in this environment's random state. All VMAS environments of a process would otherwise share one."""
         self._env.vmas_random_state[:] = self._rng_state
-        with torch.no_grad():
+        with torch.no_grad(), torch.random.fork_rng(devices=list(self._gpu_states)):
+            for gpu, state in self._gpu_states.items():
+                torch.cuda.set_rng_state(state, gpu)
             yield
+            self._gpu_states = {gpu: torch.cuda.get_rng_state(gpu) for gpu in self._gpu_states}
         self._rng_state = list(self._env.vmas_random_state)
