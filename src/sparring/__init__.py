@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sparring import client
     from sparring.api.functions import (
         check,
+        distill,
         evaluate,
         exploit,
         export,
@@ -57,6 +58,7 @@ __all__ = [
     "TeamPlayer",
     "check",
     "client",
+    "distill",
     "evaluate",
     "exploit",
     "export",

@@ -30,6 +30,10 @@ class EnvRaised(EnvError):
     """The environment's code raised an exception, which may be transient."""
 
 
+class NoTree(Error):
+    """A game cannot be made into a tree. The message is a clause that says why, and what would change that."""
+
+
 def nearest(name: str, valid: Iterable[str]) -> str | None:
     """The valid name that `name` most resembles, in any letter case, if one does."""
     folded = {candidate.lower(): candidate for candidate in valid}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import hashlib
 import os
 import types
 import typing
@@ -217,6 +218,8 @@ class Component:
     #: Where its class is. The class itself may not be importable by name, so it is never sent to a worker.
     source: Reference
     options: Any
+    #: An array that the game supplies, and that is no setting: the observations that a table has rows for.
+    data: Any = None
 
     @property
     def name(self) -> str:
@@ -234,7 +237,7 @@ class Component:
         # Two classes from a notebook may have one name, and two files one path at different times.
         references = references_in([self.given, dict(self.options)])
         code = [(id(reference.carried), reference.source) for reference in references]
-        return repr(self.serialize()), *code
+        return repr(self.serialize()), self.data is not None and hashlib.sha256(self.data.data).digest(), *code
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Component) and self._identity_key == other._identity_key
@@ -243,11 +246,11 @@ class Component:
         return hash(self._identity_key[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (self.given, self.source, dict(self.options))
+        return _rebuild, (self.given, self.source, dict(self.options), self.data)
 
 
-def _rebuild(given: str | Reference, source: Reference, options: dict[str, Any]) -> Component:
-    return Component(given, source, source.load().Options.model_construct(**options))
+def _rebuild(given: str | Reference, source: Reference, options: dict[str, Any], data: Any) -> Component:
+    return Component(given, source, source.load().Options.model_construct(**options), data)
 
 
 @dataclass(frozen=True)

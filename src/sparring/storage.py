@@ -29,6 +29,7 @@ VERSIONS = {
     "onnx": 1,
     "sweep": 1,
     "demonstrations": 1,
+    "tree": 1,
 }
 
 _ARRAY = "$array"
@@ -112,15 +113,16 @@ def check_version(header: Any, kind: str, path: Path) -> None:
 
 
 def save_tree(path: Path, kind: str, tree: Mapping[str, Any]) -> None:
-    """Save nested dicts, lists, scalars and arrays as one safetensors file."""
+    """Save nested dicts, lists, scalars and arrays as one safetensors file. An array that recurs is saved once."""
     arrays: dict[str, np.ndarray[Any, Any]] = {}
+    names: dict[int, str] = {}
 
     def extract_array(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
         if not isinstance(value, np.ndarray):
             raise TypeError(f"a {type(value).__name__} cannot be saved in a {kind} file")
-        name = str(len(arrays))
+        name = names.setdefault(id(value), str(len(arrays)))
         arrays[name] = np.asarray(value, order="C")
         return {_ARRAY: name}
 

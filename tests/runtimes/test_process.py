@@ -12,7 +12,7 @@ from harness import PATIENCE, PROBES, command, environment, launch, running, tra
 
 import sparring
 from sparring.runtimes import reaper
-from sparring.runtimes.cores import usable_cores
+from sparring.machine import usable_cores
 
 PSRO = {"method": {"name": "psro", "response": {"steps": 500}, "games": 40}, "rollout": {"envs": 8, "length": 16}}
 

@@ -7,9 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from sparring import progress
 from sparring.api.listing import listing
 from sparring.config import layers
 from sparring.config.config import EnvSettings, parse_teams
+from sparring.deployment import distill as distilling
 from sparring.deployment import export as exporting
 from sparring.deployment.record import Recording
 from sparring.deployment.serve import Server
@@ -167,11 +169,13 @@ def exploit(
 
     The mean is the `exploitability`. The result is `exact` if the game is small enough to search whole. Otherwise, or
     with `train`, a response is trained for each team, using any `learner`, `model` and `stop` in `settings`. The result
-    is then a lower bound, measured on that many new `episodes`, and has a confidence `interval`. With `greedy`, each of
-    the strategy's networks takes its most likely action.
+    is then a lower bound, measured on that many new `episodes`, and has a confidence `interval`. It is `inconclusive`
+    if training finds nothing even against a weakened copy. With `greedy`, each of the strategy's networks and tables
+    takes its most likely action.
     """
     options = exploiting.ExploitOptions.parse({"train": train, "greedy": greedy, "episodes": episodes}, "")
-    return exploiting.exploit(strategy, layers.from_mapping(settings), options, trust, quiet)
+    with progress.shown(not quiet):
+        return exploiting.exploit(strategy, layers.from_mapping(settings), options, trust, quiet)
 
 
 def export(
@@ -183,6 +187,27 @@ def export(
     """
     path = _path(file, "the file")
     return exporting.export(load(strategy, trust=trust, **settings), path, agent)
+
+
+def distill(
+    strategy: Any,
+    file: str | os.PathLike[str],
+    /,
+    *,
+    updates: int = 10_000,
+    seed: int = 0,
+    quiet: bool = False,
+    trust: bool = False,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Train a network for each agent to play as a table or a mixture does, and export them to one file.
+
+    The game must have a tree. `model` names the network, which takes `updates` gradient steps. The result has the exact
+    `nash_conv` of the networks, and the `source_nash_conv` of the strategy.
+    """
+    options = distilling.DistillOptions.parse({"updates": updates, "seed": seed}, "")
+    with progress.shown(not quiet):
+        return distilling.distill(strategy, _path(file, "the file"), _game_settings(settings), options, trust)
 
 
 def record(
@@ -279,11 +304,15 @@ def serve(strategy: Any, /, *, token: str | None = None, trust: bool = False, **
 
 
 def check(env: Any, /, **settings: Any) -> dict[str, Any]:
-    """Play an environment with random actions, and return its API, teams and speed, and any `errors` and `warnings`."""
+    """Play an environment with random actions, and return its API, teams and speed, and any `errors` and `warnings`.
+
+    `exact` says whether the game has exact figures, and `notes` says why not. `nodes` is the size of its tree.
+    """
     merged = layers.merge(layers.from_mapping({"env": env}), layers.only(layers.from_mapping(settings), "env", "teams"))
     division, teams = parse_teams(merged)
     agents = {name: team.agents for name, team in teams.items()}
-    return checking.check(ResolvedEnv.open(EnvSettings.of(merged.get("env", {})), division, agents), named=teams)
+    with progress.shown():
+        return checking.check(ResolvedEnv.open(EnvSettings.of(merged.get("env", {})), division, agents), named=teams)
 
 
 def list(what: str | os.PathLike[str] | None = None, /) -> dict[str, Any]:

@@ -346,6 +346,27 @@ def export(
     print_result(result, as_json, text.export)
 
 
+def distill(
+    strategy: str,
+    file: Path,
+    overrides: Overrides = None,
+    updates: Annotated[int, typer.Option(help="The number of gradient steps for each agent's network.")] = 10_000,
+    trust: Trust = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Train networks to play as a table or a mixture does, and write them to one safetensors or ONNX file.
+
+    \b
+    sparring distill runs/dice dice.safetensors
+    sparring distill runs/leduc leduc.onnx model.hidden=[256,256] --updates 30000
+    """
+    with stdout_to_stderr(quiet), exit_on_error(BAD_INPUT):
+        settings = arguments.read_settings(overrides, "seed")
+        result = sparring.distill(strategy, file, updates=updates, trust=trust, quiet=quiet, **settings)
+    print_result(result, as_json, text.distillation)
+
+
 def serve(
     strategy: str,
     overrides: Overrides = None,

@@ -26,6 +26,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "list": commands.list_,
     "record": commands.record,
     "export": commands.export,
+    "distill": commands.distill,
     "serve": commands.serve,
 }
 

@@ -42,17 +42,20 @@ def summary(result: Mapping[str, Any]) -> str:
 def exploit(result: Mapping[str, Any]) -> str:
     sections = [_exact_gains(result) if result["exact"] else _trained_gains(result)]
     if result["greedy"]:
-        sections.append("These numbers are for greedy play, in which every network takes its most likely action.")
+        sections.append(
+            "These numbers are for greedy play, in which every network and table takes its most likely action."
+        )
     return _with_notes(sections, result)
 
 
 def _exact_gains(result: Mapping[str, Any]) -> str:
-    meaning = "the sum of the players' gains by a best response"
+    who = "teams" if "unilateral_gain" in result else "players"
+    meaning = f"the sum of the {who}' gains by a best response"
     if result["correlated"]:
         meaning += ", which is its gap as a coarse correlated equilibrium"
     rows = [
         ["NashConv", f"{result['nash_conv']:.6f}", f"exact: {meaning}"],
-        ["exploitability", f"{result['exploitability']:.6f}", "NashConv divided by the number of players"],
+        ["exploitability", f"{result['exploitability']:.6f}", f"NashConv divided by the number of {who}"],
     ]
     return _table(rows + [[f"gain of {agent}", f"{gain:.6f}"] for agent, gain in result["gains"].items()])
 
@@ -61,6 +64,7 @@ def _trained_gains(result: Mapping[str, Any]) -> str:
     (low, high), training = result["interval"], result["training"]
     total = _estimate({"mean": result["nash_conv"], "low": low, "high": high})
     kind = "a lower bound" if result["lower_bound"] else "not a bound, as episodes were cut"
+    kind = "inconclusive" if result["inconclusive"] else kind
     per_team = _estimate({"mean": result["exploitability"], "low": None})
     rows = [
         ["NashConv", total, f"{kind}: the sum of the teams' gains by a trained response"],
@@ -178,6 +182,15 @@ def export(result: Mapping[str, Any]) -> str:
     return "\n\n".join([*_onnx_advice(result), _table(rows)])
 
 
+def distillation(result: Mapping[str, Any]) -> str:
+    rows = [["model", result["model"]]]
+    if result["nash_conv"] is not None:
+        rows.append(
+            ["NashConv", f"{result['nash_conv']:.6f}, exact. The strategy's is {result['source_nash_conv']:.6f}."]
+        )
+    return f"{export(result)}\n\n{_table(rows)}"
+
+
 def _onnx_advice(result: Mapping[str, Any]) -> list[str]:
     if "outputs" not in result:
         return []
@@ -187,6 +200,8 @@ def _onnx_advice(result: Mapping[str, Any]) -> list[str]:
         else "This file has no sampled_action, because ONNX cannot make the draws that the model's head makes.",
         "The output action is always the likeliest move. `sparring exploit --greedy` shows how exploitable that is.",
     ]
+    if "last_action" in result["inputs"]:
+        advice.append("This table follows its own moves. Give the action that was last played as last_action.")
     if "next_member" in result["outputs"]:
         advice.append("This is a mixture. Give member=-1 when an episode begins, and then the last next_member.")
     elif "member" in result["inputs"]:

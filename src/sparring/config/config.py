@@ -25,7 +25,7 @@ class EnvSettings(Options):
     """The environment. Any other key is passed to its constructor."""
 
     name: Any = option(..., "The environment, as SUITE/NAME, or as file.py:attr for your own.")
-    compile: bool = option(True, "Run a small OpenSpiel game on its compiled tree, which gives exact payoffs.")
+    compile: bool = option(True, "Walk a small game into a compiled tree, which is fast and gives exact figures.")
     time_limit: int | None = option(None, "Truncate each episode after this many steps.", ge=1)
     kwargs: dict[str, Any] = option({}, "Constructor options, even those with the names of the keys above.")
 

@@ -15,15 +15,18 @@ from sparring.policies.strategy import Strategy
 from sparring.rundir.run_dir import RunDir
 
 
-def export(strategy: Strategy, path: Path, agent: str | None) -> dict[str, Any]:
-    is_onnx = path.suffix.lower() == ".onnx"
-    if agent is not None and not is_onnx:
+def require_exportable(path: Path, agent: str | None) -> None:
+    if agent is not None and not _is_onnx(path):
         raise ConfigError("only an ONNX file is for one agent. To export one team, name the strategy as RUN#TEAM.")
     folder = RunDir(path.parent)
     if folder.holds_run() and path in (folder.last, folder.best):
         raise ConfigError(f"'{path}' belongs to the run. Name another file.")
     storage.require_replaceable(path, "export", _is_export)
-    if not is_onnx:
+
+
+def export(strategy: Strategy, path: Path, agent: str | None) -> dict[str, Any]:
+    require_exportable(path, agent)
+    if not _is_onnx(path):
         storage.make_room(path)
         save_strategy(path, dataclasses.replace(strategy, env=without_credentials(strategy.env)))
         members = {team: strategy.lineups.marginal(index) for index, team in enumerate(strategy.teams)}
@@ -34,6 +37,10 @@ def export(strategy: Strategy, path: Path, agent: str | None) -> dict[str, Any]:
     storage.make_room(path)
     storage.write_atomically(path, content)
     return {"path": str(path), **manifest}
+
+
+def _is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
 
 
 def _is_export(path: Path) -> object:

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from sparring.envs.spaces import Path, Space, assemble, leaves, sketch, subscript, value_at
 from sparring.errors import EnvError
-from sparring.ops.arrays import Array, Bools, Floats
+from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.distributions import ActionLayout
 
 MAX_INTEGER_RANGE = 4096
@@ -91,6 +91,36 @@ class ActionCodec:
     def idle_mask(self) -> Bools:
         """The mask of an agent that has nothing to choose. It allows only the first choice of each part."""
         return np.isin(np.arange(self.mask_size), self.head.edges)
+
+    @functools.cached_property
+    def combinations(self) -> Ints:
+        """[action, part]: for every way to choose in all the discrete parts, the choices' columns in a mask."""
+        return np.indices(np.diff(self.head.edges)).reshape(self.parts, -1).T + self.head.edges[:-1]
+
+    def combination_rows(self, actions: Ints | slice) -> Floats:
+        """Convert indices into `combinations` to action rows."""
+        return (self.combinations[actions] - self.head.edges[:-1]).astype(np.float32)
+
+    def decode_combination(self, action: int) -> Any:
+        return (
+            self.decode(self.combination_rows(slice(action, action + 1))[0])
+            if self._start is None
+            else action + self._start
+        )
+
+    def legal_combinations(self, masks: Bools) -> Bools:
+        """Return `[..., action]`: which of the `combinations` the masks allow."""
+        return (
+            masks[..., : self.mask_size] if self.parts == 1 else np.asarray(masks[..., self.combinations].all(axis=-1))
+        )
+
+    def joint(self, probabilities: Floats) -> Floats:
+        """Return the probability of each of the `combinations`, if the parts are drawn independently."""
+        return probabilities if self.parts == 1 else probabilities[..., self.combinations].prod(axis=-1)
+
+    def marginals(self, joint: Array) -> Floats:
+        """Return the probability of each choice in each part, given that of each of the `combinations`."""
+        return joint if self.parts == 1 else joint @ np.eye(self.mask_size)[self.combinations].sum(axis=1)
 
     def idle_action(self) -> Any:
         """Return the action for an agent that has nothing to choose, in the environment's form."""

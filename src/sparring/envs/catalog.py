@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from sparring.envs.adapters.recognize import PythonEnvFactory
+from sparring.envs.adapters.recognize import PythonEnvFactory, UnknownAPI
+from sparring.envs.adapters.rules import RulesFactory, is_rules
+from sparring.envs.adapters.user_constructor import UserConstructor
 from sparring.envs.contract import EnvFactory
 from sparring.envs.suites import SUITES
 from sparring.errors import ConfigError, Error, nearest, unknown
@@ -71,9 +73,14 @@ def _user_factory(reference: Reference, options: Mapping[str, Any]) -> EnvFactor
     maker, pyspiel = reference.load(), sys.modules.get("pyspiel")
     if pyspiel and isinstance(maker, type) and issubclass(maker, pyspiel.Game):
         return _suite("openspiel").open_users_game(reference, options)
+    constructor = UserConstructor(reference.name, reference, options)
+    if is_rules(maker):
+        return RulesFactory(constructor)
     try:
         return PythonEnvFactory(reference.name, reference, options)
-    except Error:
+    except Error as error:
+        if isinstance(error, UnknownAPI) and is_rules(error.made):
+            return RulesFactory(constructor)
         # What a function makes is known only once it has been called, and it may import pyspiel itself.
         may_be_openspiel = "pyspiel" in sys.modules and not isinstance(maker, type)
         if may_be_openspiel and (factory := _suite("openspiel").open_users_game(reference, options)):

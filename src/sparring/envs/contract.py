@@ -8,19 +8,22 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from sparring.envs.actions import ActionCodec
-from sparring.envs.game_tree import GameTree
 from sparring.envs.observations import ObservationCodec, is_image
 from sparring.envs.renderer import Renderer
 from sparring.envs.spaces import Space, deserialize, serialize, sketch
-from sparring.errors import ConfigError
+from sparring.errors import ConfigError, NoTree
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.references import Reference
+
+if TYPE_CHECKING:
+    from sparring.envs.compiled.rules_env import CompiledRulesFactory
+    from sparring.envs.simulators.contract import Simulator
 
 
 @dataclass(frozen=True, eq=False)
@@ -274,6 +277,10 @@ class Env(ABC):
         """Return the state of all copies as plain data and arrays, or None if it cannot be saved."""
         return None
 
+    def can_restore(self, state: dict[str, Any]) -> bool:
+        """Whether `state` is of this game as it is stepped now. If it is not, new episodes begin."""
+        return type(self).restore is not Env.restore
+
     def restore(self, state: dict[str, Any]) -> None:
         """Restore a state that `save` returned."""
         raise NotImplementedError
@@ -306,7 +313,7 @@ class EnvFactory(ABC):
     def make(self, env_indices: range, time_limit: int | None) -> Env:
         """Make the copies with these indices. Their episodes are truncated after `time_limit` steps."""
 
-    def prepare(self) -> None:  # noqa: B027
+    def prepare(self, time_limit: int | None) -> None:  # noqa: B027
         """Raise now, before a run has written anything, the errors that `make` would raise later."""
 
     def round_num_envs(self, num_envs: int) -> int:
@@ -321,6 +328,14 @@ class EnvFactory(ABC):
         """Return the same game set up for rendering. If it can render both text and pictures, `text` chooses."""
         return self
 
-    def compile_tree(self) -> tuple[EnvFactory, GameTree | None]:
-        """Return the fastest factory for this game, and its whole tree if that fits. This may take seconds."""
-        return self, None
+    def simulator(self) -> Simulator:
+        """Open the game in a form whose states can be branched, or raise `NoTree`. The caller closes it."""
+        raise NoTree("its states cannot be copied. A PettingZoo game's can, and so can those of a rules class")
+
+    def identity(self) -> str | None:
+        """Return text that changes whenever the game's code or options do, or None if its tree must not be cached."""
+        return None
+
+    def compiled(self) -> CompiledRulesFactory | None:
+        """Return the game on its compiled rules, if it has some."""
+        return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,11 @@ def notes(spec: EnvSpec, recorded: Mapping[str, Any]) -> list[str]:
 def as_trained(env: Mapping[str, Any], seats: Iterable[Spaces]) -> dict[str, Any]:
     """Return the `env` settings under which policies for these seats see what they were trained on."""
     return {SETTING: True, **env} if any(holds_state(seat.observation) for seat in seats) else dict(env)
+
+
+def observed_state(layout: ObservedState, observations: Mapping[str, Any], acting: Collection[str]) -> Floats | None:
+    """An agent that waits for its turn, or that has left, may still show an earlier state. So it is not read."""
+    return read_state(layout, {agent: observations.get(agent) for agent in acting or observations})
 
 
 def read_state(layout: ObservedState, observations: Mapping[str, Any]) -> Floats | None:

@@ -7,7 +7,7 @@ import itertools
 import random
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from sparring.envs.contract import Env, EnvFactory, Frame
 from sparring.envs.random_play import RandomPlay, open_smallest
 from sparring.envs.rng_state import preserved, rngs_in, snapshot
+from sparring.envs.user_objects import layers_of
 from sparring.errors import EnvError
 from sparring.ops.arrays import Array
 
@@ -24,8 +25,6 @@ MIN_STEPS, MAX_STEPS, MAX_SECONDS = 20, 300, 0.25
 TRIALS = 10
 SAME_OBJECT = "its factory returns the same object for more than one copy"
 INTERFERENCE = "stepping one copy changed how another played, as happens with state in a class or a module"
-#: The attributes under which wrappers keep the environment that they wrap.
-_WRAPPED = ("env", "aec_env")
 
 
 def find_sharing(factory: EnvFactory) -> str | None:
@@ -52,7 +51,7 @@ def find_sharing(factory: EnvFactory) -> str | None:
 def _interferes(factory: EnvFactory, env: Env, other: Env) -> bool:
     steps = _trial_length(factory, env)
     other.tolerate_failures(TRIALS)
-    rngs = _rngs_of([layer for holder in getattr(env, "objects", ()) for layer in _layers(holder)])
+    rngs = _rngs_of([layer for holder in getattr(env, "objects", ()) for layer in layers_of(holder)])
     initial_states = [snapshot(rng) for rng in rngs]
 
     def trial(between_steps: Callable[[], object]) -> Array:
@@ -110,23 +109,13 @@ def _features(factory: EnvFactory, frame: Frame) -> Array:
     return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 
 
-def _layers(env: Any) -> Iterator[Any]:
-    """Yield an object and everything that it wraps, outermost first."""
-    visited = set()
-    while env is not None and id(env) not in visited:
-        visited.add(id(env))
-        yield env
-        attributes = getattr(env, "__dict__", {})
-        env = next((attributes[name] for name in _WRAPPED if hasattr(attributes.get(name), "step")), None)
-
-
 def _games(env: Env) -> list[Any]:
     """Return the user's innermost objects. A Gymnasium vector environment has one for each of its copies."""
     games = []
     for holder in getattr(env, "objects", ()):
-        *_, innermost = _layers(holder)
+        *_, innermost = layers_of(holder)
         parts = getattr(innermost, "envs", None) if hasattr(innermost, "num_envs") else None
-        games += [list(_layers(part))[-1] for part in parts] if isinstance(parts, list) else [innermost]
+        games += [list(layers_of(part))[-1] for part in parts] if isinstance(parts, list) else [innermost]
     return games
 
 

@@ -6,6 +6,7 @@ import fnmatch
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sparring.envs.contract import EnvSpec, Spaces
 from sparring.errors import ConfigError, suggestion, unknown
@@ -54,6 +55,31 @@ def by_stem(agents: Iterable[str]) -> Division:
     for agent in agents:
         division.setdefault(re.sub(r"[-_ ]?\d+$", "", agent) or "agent", []).append(agent)
     return division
+
+
+def declared_by(game: Any, agents: Sequence[str]) -> Division | None:
+    """Return the teams in a game's attribute `teams`: lists of agents or of their numbers, in a list or by name.
+
+    A game may use that name for something else, so a value of any other form is ignored.
+    """
+    declared = getattr(game, "teams", None)
+    if isinstance(declared, list | tuple):
+        declared = {f"team_{number}": members for number, members in enumerate(declared)}
+    if not (isinstance(declared, Mapping) and all(isinstance(members, list | tuple) for members in declared.values())):
+        return None
+    names = dict(enumerate(agents)) | {agent: agent for agent in agents}
+    division = {
+        str(team): [
+            names.get(str(member) if str(member) in agents else member, "")
+            for member in members
+            if isinstance(member, str | int)
+        ]
+        for team, members in declared.items()
+    }
+    is_partition = all(division.values()) and sorted(agent for team in division.values() for agent in team) == sorted(
+        agents
+    )
+    return division if is_partition else None
 
 
 def default_division(spec: EnvSpec) -> Division:

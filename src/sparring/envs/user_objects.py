@@ -7,6 +7,19 @@ from typing import Any
 
 from sparring.errors import EnvError, Error, describe_exception
 
+#: The attributes under which wrappers keep the environment that they wrap.
+_WRAPPED = ("env", "aec_env")
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """Yield an object and everything that it wraps, outermost first."""
+    visited = set()
+    while env is not None and id(env) not in visited:
+        visited.add(id(env))
+        yield env
+        attributes = getattr(env, "__dict__", {})
+        env = next((attributes[name] for name in _WRAPPED if hasattr(attributes.get(name), "step")), None)
+
 
 def unwrapped(env: Any) -> Any:
     return getattr(env, "unwrapped", env)

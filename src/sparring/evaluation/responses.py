@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -22,7 +23,8 @@ from sparring.experiment.strategy_lookup import in_teams, lineups_for
 from sparring.ops.arrays import Floats
 from sparring.ops.seeding import named_seed
 from sparring.policies.contract import Policy
-from sparring.policies.network_policy import as_trainable
+from sparring.policies.lineups import Lineups, Mixture
+from sparring.policies.network_policy import NetworkPolicy, as_trainable
 from sparring.policies.strategy import Strategy
 from sparring.population import notes
 from sparring.population.ledger import team_returns
@@ -37,6 +39,11 @@ KEYS = ("learner", "rollout", "runtime", "device", "stop", "checkpoint", "seed",
 BATCHES = {"compiled": 1000, "native": 250, "python": 100, "external": 25}
 #: By default a line-up plays this share of the number of episodes that a response trained on, within these limits.
 EPISODE_SHARE, MIN_EPISODES, MAX_EPISODES = 0.2, 200, 200_000
+#: The share of episodes in which a weakened copy plays badly.
+WEAK_SHARE = 0.25
+
+#: Episodes in which nobody deviates, each with the indices of the teams that they are the baseline of.
+Baselines = Sequence[tuple[Episodes, Sequence[int]]]
 
 
 def with_teams_retested(strategy: Strategy, label: str, game: ResolvedEnv) -> ResolvedEnv:
@@ -50,7 +57,7 @@ def with_teams_retested(strategy: Strategy, label: str, game: ResolvedEnv) -> Re
     return game.retested(played.returns)
 
 
-def trained_gains(
+def lower_bound(
     strategy: Strategy,
     label: str,
     game: ResolvedEnv,
@@ -59,11 +66,65 @@ def trained_gains(
     quiet: bool,
     trust: bool,
 ) -> dict[str, Any]:
-    """`settings` describe the game and the training. The training run is kept only if they have an `out`."""
+    """`settings` describe the game and the training. The training run is kept only if they have an `out`.
+
+    Finding no gain means something only if the same training can find one. So it is then run against a weakened copy.
+    """
     lineups_for(strategy, game.teams, label)  # refuses a strategy that does not fit, before any training
-    source, _ = game.flattened
-    settings = layers.merge(_default_settings(strategy, game, source, settings), settings)
-    settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": strategy}
+    result = _trained_gains(strategy, label, game, settings, episodes, quiet, trust)
+    if _shows_gain(result):
+        return result | {"inconclusive": False, "control": None}
+    settings = {key: value for key, value in settings.items() if key != "out"}
+    control = _trained_gains(strategy, label, game, settings, episodes, quiet, trust, weakened(strategy, label, game))
+    if is_inconclusive := not _shows_gain(control):
+        note = (
+            "This is inconclusive. Training found no gain, but it found none against a deliberately weakened copy "
+            "either, so it says nothing about the strategy. Train for longer, or with another learner."
+        )
+    else:
+        note = f"Training found no gain. The same training did find {control['nash_conv']:.4g} against a weakened copy."
+    summary = {key: control[key] for key in ("nash_conv", "interval")}
+    return result | {"inconclusive": is_inconclusive, "control": summary, "notes": [note, *result["notes"]]}
+
+
+def weakened(strategy: Strategy, label: str, game: ResolvedEnv) -> Strategy:
+    """Return a copy in which each team, in some episodes, always takes its first legal action or stays still."""
+    lineups = lineups_for(strategy, game.teams, label)
+    names = [f"weakened/{team.name}" for team in game.teams]
+    policies = {name: strategy.policies[name] for name in lineups.names()}
+    for name, team in zip(names, game.teams, strict=True):
+        policies[name] = dataclasses.replace(NetworkPolicy.uniform(team.seats), greedy=True, epsilon=0.0)
+
+    def blend(mixture: Mixture, name: str) -> Mixture:
+        return {member: weight * (1 - WEAK_SHARE) for member, weight in mixture.items()} | {name: WEAK_SHARE}
+
+    components = tuple((weight, tuple(map(blend, mixtures, names))) for weight, mixtures in lineups.components)
+    return dataclasses.replace(strategy, teams=game.division, lineups=Lineups(components), policies=policies)
+
+
+def _shows_gain(result: Mapping[str, Any]) -> bool:
+    """A result without an interval comes from games that are replayed or cut, and shows a gain if it is above 0."""
+    low = result["interval"][0]
+    return (result["nash_conv"] or 0 if low is None else low) > 1e-9
+
+
+def _trained_gains(
+    strategy: Strategy,
+    label: str,
+    game: ResolvedEnv,
+    settings: SettingsDict,
+    episodes: int | None,
+    quiet: bool,
+    trust: bool,
+    weak: Strategy | None = None,
+) -> dict[str, Any]:
+    """With `weak`, a response faces that copy, and has to do better against it than the strategy itself does.
+
+    A team with no opponents starts untrained instead, and has to do better than the copy.
+    """
+    source, is_alone = game.fastest(game.trees.tree()), weak is not None and len(game.teams) == 1
+    settings = layers.merge(_default_settings(None if is_alone else strategy, game, source, settings), settings)
+    settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": weak or strategy}
     with tempfile.TemporaryDirectory() as folder:
         run = launch.begin({"out": folder} | settings, quiet, trust, scratch="out" not in settings, game=game).finish()
         # Training may have shown that the guessed teams were wrong, so the game is taken from the run.
@@ -75,12 +136,13 @@ def trained_gains(
     if not episodes:
         episodes = int(np.clip(EPISODE_SHARE * summary["episodes"] / len(responses), MIN_EPISODES, MAX_EPISODES))
     with MatchRunner(game, source, episodes) as runner:
-        target = _Target(in_teams(strategy, game), label, game.teams, runner, run.config["seed"])
-        baseline = target.play(None, 0, episodes, "baseline")
+        own, others = (in_teams(each or strategy, game) for each in (weak if is_alone else None, weak))
+        target = _Target(own, others, label, game.teams, runner, run.config["seed"])
+        baselines = target.play_baselines(list(responses), episodes)
         deviations = {index: target.play_best(response, index, episodes) for index, response in responses.items()}
-    total = _total_gain(deviations, baseline, game.teams)
-    gains = {game.teams[n].name: _total_gain({n: deviations[n]}, baseline, game.teams) for n in deviations}
-    played = [baseline, *deviations.values()]
+    total = _total_gain(deviations, baselines, game.teams)
+    gains = {game.teams[n].name: _total_gain({n: deviations[n]}, baselines, game.teams) for n in deviations}
+    played = [*(episodes for episodes, _ in baselines), *deviations.values()]
     cut = sum(int(part.stopped(CAPPED).sum()) for part in played)
     return {
         "env": game.name,
@@ -102,7 +164,9 @@ def trained_gains(
     }
 
 
-def _default_settings(strategy: Strategy, game: ResolvedEnv, source: EnvFactory, user: SettingsDict) -> SettingsDict:
+def _default_settings(
+    strategy: Strategy | None, game: ResolvedEnv, source: EnvFactory, user: SettingsDict
+) -> SettingsDict:
     """PPO starts with a high entropy bonus, to find the weakness, and ends with none, to exploit it fully.
 
     Against a Leduc strategy, tanh layers found half of the exact gain, and ReLU layers nine tenths.
@@ -118,7 +182,7 @@ def _default_settings(strategy: Strategy, game: ResolvedEnv, source: EnvFactory,
         settings["learner"] = {"name": "ppo", "normalize_values": True, "lr": lr, "entropy": entropy}
     if "model" in user or any(team.keys() - {"agents"} for team in user["teams"].values()):
         return settings
-    teams = None if "name" in user.get("learner", {}) else _warm_starts(strategy, game)
+    teams = None if strategy is None or "name" in user.get("learner", {}) else _warm_starts(strategy, game)
     return settings | ({"teams": teams} if teams else {"model": {"activation": "relu"}})
 
 
@@ -137,21 +201,31 @@ def _warm_starts(strategy: Strategy, game: ResolvedEnv) -> SettingsDict | None:
 
 
 class _Target:
-    """Plays the strategy under test, with one team replaced by a response."""
+    """Plays one team with a response or with its `own` strategy, against the `others`. Those two are usually one."""
 
-    def __init__(self, strategy: Strategy, label: str, teams: Sequence[Team], runner: MatchRunner, seed: int) -> None:
+    def __init__(
+        self, own: Strategy, others: Strategy, label: str, teams: Sequence[Team], runner: MatchRunner, seed: int
+    ) -> None:
         self._teams, self._runner, self._seed = teams, runner, seed
-        lineups = lineups_for(strategy, teams, label)
         # The prefix keeps a member that is named "response" apart from the response.
-        self._lineups = lineups.renamed([{name: f"target/{name}" for name in lineups.names()}] * len(teams))
-        self._policies = {f"target/{name}": strategy.policies[name] for name in lineups.names()}
+        self._policies = {f"target/{name}": others.policies[name] for name in others.lineups.names()}
+        self._own, self._lineups = (
+            lineups.renamed([{name: f"target/{name}" for name in lineups.names()}] * len(teams))
+            for lineups in (lineups_for(strategy, teams, label) for strategy in (own, others))
+        )
 
     def play(self, response: Policy | None, team_index: int, episodes: int, *seed_labels: Any) -> Episodes:
-        """With no `response`, the strategy plays every team."""
         policies, lineups = self._policies, self._lineups
         if response is not None:
             policies, lineups = policies | {"response": response}, lineups.with_team(team_index, {"response": 1.0})
+        elif self._own != lineups:
+            lineups = lineups.with_team(team_index, self._own.marginal(team_index))
         return self._runner.play(policies, lineups, episodes, named_seed(self._seed, "exploit", *seed_labels))
+
+    def play_baselines(self, team_indices: Sequence[int], episodes: int) -> Baselines:
+        if self._own == self._lineups:
+            return [(self.play(None, 0, episodes, "baseline"), team_indices)]
+        return [(self.play(None, index, episodes, "baseline", index), [index]) for index in team_indices]
 
     def play_best(self, response: Policy, team_index: int, episodes: int) -> Episodes:
         """Play the best of the response, its greedy form, and no deviation. Separate episodes make that choice."""
@@ -165,9 +239,10 @@ class _Target:
         return self.play(best, team_index, episodes, "gain", team_index)
 
 
-def _total_gain(deviations: Mapping[int, Episodes], baseline: Episodes, teams: Sequence[Team]) -> Estimate:
-    """Sum the teams' gains. A team's gain is its mean return when it deviates, minus that in the `baseline`."""
-    terms = [(1, played, [index]) for index, played in deviations.items()] + [(-1, baseline, list(deviations))]
+def _total_gain(deviations: Mapping[int, Episodes], baselines: Baselines, teams: Sequence[Team]) -> Estimate:
+    """Sum the teams' gains. A team's gain is its mean return when it deviates, minus that in its baseline."""
+    terms = [(1, played, [index]) for index, played in deviations.items()]
+    terms += [(-1, played, own) for played, served in baselines if (own := [n for n in served if n in deviations])]
     mean, squared_half_width = 0.0, 0.0
     for sign, played, team_indices in terms:
         finished = ~played.stopped(CAPPED)

@@ -278,6 +278,8 @@ class EnvRunner:
         return state | {"late_rewards": self._late_rewards.save(), "shaper": self._shaper and self._shaper.arrays()}
 
     def restore(self, state: dict[str, Any]) -> None:
+        if not self.env.can_restore(state["env"]):
+            return
         self.env.restore(state["env"])
         self._actor.memories.make_room(state["arrays"]["memories"].shape[-1])
         for name, array in self._carried_arrays().items():

@@ -35,6 +35,11 @@ def with_runtime(config: Config, game: ResolvedEnv) -> Config:
     return Config.of(config.layer | {"runtime": {"name": "inline"}}) if game.source.engine == "external" else config
 
 
+def with_methods_learner(config: Config) -> Config:
+    name = config.method.cls.learner
+    return Config.of(config.layer | {"learner": {"name": name} | config.layer.get("learner", {})}) if name else config
+
+
 def with_self_play_defaults(config: Config, game: ResolvedEnv) -> Config:
     """More exploration and ReLU layers, where a policy mostly meets itself in a turn-based game.
 

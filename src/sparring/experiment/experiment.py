@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ from sparring.config.config import Config, Eval, RolloutSettings, Score, Stop
 from sparring.config.layers import DIVISION, SettingsDict
 from sparring.envs.catalog import import_definition
 from sparring.envs.contract import EnvFactory
-from sparring.envs.game_tree import GameTree
 from sparring.envs.teams import Team
+from sparring.envs.trees.game_tree import GameTree
+from sparring.envs.trees.info_sets import ExactGame
+from sparring.envs.trees.size import TooLarge
 from sparring.errors import ConfigError
 from sparring.experience.env_runner import RolloutSpec
 from sparring.experiment import defaults, scoring
@@ -25,6 +27,7 @@ from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.methods.contract import Sides
 from sparring.options import Component, serialize
 from sparring.policies.trust import Trust
+from sparring.population.exact_evaluator import MAX_COST, MAX_COST_PER_ROUND, can_enumerate
 from sparring.references import references_in
 
 DEFAULT_EVAL_BATCHES = 20
@@ -35,7 +38,10 @@ class Experiment:
     config: Config
     game: ResolvedEnv
     source: EnvFactory
-    tree: GameTree | None
+    #: The game's tree. If the user asked for the NashConv of a larger game, it is the walk of its compiled rules.
+    exact: ExactGame | None
+    #: Whether every team's best response is computed.
+    has_nash_conv: bool
     #: How each team learns, by its name. Fixed teams are left out.
     training: Mapping[str, TeamSpec]
     rollout: RolloutSettings
@@ -52,18 +58,33 @@ class Experiment:
         game = game or _open_game(config)
         config = Config.of(_follow_teams(config.layer, game))
         config = defaults.with_runtime(config, game)
+        config = defaults.with_methods_learner(config)
         config = defaults.with_self_play_defaults(config, game)
         config = defaults.with_models(config, game, trust)
         # All that can be checked is checked before the tree is walked, which may take seconds.
-        for training in cls.fit(config, game, game.source, None, provisional=True).training.values():
+        trainings = cls.fit(config, game, game.source, None, provisional=True).training.values()
+        for training in trainings:
             require_team_reward(training, game)
-        return cls.fit(config, game, *game.flattened)
+        exact = _exact_game(config, game, trainings)
+        # A reward function reads each step's info, which a tree does not hold.
+        reads_infos = any(getattr(training.learner.options, "reward", None) for training in trainings)
+        tree = exact if isinstance(exact, GameTree) and not (reads_infos and game.source.engine == "python") else None
+        return cls.fit(config, game, game.fastest(tree), exact)
+
+    @property
+    def tree(self) -> GameTree | None:
+        return self.exact if isinstance(self.exact, GameTree) else None
+
+    @property
+    def plays_episodes(self) -> bool:
+        return not all(spec.learner.cls.supports.tabular for spec in self.training.values())
 
     @classmethod
     def fit(
-        cls, config: Config, game: ResolvedEnv, source: EnvFactory, tree: GameTree | None, provisional: bool = False
+        cls, config: Config, game: ResolvedEnv, source: EnvFactory, exact: ExactGame | None, provisional: bool = False
     ) -> Experiment:
-        specs = {team.name: team_spec(config, team, game.teams, source.spec) for team in game.teams}
+        tree = exact if isinstance(exact, GameTree) else None
+        specs = {team.name: team_spec(config, team, game.teams, source.spec, tree) for team in game.teams}
         training = {name: spec for name, spec in specs.items() if spec}
         if not training:
             raise ConfigError("no team learns: every team has `learner: none`.")
@@ -87,27 +108,36 @@ class Experiment:
             game.cooperative(),
         )
         method = dataclasses.replace(config.method, options=config.method.cls.fit(config.method.options, sides))
-        exact = (provisional or tree is not None) and not any(model.core for model in models)
-        score = scoring.fit_score(config.settings, sides, exact)
-        stop = config.settings.stop if config.settings.stop.limits() else Stop(**method.cls.default_stop)
+        max_cost = MAX_COST if config.settings.score.metric == "nash_conv" else MAX_COST_PER_ROUND
+        has_nash_conv = provisional or (exact is not None and can_enumerate(exact, game.teams, max_cost))
+        score = scoring.fit_score(config.settings, sides, has_nash_conv)
+        stop = config.settings.stop if config.settings.stop.limits() else Stop(**method.cls.stop_for(method.options))
+        if not models and stop.limits().keys() <= {"steps", "episodes"}:
+            raise ConfigError(
+                f"'stop' counts {' and '.join(stop.limits())}, but this run computes tables and plays no episodes. "
+                "Give stop.iterations, stop.seconds or stop.score."
+            )
         evaluation = _resolve_eval(config.settings.eval, sides)
-        return cls(config, game, source, tree, training, rollout, sides, method, evaluation, score, stop)
+        return cls(
+            config, game, source, exact, has_nash_conv, training, rollout, sides, method, evaluation, score, stop
+        )
 
     def refit(self, config: Config) -> Experiment:
         """The experiment with other settings, on the same open game."""
         config = Config.of(_follow_teams(config.layer, self.game))
-        experiment = self.fit(config, self.game, self.source, self.tree)
+        experiment = self.fit(config, self.game, self.source, self.exact)
         has_same_score = config.settings.score == self.config.settings.score
         return dataclasses.replace(experiment, score=self.score) if has_same_score else experiment
 
     def without_nash_conv(self) -> Experiment:
-        """The experiment with a score that needs no NashConv, for a run in which a bot plays."""
-        return dataclasses.replace(self, score=scoring.fit_score(self.config.settings, self.sides, exact=False))
+        """The experiment with a score that needs no NashConv, for a run with a bot that is not deterministic."""
+        score = scoring.fit_score(self.config.settings, self.sides, exact=False)
+        return dataclasses.replace(self, score=score, has_nash_conv=False)
 
     def rollout_spec(self) -> RolloutSpec:
         assert self.rollout.envs and self.rollout.length  # noqa: PT018
         with_state = any(spec.learner.cls.supports.state for spec in self.training.values())
-        state_size = max(network.model.memory for spec in self.training.values() for network in spec.networks)
+        state_size = max((n.model.memory for spec in self.training.values() for n in spec.networks), default=0)
         shape, limit = (self.rollout.envs, self.rollout.length), self.game.settings.time_limit
         base = RolloutSpec(self.source, self.game.teams, *shape, limit, with_state, state_size, self.rollout.shards)
         return dataclasses.replace(base, failures=self.rollout.failures, lag=self.rollout.lag or 0)
@@ -153,6 +183,28 @@ class Experiment:
         if settings and settings.policy is not None:
             result["policy"] = serialize(settings.policy)
         return result
+
+
+def _exact_game(config: Config, game: ResolvedEnv, trainings: Collection[TeamSpec]) -> ExactGame | None:
+    """A tree that takes long to walk is made only if something in the settings needs it."""
+    method = config.method
+    if method.cls.needs_tree(method.options):
+        is_large = isinstance(game.trees.tree(required=True) or game.trees.obstacle, TooLarge)
+        advice = "If its information sets fit in memory, give method.variant=mccfr." * is_large
+        return game.require_tree(f"method '{method.name}'", advice)
+    for training in () if method.cls.learner else trainings:
+        if training.learner.cls.supports.tabular:
+            tree = game.require_tree(f"learner '{training.learner.name}'")
+            if not can_enumerate(tree, [training.context.team]):
+                raise ConfigError(
+                    f"the agents of team '{training.context.team.name}' have too many plans between them for an exact "
+                    "best response. Use a learner such as mappo."
+                )
+        elif training.model.cls.needs_tree:
+            game.require_tree(f"model '{training.model.name}'")
+    if config.settings.score.metric != "nash_conv":
+        return game.trees.tree()
+    return game.trees.exact(game.has_partners) or game.require_tree("score.metric=nash_conv")
 
 
 def _resolve_eval(settings: Eval | None, sides: Sides) -> Eval | None:

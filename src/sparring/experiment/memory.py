@@ -5,19 +5,16 @@ The estimates are lower bounds, so a run that is refused would not have fitted.
 
 from __future__ import annotations
 
-import contextlib
 import math
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Sequence
 from typing import NamedTuple
-
-import psutil
 
 from sparring.config.config import Config, RolloutSettings
 from sparring.envs.contract import EnvFactory
 from sparring.errors import ConfigError
 from sparring.experiment.defaults import step_bytes
 from sparring.experiment.pairing import TeamSpec
+from sparring.machine import memory_limit
 from sparring.policies.network import Network
 from sparring.replay.reservoir_buffer import ReservoirBuffer
 
@@ -32,6 +29,8 @@ class Allocation(NamedTuple):
 
 
 def require_memory(config: Config, teams: Sequence[TeamSpec], source: EnvFactory, rollout: RolloutSettings) -> None:
+    if not (teams := [team for team in teams if not team.learner.cls.supports.tabular]):
+        return
     # On a cluster, the learners of a population are spread over other machines.
     learners = 1 if config.runtime.name == "ray" else config.method.cls.learners_for_each_team(config.method.options)
     reservoir = getattr(config.method.options, "reservoir", 0)
@@ -50,28 +49,6 @@ def require_memory(config: Config, teams: Sequence[TeamSpec], source: EnvFactory
     if config.settings.device != "cuda":
         allocations.append(max(_activations(team, rollout) for team in teams))
     _require_total(allocations)
-
-
-def memory_limit() -> int:
-    """The bytes that this process may use: the machine's, or fewer in a container or under `ulimit -v`."""
-    limits = [psutil.virtual_memory().total, *cgroup_limits(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup"))]
-    if hasattr(psutil, "RLIMIT_AS"):
-        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
-    return min(limit for limit in limits if limit > 0)
-
-
-def cgroup_limits(membership: Path, root: Path) -> Iterator[int]:
-    """The limits of this process's control group and of those above it, in versions 1 and 2."""
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        mount, name = (root / "memory", "memory.limit_in_bytes") if controllers else (root, "memory.max")
-        path = PurePosixPath(group.lstrip("/"))
-        for folder in (path, *path.parents):
-            # A container shows only part of the tree, and a group with no limit says "max".
-            with contextlib.suppress(OSError, ValueError):
-                yield int((mount / folder / name).read_text())
 
 
 def _require_total(allocations: Sequence[Allocation]) -> None:

@@ -13,6 +13,7 @@ from sparring.envs import checker
 from sparring.envs.contract import EnvSpec
 from sparring.envs.spaces import sketch
 from sparring.envs.teams import Team
+from sparring.envs.trees.game_tree import GameTree
 from sparring.errors import ConfigError
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.learners import LEARNERS
@@ -43,7 +44,9 @@ class TeamSpec:
         return replace(self.learner, options=options.parse(dict(options) | dict(tuning), "learner"))
 
 
-def team_spec(config: Config, team: Team, teams: Sequence[Team], spec: EnvSpec) -> TeamSpec | None:
+def team_spec(
+    config: Config, team: Team, teams: Sequence[Team], spec: EnvSpec, tree: GameTree | None
+) -> TeamSpec | None:
     """How `team` learns, or None if it stays at a fixed policy."""
     learner, settings = config.learner_of(team.name), config.teams.get(team.name, TeamSettings())
     if learner is None:
@@ -57,9 +60,30 @@ def team_spec(config: Config, team: Team, teams: Sequence[Team], spec: EnvSpec) 
     if obstacle := _obstacle(learner.cls.supports, team, model):
         alternatives = _alternatives(lambda cls: not _obstacle(cls.supports, team, model))
         raise ConfigError(f"learner '{learner.name}' {obstacle}.\n{alternatives}")
+    if learner.cls.supports.tabular:
+        _require_method(learner, config.method)
+        return TeamSpec(learner, model, False, [], LearnerContext.of(spec, team, teams))
+    if config.method.cls.learner:
+        raise ConfigError(
+            f"method '{config.method.name}' computes tables, and takes no learner, but team '{team.name}' has "
+            f"'{learner.name}'. Leave out `learner` and `model`, or give "
+            f"learner={config.method.cls.learner} model=table."
+        )
+    if model.cls.needs_tree and tree:
+        model = replace(model, data=tree.observations)
     no_weights = np.zeros(0, np.float32)
     networks = [Network(seats, team.seats[seats[0]], model, no_weights) for seats in share_seats(team.seats, share)]
     return TeamSpec(learner, model, share, networks, LearnerContext.of(spec, team, teams))
+
+
+def _require_method(learner: Component, method: Component) -> None:
+    if learner.name == "exact" and not method.cls.trains_responses:
+        raise ConfigError(
+            f"learner 'exact' computes best responses, but method '{method.name}' asks for none. "
+            "Methods that do: fsp, jpsro, p2sro, psro."
+        )
+    if learner.name != "exact" and learner.name != method.cls.learner:
+        raise ConfigError(f"learner '{learner.name}' belongs to a method. Give method={learner.name} instead.")
 
 
 def resolve_lag(requested: int | None, trainings: Iterable[TeamSpec]) -> int:
@@ -95,6 +119,8 @@ def _obstacle(supports: Supports, team: Team, model: Component) -> str | None:
     for spaces in dict.fromkeys(team.seats):
         if need := supports.obstacle(spaces):
             return f"needs {need}, but team '{team.name}' acts in {sketch(spaces.action)}"
+    if supports.tabular and not model.cls.needs_tree:
+        return f"makes a table, but team '{team.name}' has the model '{model.name}'. Give model=table"
     if model.options.head and not supports.head:
         return f"cannot use your own head, but team '{team.name}' has one"
     if model.cls.core and not supports.memory:
@@ -103,5 +129,6 @@ def _obstacle(supports: Supports, team: Team, model: Component) -> str | None:
 
 
 def _alternatives(is_suitable: Callable[[Any], bool]) -> str:
-    names = sorted(name for name in LEARNERS.entries if is_suitable(LEARNERS.choose({"name": name}, "").cls))
+    classes = {name: LEARNERS.choose({"name": name}, "").cls for name in LEARNERS.entries}
+    names = sorted(name for name, cls in classes.items() if is_suitable(cls) and not cls.supports.tabular)
     return f"Learners that support it: {', '.join(names)}."

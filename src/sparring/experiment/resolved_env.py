@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,10 +15,13 @@ from sparring.envs.adapters.recognize import PythonEnvFactory
 from sparring.envs.adapters.separate import isolate_copies
 from sparring.envs.catalog import open_env
 from sparring.envs.contract import EnvFactory
-from sparring.envs.game_tree import GameTree
+from sparring.envs.simulators.contract import Simulator
 from sparring.envs.team_inference import Guess, all_equal, changes, play_at_random
 from sparring.envs.teams import Patterns, Team
-from sparring.errors import ConfigError, unknown
+from sparring.envs.trees.env import TreeEnvFactory
+from sparring.envs.trees.finder import TreeFinder
+from sparring.envs.trees.game_tree import GameTree
+from sparring.errors import ConfigError, NoTree, unknown
 from sparring.ops.arrays import Floats
 from sparring.options import serialize
 from sparring.references import is_reference, is_unnamed
@@ -33,6 +35,7 @@ class ResolvedEnv:
     name: str
     settings: EnvSettings
     source: EnvFactory
+    trees: TreeFinder
     teams: Sequence[Team]
     #: The teams that are only a guess, which play may still change.
     guess: Guess | None = None
@@ -63,7 +66,9 @@ class ResolvedEnv:
             )
         if _is_third_party(name) and isinstance(source, PythonEnvFactory):
             source = isolate_copies(name, source)
-        return cls(name, settings, source, ()).divided(agents or {}, division)
+        return cls(name, settings, source, TreeFinder(source, _why_not_walked(name, settings, source)), ()).divided(
+            agents or {}, division
+        )
 
     def divided(self, patterns: Patterns, division: str | None = None) -> ResolvedEnv:
         spec = self.source.spec
@@ -130,13 +135,35 @@ class ResolvedEnv:
         )
         return [*self.team_notes, note] if names else list(self.team_notes)
 
-    @functools.cached_property
-    def flattened(self) -> tuple[EnvFactory, GameTree | None]:
-        """The environment to step, and the game tree for exact evaluation if there is one. This may take seconds."""
-        if self.settings.time_limit:
-            return self.source, None
-        compiled, tree = self.source.compile_tree()
-        return compiled if self.settings.compile else self.source, tree
+    @property
+    def has_partners(self) -> bool:
+        return len(self.teams) < len(self.source.spec.agents)
+
+    def fastest(self, tree: GameTree | None) -> EnvFactory:
+        """The environment to step in training, given the game's tree if it has one."""
+        if not self.settings.compile:
+            return self.source
+        if tree and tree.is_complete:
+            return TreeEnvFactory(tree, self.source.api)
+        return self.source.compiled() or self.source
+
+    def require_tree(self, user: str, advice: str = "") -> GameTree:
+        """Return the game's tree, even if walking it takes long. `user` names what needs it, for the error."""
+        if tree := self.trees.tree(required=True):
+            return tree
+        raise ConfigError(f"{user} needs the game's whole tree, but {self.why_no_tree()} {advice}".rstrip())
+
+    def simulator(self) -> Simulator:
+        try:
+            return self.trees.simulator()
+        except NoTree as obstacle:
+            raise ConfigError(
+                f"the states of env '{self.name}' cannot be sampled by a solver, since {obstacle}."
+            ) from None
+
+    def why_no_tree(self) -> str:
+        reason = str(self.trees.obstacle)
+        return f"env '{self.name}' has none, since {reason}" + "." * (not reason.endswith(".") and "\n" not in reason)
 
     def asymmetry(self) -> str | None:
         first, *others = self.teams
@@ -156,6 +183,17 @@ class ResolvedEnv:
     def serialize(self) -> dict[str, Any]:
         kwargs = {key: serialize(value, code=False) for key, value in self.settings.kwargs.items()}
         return dict(self.settings) | {"name": self.name, "kwargs": kwargs}
+
+
+def _why_not_walked(name: str, settings: EnvSettings, source: EnvFactory) -> str | None:
+    if settings.time_limit:
+        return "env.time_limit cuts its episodes. A limit in the game's own code would be part of its tree"
+    # Walking an OpenSpiel game has no side effects, so its NashConv stays exact even if it is stepped through pyspiel.
+    if source.engine != "python":
+        return None
+    if not settings.compile:
+        return "env.compile is false"
+    return None if _is_third_party(name) else "the games of its suite are not walked"
 
 
 def _is_third_party(name: str) -> bool:

@@ -6,6 +6,9 @@ from sparring.config.config import Score, Settings
 from sparring.errors import ConfigError, unknown
 from sparring.methods.contract import Sides
 
+#: The sum of what agents gain by deviating one at a time, in a game in which some are partners.
+UNILATERAL_GAIN = "unilateral_gain"
+
 
 def fit_score(settings: Settings, sides: Sides, exact: bool) -> Score:
     """`exact` says whether the run has a NashConv."""
@@ -15,9 +18,11 @@ def fit_score(settings: Settings, sides: Sides, exact: bool) -> Score:
     metric = requested.metric or ("nash_conv" if exact and seeks_equilibrium and not requested.team else "return")
     if metric == "nash_conv" and not exact:
         raise ConfigError(
-            "'score.metric' is nash_conv, but that needs an OpenSpiel game whose tree fits, played without a bot "
-            "and without a model that has memory."
+            "'score.metric' is nash_conv, but this run has none: a bot in it is not deterministic, or partners "
+            "have too many plans between them to enumerate."
         )
+    if metric == UNILATERAL_GAIN:
+        raise ConfigError(f"'score.metric' cannot be {metric}, which may be 0 for a team that is easy to beat.")
     if requested.team is not None and requested.team not in sides.teams:
         raise unknown("team in score.team:", requested.team, sides.teams)
     if metric == "nash_conv":

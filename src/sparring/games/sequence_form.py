@@ -1,66 +1,27 @@
-"""A game in sequence form (von Stengel, 1996), for exact payoffs and best responses.
-
-A sequence is one player's actions so far, and sequence 0 is the empty one. A realization plan gives each sequence
-the probability that the player's choices follow it. Plans are linear: the plan of a mixture is the weighted
-sum of its members' plans, which weights each member by its probability of reaching a state.
-"""
+"""A game in sequence form (von Stengel, 1996), for exact payoffs and best responses. `sequences.py` has the terms."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from sparring.games.sequences import Sequences
 from sparring.games.tables import Floats, Ints
+from sparring.games.team_response import TeamResponse
 
-
-class _Level(NamedTuple):
-    sequences: Ints  # those of one length, grouped by information state
-    parents: Ints  # [sequences]: each without its last action
-    starts: Ints  # [information states]: where each state's sequences begin in `sequences`
-
-
-class Sequences:
-    """One player's sequences. Information state `i` extends `parents[i]` by one of `counts[i]` actions.
-
-    Sequences are numbered from 1 in the order of their states, and a state comes after its parent's.
-    """
-
-    def __init__(self, parents: Ints, counts: Ints) -> None:
-        self.count = 1 + int(counts.sum())
-        state = np.concatenate([[-1], np.repeat(np.arange(len(counts)), counts)])
-        reached = np.arange(self.count) == 0
-        self._levels: list[_Level] = []
-        while (in_level := reached[parents]).any():
-            reached = np.concatenate([[False], in_level[state[1:]]])
-            sequences = np.flatnonzero(reached)
-            starts = np.cumsum(counts[in_level]) - counts[in_level]
-            self._levels.append(_Level(sequences, parents[state[sequences]], starts))
-
-    def plan(self, behaviour: Floats) -> Floats:
-        """The plan of a policy that gives sequence `s`'s last action probability `behaviour[s - 1]`."""
-        plan = np.ones(self.count, behaviour.dtype)
-        for level in self._levels:
-            plan[level.sequences] = plan[level.parents] * behaviour[level.sequences - 1]
-        return plan
-
-    def best_value(self, values: Floats) -> float:
-        """The value of a best response, when ending on sequence `s` is worth `values[s]`."""
-        values = values.astype(np.float64)
-        for level in reversed(self._levels):
-            best = np.maximum.reduceat(values[level.sequences], level.starts)
-            np.add.at(values, level.parents[level.starts], best)
-        return float(values[0])
-
-
+#: Each team's players.
+Teams = Sequence[Sequence[int]]
 #: A policy for a team: one plan for each of its players.
 Member = Sequence[Floats]
 #: A team's members, each with its weight.
 Mixed = Sequence[tuple[float, Member]]
+#: A strategy for all teams. A component is drawn by its weight, and then a member for each team from its mixture.
+Components = Sequence[tuple[float, Sequence[Mixed]]]
 
 
 @dataclass(frozen=True)
@@ -68,10 +29,11 @@ class SequenceForm:
     players: Sequence[Sequences]
     endings: Ints  # [player, ending]: each player's sequence at each terminal history
     stakes: Floats  # [player, ending]: the return there, times the probability of chance's moves
+    _responses: dict[tuple[int, ...], TeamResponse] = field(default_factory=dict, init=False)
 
     def payoffs(self, teams: Sequence[Sequence[int]], members: Sequence[Sequence[Member]]) -> Floats:
         """The table `[team, *members]` of expected returns, averaged over each team's players."""
-        stakes = np.stack([self.stakes[list(team)].mean(axis=0) for team in teams])
+        stakes = np.stack([self.team_stakes(team) for team in teams])
         table = np.empty((len(teams), *map(len, members)))
 
         # One pass over the terminal histories serves all members of the largest team.
@@ -87,8 +49,8 @@ class SequenceForm:
                 for team, member in enumerate(cell):
                     if team != largest:
                         weighted = weighted * self._reach(teams[team], members[team][member])
-                values += [self._by_sequence(teams[largest][0], row) if single_player else row for row in weighted]
-            by_column = np.array(values, members[largest][0][0].dtype)
+                values += [self.by_sequence(teams[largest][0], row) if single_player else row for row in weighted]
+            by_column = np.array(values)
             plans = (member[0] if single_player else self._reach(teams[largest], member) for member in members[largest])
             products = [by_column @ plan for plan in plans]
             rows = np.array(products).T.reshape(len(chunk), len(teams), -1)
@@ -96,24 +58,70 @@ class SequenceForm:
                 table[:, *cell] = row
         return table
 
-    def gains(self, teams: Sequence[Sequence[int]], components: Sequence[tuple[float, Sequence[Mixed]]]) -> Floats:
-        """What each player gains by a best response, when a component is drawn, and then a member for each team.
+    def gains(self, teams: Teams, components: Components) -> Floats:
+        """What each team's mean return gains by a best response, in which all of its players may change.
 
         NashConv is the sum. Where the components correlate the teams, it is the gap of a coarse correlated
-        equilibrium: a player who deviates does not see the draw, and one who can only lose by that gains nothing.
+        equilibrium: a team that deviates does not see the draw, and one that can only lose by that gains nothing.
         """
+        (others, everyone), gains = self.reaches(teams, components), []
+        for team, reach in zip(teams, others, strict=True):
+            stakes = self.team_stakes(team)
+            if len(team) > 1:
+                best, _ = self.team_response(team).solve(stakes * reach)
+            else:
+                best = self._best_value(team[0], stakes * reach)
+            gains.append(best - stakes @ everyone)
+        return np.maximum(gains, 0)
+
+    def agent_gains(self, teams: Teams, components: Components) -> Floats:
+        """What each player's own return gains by a best response, while its teammates play on as before."""
         values, expected = np.zeros(self.stakes.shape), np.zeros(len(self.players))
         for probability, mixtures in components:
-            reaches = [self._mixed_reach(team, mixture) for team, mixture in zip(teams, mixtures, strict=True)]
-            expected += probability * self.stakes @ np.prod(reaches, axis=0)
-            for index, (team, mixture) in enumerate(zip(teams, mixtures, strict=True)):
-                others = math.prod([*reaches[:index], *reaches[index + 1 :]], start=probability)
+            others, everyone = self.reaches(teams, [(probability, mixtures)])
+            expected += self.stakes @ everyone
+            for team, mixture, reach in zip(teams, mixtures, others, strict=True):
                 for seat, player in enumerate(team):
                     teammates = [(weight, [*member[:seat], *member[seat + 1 :]]) for weight, member in mixture]
-                    values[player] += others * self._mixed_reach([*team[:seat], *team[seat + 1 :]], teammates)
-        values *= self.stakes
-        best = [player.best_value(self._by_sequence(index, values[index])) for index, player in enumerate(self.players)]
+                    values[player] += reach * self.mixed_reach([*team[:seat], *team[seat + 1 :]], teammates)
+        best = [self._best_value(player, row) for player, row in enumerate(values * self.stakes)]
         return np.maximum(best - expected, 0)
+
+    def reaches(self, teams: Teams, components: Components) -> tuple[Floats, Floats]:
+        """Return the probability that the other teams play to each ending, `[team, ending]`, and that all teams do."""
+        others, everyone = np.zeros((len(teams), self.endings.shape[1])), np.zeros(self.endings.shape[1])
+        for probability, mixtures in components:
+            reaches = [self.mixed_reach(team, mixture) for team, mixture in zip(teams, mixtures, strict=True)]
+            everyone += math.prod(reaches, start=probability)
+            for index in range(len(teams)):
+                others[index] += math.prod([*reaches[:index], *reaches[index + 1 :]], start=probability)
+        return others, everyone
+
+    def team_stakes(self, team: Sequence[int]) -> Floats:
+        return self.stakes[list(team)].mean(axis=0) if len(team) > 1 else self.stakes[team[0]]
+
+    def team_response(self, team: Sequence[int]) -> TeamResponse:
+        """The search for the best response of a team of several players."""
+        if (key := tuple(team)) not in self._responses:
+            self._responses[key] = TeamResponse([self.players[player] for player in team], self.endings[list(team)])
+        return self._responses[key]
+
+    def response_cost(self, teams: Teams) -> float:
+        """About how many operations it takes to enumerate the plans of the teams that have several players."""
+        return sum(self.team_response(team).cost for team in teams if len(team) > 1)
+
+    def mixed_reach(self, team: Sequence[int], mixture: Mixed) -> Floats:
+        """Return the probability that a team plays to each ending."""
+        if len(team) > 1:
+            return np.asarray(sum(weight * self._reach(team, member) for weight, member in mixture))
+        return self._reach(team, [mixed_plan(mixture) for _ in team])
+
+    def by_sequence(self, player: int, values: Floats) -> Floats:
+        """Sum `values[ending]` by the player's sequence at each ending."""
+        return np.bincount(self.endings[player], values, self.players[player].count).astype(np.float64, copy=False)
+
+    def _best_value(self, player: int, values: Floats) -> float:
+        return float(self.players[player].best_values(self.by_sequence(player, values))[0])
 
     def _reach(self, team: Sequence[int], member: Member) -> Floats:
         reach = np.ones(self.endings.shape[1])
@@ -121,11 +129,7 @@ class SequenceForm:
             reach *= plan[self.endings[player]]
         return reach
 
-    def _mixed_reach(self, team: Sequence[int], mixture: Mixed) -> Floats:
-        if len(team) > 1:
-            return np.asarray(sum(weight * self._reach(team, member) for weight, member in mixture))
-        plans = [sum(np.float64(weight) * member[seat] for weight, member in mixture) for seat in range(len(team))]
-        return self._reach(team, [np.asarray(plan) for plan in plans])
 
-    def _by_sequence(self, player: int, values: Floats) -> Floats:
-        return np.bincount(self.endings[player], values, self.players[player].count).astype(np.float64, copy=False)
+def mixed_plan(mixture: Mixed, seat: int = 0) -> Floats:
+    """Return the plan of one player of a team that draws its member from `mixture`."""
+    return np.asarray(sum(weight * member[seat] for weight, member in mixture))

@@ -40,6 +40,8 @@ LEARNERS = Catalog(
         "maac": "sparring.learners.maac:MAAC",
         "bc": "sparring.learners.bc:BC",
         "gail": "sparring.learners.gail:GAIL",
+        "exact": "sparring.learners.tabular:Exact",
+        "cfr": "sparring.learners.tabular:Regrets",
     },
     aliases={f"i{name}": name for name in ("pg", "a2c", "trpo", "ppo", "ddpg", "sac")}
     | {"iql": "dqn", "magail": "gail"},

@@ -44,6 +44,8 @@ class Supports:
     joint: bool = False
     #: Whether it always learns from its team's mean reward.
     pools: bool = False
+    #: Whether it computes a table from the game itself, and plays no episodes. Only built-in learners can.
+    tabular: bool = False
 
     def obstacle(self, spaces: Spaces) -> str | None:
         """What the learner needs and an agent with these spaces lacks, if anything."""

@@ -14,5 +14,6 @@ METHODS = Catalog(
         "jpsro": "sparring.methods.jpsro:JPSRO",
         "league": "sparring.methods.league:League",
         "pbt": "sparring.methods.pbt:PBT",
+        "cfr": "sparring.methods.cfr:CFR",
     },
 )

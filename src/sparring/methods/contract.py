@@ -18,6 +18,7 @@ from sparring.methods.jobs import Job, JobOutcome
 from sparring.methods.roster import Roster
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.population.ledger import Ledger
+from sparring.tabular.game import TabularGame
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,8 @@ class MethodContext:
     admit_whole: Callable[[Any], Lineups]
     #: `dice(*path)` returns a new random generator, whose seed depends only on the run's seed and on `path`.
     dice: Callable[..., np.random.Generator]
+    #: The game's tree and simulator, for a method that plans `Solving` jobs.
+    game: TabularGame
 
 
 class Metric(NamedTuple):
@@ -103,6 +106,10 @@ class Method(ABC):
     #: Whether `commit` waits for the rest of a round that was cut short. Set it if a plan depends on outcomes,
     #: because stopping and resuming would otherwise change the plan.
     needs_whole_rounds: ClassVar[bool] = False
+    #: Whether all that it asks of a learner is a best response to fixed opponents, so that `learner=exact` can serve.
+    trains_responses: ClassVar[bool] = False
+    #: The learner that it always uses, if the user cannot choose one.
+    learner: ClassVar[str | None] = None
 
     def __init__(self, options: Any, context: MethodContext) -> None:
         self.options, self.context = options, context
@@ -113,6 +120,16 @@ class Method(ABC):
     def fit(cls, options: Any, sides: Sides) -> Any:
         """Return the options with those that depend on the game filled in. Raise `ConfigError` to refuse the game."""
         return options
+
+    @classmethod
+    def stop_for(cls, options: Any) -> Mapping[str, float]:
+        """Return the limits of a run with these options and no `stop`. By default they are `default_stop`."""
+        return cls.default_stop
+
+    @classmethod
+    def needs_tree(cls, options: Any) -> bool:
+        """Whether it cannot run without the game's whole tree."""
+        return False
 
     @classmethod
     def learners_for_each_team(cls, options: Any) -> int:
@@ -137,6 +154,10 @@ class Method(ABC):
     @abstractmethod
     def lineups(self) -> Lineups:
         """Return the run's current strategy. This is what is scored, evaluated and saved as `last`."""
+
+    def notes(self) -> Sequence[str]:
+        """Return any sentences that the user should read when the run begins."""
+        return []
 
     def require_room(self) -> None:  # noqa: B027
         """Raise an error if the method has outgrown a limit. It is called between rounds, so the run is saved first."""

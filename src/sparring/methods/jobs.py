@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from sparring.policies.lineups import Lineups
+from sparring.tabular.game import Solver
 
 Key = TypeVar("Key")
 
@@ -97,7 +98,18 @@ class Evaluation:
     games: int
 
 
-Job = Training | Evaluation
+@dataclass(frozen=True)
+class Solving:
+    """A job that runs a solver, whose tables then become its teams' learners' policies.
+
+    The outcome counts the iterations that were made as its `batches`.
+    """
+
+    solver: Solver
+    iterations: int
+
+
+Job = Training | Evaluation | Solving
 
 
 class JobOutcome(NamedTuple):

@@ -39,6 +39,8 @@ class Responding(Sided):
     class Options(ResponseOptions):
         pass
 
+    trains_responses = True
+
     @abstractmethod
     def add(self, population: str, members: Sequence[str]) -> None:
         """Record that these snapshots have joined a population. They are its initial members, or a new response."""
@@ -85,4 +87,4 @@ class Responding(Sided):
         if self.options.warm_start is None:
             roster.reset(learner)
         else:
-            roster.restart(learner, roster.policies[previous].with_scaled_head(self.options.warm_start))
+            roster.warm_start(learner, previous, self.options.warm_start)

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, Protocol
 
 from sparring.options import Component
+from sparring.policies.contract import Policy
 from sparring.policies.files import deserialize_policies, serialize_policies
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.trust import Trust
@@ -33,8 +34,8 @@ class Roster:
         self._snapshots, self._factory = snapshots, factory
         #: The team whose settings each learner has.
         self.teams: dict[str, str] = {}
-        #: Each learner's policy, as of the last round.
-        self.policies: dict[str, NetworkPolicy] = {}
+        #: Each learner's policy, as of the last round: a `NetworkPolicy`, or a `TablePolicy` once a solver has run.
+        self.policies: dict[str, Any] = {}
         #: The options in which each learner differs from its team's settings.
         self.tuning: dict[str, dict[str, Any]] = {}
         #: For each average learner, the learner whose play it imitates.
@@ -69,13 +70,27 @@ class Roster:
 
     def restart(self, learner: str, policy: NetworkPolicy) -> None:
         """Have a learner continue from the weights of `policy`, with a new optimiser and new schedules."""
-        self.policies[learner] = dataclasses.replace(self.policies[learner], networks=policy.networks)
-        self.restarting.add(learner)
+        if not self.is_tabular(learner):
+            self.policies[learner] = dataclasses.replace(self.policies[learner], networks=policy.networks)
+            self.restarting.add(learner)
+
+    def warm_start(self, learner: str, source: str, keep: float) -> None:
+        """Restart a learner from the weights of the learner `source`, with their output layers multiplied by `keep`."""
+        if not self.is_tabular(learner):
+            self.restart(learner, self.policies[source].with_scaled_head(keep))
+
+    def is_tabular(self, learner: str) -> bool:
+        """Whether a learner computes its policy afresh from the game, and so has no weights to go on from."""
+        return bool(self._factory.component(self.teams[learner], {}, learner in self.imitated).cls.supports.tabular)
 
     def restart_from(self, learner: str, snapshot: str) -> None:
         """Restart a learner from a snapshot. It keeps its weights if the snapshot is a bot or has another model."""
         current, policy = self.policies[learner], self._snapshots[snapshot]
-        if not isinstance(policy, NetworkPolicy) or _architecture(policy) != _architecture(current):
+        if (
+            not isinstance(policy, NetworkPolicy)
+            or self.is_tabular(learner)
+            or _architecture(policy) != _architecture(current)
+        ):
             policy = current
         self.restart(learner, policy)
 
@@ -102,7 +117,7 @@ class Roster:
         tuning = {**self.tuning[learner], **(tuning or {})}
         return self._factory.component(self.teams[learner], tuning, learner in self.imitated)
 
-    def add_result(self, learners: Collection[str], policies: Mapping[str, NetworkPolicy]) -> None:
+    def add_result(self, learners: Collection[str], policies: Mapping[str, Policy]) -> None:
         """Record the policies that a job has trained. Any restart of its learners has now taken place."""
         self.policies.update(policies)
         self.restarting.difference_update(learners)
@@ -122,9 +137,7 @@ class Roster:
     def restore(self, state: dict[str, Any], trust: Trust) -> None:
         policies = deserialize_policies(state, trust)
         for name, team, tuning, imitated, restarting in state["learners"]:
-            policy = policies[name]
-            assert isinstance(policy, NetworkPolicy)
-            self.teams[name], self.tuning[name], self.policies[name] = team, tuning, policy
+            self.teams[name], self.tuning[name], self.policies[name] = team, tuning, policies[name]
             if imitated:
                 self.imitated[name] = imitated
             if restarting:

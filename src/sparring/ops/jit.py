@@ -45,6 +45,35 @@ def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
     return _Deferred(typer, _define_intrinsic)
 
 
+def compiled(function: Any) -> Any:
+    """Return a kernel, a function that Numba has compiled, or a plain one, in the form that a kernel can call."""
+    import numba
+
+    if isinstance(function, _Deferred):
+        return function.built
+    return function if numba.extending.is_jitted(function) else numba.njit(function, error_model="numpy")
+
+
+@functools.cache
+def specialized(kernel: Any, name: str, value: Any, cached_as: str) -> Any:
+    """Return a copy of `kernel` in which the global `name` has this value, as it has in the kernels that it calls.
+
+    The compiled copy is kept on disk only if `cached_as` is not empty. That must then identify the value.
+    """
+    function, scope = kernel.__wrapped__, dict(kernel.__wrapped__.__globals__)
+    for called in function.__code__.co_names:
+        if isinstance(scope.get(called), _Deferred) and name in scope[called].__wrapped__.__globals__:
+            scope[called] = specialized(scope[called], name, value, cached_as)
+    copy = types.FunctionType(function.__code__, scope | {name: value}, f"{function.__name__}_{cached_as}")
+    copy.__qualname__ = copy.__name__
+    return _Deferred(copy, functools.partial(kernel._build, cache=bool(cached_as)))
+
+
+def cache_folder() -> Path | None:
+    """Return the folder for what this version of the package has compiled, if one can be written."""
+    return _cache()[0]
+
+
 class _Deferred:
     def __init__(self, function: Any, build: Callable[[Any], Any]) -> None:
         functools.update_wrapper(self, function)
@@ -65,7 +94,7 @@ def _define_intrinsic(typer: Any) -> Any:
     return numba.extending.intrinsic(typer)
 
 
-def _compile(function: Any, **flags: bool) -> Any:
+def _compile(function: Any, cache: bool = True, **flags: bool) -> Any:
     import numba
 
     scope = dict(function.__globals__)
@@ -73,12 +102,13 @@ def _compile(function: Any, **flags: bool) -> Any:
         if isinstance(scope.get(name), _Deferred) and name != function.__name__:
             scope[name] = scope[name].built
     bound = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
+    bound.__qualname__ = function.__qualname__
 
     folder, lock = _cache()
     configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:
         flags = {"_nrt": True} | flags
-        dispatcher = numba.njit(bound, cache=folder is not None, nogil=True, error_model="numpy", **flags)
+        dispatcher = numba.njit(bound, cache=cache and folder is not None, nogil=True, error_model="numpy", **flags)
     finally:
         numba.config.CACHE_DIR = configured
     compile_signature = dispatcher.compile

@@ -19,7 +19,7 @@ from sparring.envs.contract import Spaces
 from sparring.envs.observations import is_grid
 from sparring.errors import ConfigError, Error, describe_exception
 from sparring.lazy import torch
-from sparring.ops.arrays import Floats, Ints
+from sparring.ops.arrays import Array, Floats, Ints
 from sparring.ops.kernels import mlp
 from sparring.options import Catalog, Component, option
 from sparring.references import Reference, is_reference
@@ -36,6 +36,7 @@ MODELS = Catalog(
         "lstm": "sparring.policies.models:LSTMModel",
         "transformer": "sparring.policies.models:TransformerModel",
         "graph": "sparring.policies.models:GraphModel",
+        "table": "sparring.policies.table_model:TableModel",
     },
     wrapper="sparring.policies.models:UserModel",
 )
@@ -124,6 +125,8 @@ class Model:
     core: ClassVar[str | None] = None
     grids: ClassVar[bool] = False
     sets: ClassVar[bool] = False
+    #: Whether it is built from the game's tree, and so cannot serve as a critic.
+    needs_tree: ClassVar[bool] = False
 
     def __init__(self, choice: Component | None, spaces: Spaces, io: NetworkIO) -> None:
         """With no `choice` the model has no inputs, and its outputs are its biases."""
@@ -216,6 +219,9 @@ class Model:
             if self.has_head:
                 head = _make_module(settings.pop("name"), encoder.width, self.spaces.action, **settings)
             return tanh.with_quick_tanh(net.TorchNet(encoder, core, head, self.io.outputs, gain, self._num_ids).eval())
+
+    def require_known(self, observations: Array) -> None:
+        """Refuse to act on observations that the model has no weights for. Only a table can lack some."""
 
     @contextlib.contextmanager
     def naming_errors(self, doing: str, error_type: type[Error] = ConfigError) -> Iterator[None]:
@@ -344,11 +350,13 @@ def actor_model(choice: Component | None, spaces: Spaces, seats: int) -> Model:
 def critic_choice(actor: Component, key: str = "model.critic") -> Component:
     """Return the critic's model. It inherits the actor's options unless it has another name, and always `normalize`."""
     overrides: Mapping[str, Any] = actor.options.critic or {}
-    name = overrides.get("name", actor.given)
+    name = overrides.get("name", "mlp" if actor.cls.needs_tree else actor.given)
     same = name == actor.given or (Reference.of(name).name if is_reference(name) else str(name).lower()) == actor.name
     base = dict(actor.options) if same else {"agent_id": actor.options.agent_id}
     fixed = {"name": actor.given if same else name, "normalize": actor.options.normalize, "head": None, "critic": None}
     chosen = MODELS.choose({**base, **overrides, **fixed}, key)
+    if chosen.cls.needs_tree:
+        raise ConfigError(f"'{key}' is {chosen.name}, but a critic must be a network.")
     if chosen.cls.core and not same:
         raise ConfigError(f"'{key}' is {chosen.name}, but a critic keeps no memory: it reads the actor's.")
     return chosen

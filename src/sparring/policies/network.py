@@ -50,7 +50,7 @@ class Network:
         log_std = np.full(spaces.actions.continuous_size, INITIAL_LOG_STD, np.float32)
         statistics = normalizer.empty(spaces.observations.size) if choice.options.normalize else None
         network = cls(seats, spaces, choice, np.concatenate([model.initial_weights(gain, rng), log_std]), statistics)
-        if not model.mlp:
+        if not (model.mlp or model.needs_tree):
             network._dry_run()
         if fault := model.row_fault or network.critic().row_fault:
             raise ConfigError(fault)
@@ -58,11 +58,13 @@ class Network:
 
     def serialize(self) -> dict[str, Any]:
         model = self.model_choice and self.model_choice.serialize()
-        return {"seats": self.seats, "model": model, "weights": self.weights, "statistics": self.statistics}
+        data = {"seats": self.seats, "model": model, "weights": self.weights, "statistics": self.statistics}
+        return data | {"observations": self.model_choice.data} if self.model_choice and self.model.needs_tree else data
 
     @classmethod
     def deserialize(cls, team_seats: tuple[Spaces, ...], data: dict[str, Any], trust: Trust) -> Network:
         model = MODELS.choose(_trusted(data["model"], trust), "model") if data["model"] else None
+        model = model and dataclasses.replace(model, data=data.get("observations"))
         spaces = team_seats[data["seats"][0]]
         network = cls(tuple(data["seats"]), spaces, model, data["weights"], data["statistics"])
         # The kernels check no bounds, so sizes are checked here.
@@ -109,6 +111,7 @@ class Network:
             outputs = mlp.evaluate(model.mlp, self.weights, scaling, rows.observations, np.arange(len(rows.seat)))
             return outputs, rows.memory
         view = self._view()
+        model.require_known(rows.observations)
         with torch.no_grad(), model.naming_errors("running", Error):
             values, memory = view.step(rows, scaling)
             if model.has_head:

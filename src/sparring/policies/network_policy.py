@@ -10,7 +10,7 @@ import numpy as np
 
 from sparring.envs.contract import Spaces
 from sparring.errors import ConfigError
-from sparring.ops.arrays import Array, Bools, Floats
+from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.distributions import SQUASHES, to_probabilities
 from sparring.policies.contract import Actor, ActorContext, Policy, SeatActor
 from sparring.policies.network import Network
@@ -53,6 +53,13 @@ class NetworkPolicy(Policy):
         edges = self.seats[seat].actions.head.edges
         to_probabilities(edges, outputs, masks, np.arange(len(masks)), self.greedy, self.epsilon)
         return outputs, memory
+
+    def advance(
+        self, seat: int, observations: Array, masks: Bools, memory: Floats | None, last_actions: Ints
+    ) -> tuple[Floats, Floats]:
+        """Return the probability of each combination of choices, `[row, action]`, and the next memory."""
+        outputs, memory = self.distribution(seat, observations, masks, memory)
+        return self.seats[seat].actions.joint(outputs[:, : masks.shape[1]]), memory
 
     @property
     def has_probabilities(self) -> bool:

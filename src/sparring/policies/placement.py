@@ -46,7 +46,8 @@ def using(placement: Placement) -> Iterator[None]:
 
 
 def is_large(model: Model) -> bool:
-    return model.size >= LARGE_WEIGHTS or (not model.mlp and model.spaces.observations.size >= LARGE_INPUTS)
+    has_large_inputs = not model.mlp and model.spaces.observations.size >= LARGE_INPUTS
+    return not model.needs_tree and (model.size >= LARGE_WEIGHTS or has_large_inputs)
 
 
 def acts_in_kernels(model: Model) -> bool:

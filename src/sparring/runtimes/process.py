@@ -20,10 +20,11 @@ import time
 from collections.abc import Iterator
 
 from sparring import remote_files
+from sparring.machine import usable_cores
 from sparring.posix import require_posix
 from sparring.runtimes.channel import Channel, Kind
 from sparring.runtimes.contract import WorkerLost
-from sparring.runtimes.cores import ONE_THREAD, usable_cores
+from sparring.runtimes.cores import ONE_THREAD
 from sparring.runtimes.reaper import GRACE_SECONDS, Reaper
 from sparring.runtimes.remote import TICK_SECONDS, Remote, WorkerConnection
 

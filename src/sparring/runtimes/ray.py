@@ -19,11 +19,11 @@ from typing import Any
 import pydantic
 
 from sparring.errors import ConfigError, missing_file, user_path
+from sparring.machine import usable_cores
 from sparring.options import option
 from sparring.runtimes.cluster import Cluster, require_ray
 from sparring.runtimes.code_bundle import CodeBundle
 from sparring.runtimes.contract import RuntimeOptions
-from sparring.runtimes.cores import usable_cores
 from sparring.runtimes.ray_actor import RayActor, installed_version
 from sparring.runtimes.reaper import GRACE_SECONDS
 from sparring.runtimes.remote import Remote, WorkerConnection

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from sparring.config import layers
 from sparring.config.layers import SettingsDict
 from sparring.errors import Error, describe_exception
+from sparring.machine import usable_cores
 from sparring.rundir.code import Version, was_edited
 from sparring.runtimes.contract import Call, Reply, Runtime, RuntimeOptions, ShouldStop
-from sparring.runtimes.cores import usable_cores
 from sparring.runtimes.process import Process
 from sparring.training import launch
 from sparring.training.signals import Signals

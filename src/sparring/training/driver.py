@@ -34,12 +34,12 @@ from sparring.experience.frequencies import bin_names
 from sparring.experiment.experiment import Experiment
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.methods.contract import Method, MethodContext, Metric
-from sparring.methods.jobs import NOTHING, Evaluation, Job, JobOutcome, Training
+from sparring.methods.jobs import NOTHING, Evaluation, Job, JobOutcome, Solving, Training
 from sparring.methods.roster import Roster
 from sparring.ops.seeding import named_seed
 from sparring.policies.contract import Policy
 from sparring.policies.files import LazyPolicies
-from sparring.policies.lineups import Mixture
+from sparring.policies.lineups import Lineups, Mixture
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
 from sparring.population.exact_evaluator import ExactEvaluator
@@ -48,7 +48,8 @@ from sparring.population.snapshots import Snapshots
 from sparring.rundir.history import History
 from sparring.runtimes.contract import Runtime
 from sparring.runtimes.cores import one_thread
-from sparring.training import stopping
+from sparring.tabular.game import TabularGame
+from sparring.training import stopping, tabular_jobs
 from sparring.training.curve import CurvePoint, merge_curves
 from sparring.training.dispatcher import Dispatcher
 from sparring.training.learner_configurator import LearnerConfigurator
@@ -87,11 +88,13 @@ class Driver:
             runtime, experiment.config.runtime, rollout_spec, seed, self._roster, self.snapshots
         )
 
-        exact = ExactEvaluator(experiment.tree, game.teams, self.snapshots) if experiment.tree else None
+        exact = self._exact = experiment.exact and ExactEvaluator(experiment.exact, game.teams, self.snapshots)
         policies: Mapping[str, Policy] = ChainMap(self._roster.policies, self.snapshots)  # type: ignore[arg-type]
         envs = rollout_spec.for_evaluation().envs
         # With `env.compile=false` the tree is used only for NashConv, and payoffs are simulated.
-        self.payoff_filler = PayoffFiller(policies, exact if game.settings.compile else None, envs, seed, runtime)
+        exact_payoffs = exact if game.settings.compile and experiment.tree else None
+        self.payoff_filler = PayoffFiller(policies, exact_payoffs, envs, seed, runtime)
+        self._tabular = TabularGame(game.teams, exact, policies, game.simulator)
         self.scores = ScoreTracker(experiment, exact)
         self._evaluator, self._plateaus = PeriodicEvaluator(envs), PlateauScheduler()
         self._team_monitor, self._medians = TeamMonitor(game), Medians()
@@ -103,7 +106,8 @@ class Driver:
         self.counters = counters or self.counters
         fixed = [team for team in self.experiment.sides.teams if team not in self.experiment.training]
         self._fixed = {team: self._importer.admit(self.experiment.config.teams[team].policy, team) for team in fixed}
-        if not all(self.snapshots[name].has_probabilities for mixture in self._fixed.values() for name in mixture):
+        lineups = Lineups.independent(self._fixed.get(team, {}) for team in self.experiment.sides.teams)
+        if self._exact and not self._exact.can_evaluate(lineups, self.snapshots):
             self.experiment = self.experiment.without_nash_conv()
             self.scores = ScoreTracker(self.experiment, None)
         self._anchors = self._importer.admit_anchors(self.experiment)
@@ -122,6 +126,8 @@ class Driver:
             return [], []
         with self.timed(), one_thread():
             jobs = self._plan()
+            if computed := self._compute_tables(jobs):
+                return [], [*self._commit(computed), *self._update_score()]
             trainings = [job for job in jobs if isinstance(job, Training)]
             points, outcomes, ended_round = self._train(trainings) if trainings else ([], [], None)
             outcomes += self._fill_payoffs([job for job in jobs if isinstance(job, Evaluation)])
@@ -136,6 +142,22 @@ class Driver:
 
     def _plan(self) -> Sequence[Job]:
         return self.method.plan(stopping.remaining(self.experiment.stop, self.counters, "iterations"))
+
+    def _compute_tables(self, jobs: Sequence[Job]) -> list[JobOutcome]:
+        """Run the jobs that play no episodes. If there are any, the method plans the others again in the next round."""
+        deadline, outcomes = clock.now() + self._seconds_left(), []
+
+        def should_stop() -> bool:
+            return clock.now() >= deadline or self._runtime.should_stop()
+
+        for job in jobs:
+            if isinstance(job, Solving):
+                with self.history.timing("solving"):
+                    outcomes.append(tabular_jobs.solve(job, self._roster, should_stop))
+            elif isinstance(job, Training) and any(map(self._roster.is_tabular, job.learners)):
+                with self.history.timing("learning"):
+                    outcomes.append(tabular_jobs.respond(job, self._tabular, self._roster))
+        return outcomes
 
     def _train(self, planned: Sequence[Training]) -> tuple[list[CurvePoint], list[JobOutcome], OpenRound | None]:
         """Begin or continue a round of training. Return its curve, the method's outcomes, and the round if it ended."""
@@ -267,6 +289,9 @@ class Driver:
         """Evaluate the strategy if that is due, or if the run has ended and its last strategy has no evaluation."""
         with self.timed("evaluation"):
             metrics = self._evaluate(self._seconds_left()) if self._is_evaluation_due() else []
+        if self.scores.is_costly and (metrics or self.reached()):
+            with one_thread():
+                metrics += self.scores.update(self.strategy(), weights_changed=True, at_any_cost=True)
         if self._evaluator.is_stale(self.experiment, self.counters) and self.reached():
             # The final evaluation is played even when the time is up, and is not on the run's clock.
             metrics += self._evaluate(math.inf)
@@ -404,7 +429,14 @@ class Driver:
             return np.random.default_rng(named_seed(seed, "method", *path))
 
         context = MethodContext(
-            experiment.sides, self._roster, self.ledger, self._fixed, importer.admit, importer.admit_whole, make_rng
+            experiment.sides,
+            self._roster,
+            self.ledger,
+            self._fixed,
+            importer.admit,
+            importer.admit_whole,
+            make_rng,
+            self._tabular,
         )
         return experiment.method.cls(experiment.method.options, context)
 

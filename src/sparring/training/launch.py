@@ -11,6 +11,7 @@ import functools
 from pathlib import Path
 from typing import NamedTuple
 
+from sparring import progress
 from sparring.config import layers
 from sparring.config.config import Config, EnvSettings
 from sparring.config.layers import SettingsDict
@@ -70,7 +71,8 @@ def begin(
         folder.require_free()
 
     signals, trust = Signals(control.should_stop), _trust(layer, trust_all)
-    experiment = Experiment.of(config, trust, game)
+    with progress.shown(not quiet):
+        experiment = Experiment.of(config, trust, game)
     config = experiment.config
     display = _display(config, quiet)
     runtime = _runtime(config, signals, display, control)
@@ -91,7 +93,7 @@ def begin(
         folder.write_manifest(config.settings.seed, experiment.game.division, code.keep_copies(folder, config.layer))
         undo.pop_all()
     display.log_to(folder.log)
-    _print_heading(driver.experiment, display, "Training" if scratch else f"Training in {folder.path}")
+    _print_heading(driver, display, "Training" if scratch else f"Training in {folder.path}")
     for warning in warnings:
         display.say(f"Warning: {warning}")
     return LiveRun(Session(folder, runtime, signals, display, trust, scratch), driver, metrics)
@@ -125,7 +127,8 @@ def resume(
             notes.append(f"The run had device={device}, and there is none here. It goes on with device=auto.")
             config = Config.of(layer | {"device": "auto"})
         learner_configurator.require_device(runtime, config.settings.device)
-        experiment = Experiment.of(config, trust)
+        with progress.shown(not quiet):
+            experiment = Experiment.of(config, trust)
         if privileged.SETTING in experiment.game.source.settled.keys() - EnvSettings.of(recorded["env"]).kwargs.keys():
             # The run is from before that setting, and goes on with the observations that it was trained on.
             config = Config.of(layers.merge(config.layer, {"env": {privileged.SETTING: True}}))
@@ -147,7 +150,7 @@ def resume(
         if name != "platform" and installed.get(name) != old
     ]
     if not driver.reached():
-        _print_heading(experiment, display, f"Resuming {folder.path} at step {driver.counters.steps:,}")
+        _print_heading(driver, display, f"Resuming {folder.path} at step {driver.counters.steps:,}")
     for note in notes:
         display.say(note)
     return LiveRun(Session(folder, runtime, signals, display, trust), driver, metrics)
@@ -174,9 +177,10 @@ def _algorithm(experiment: Experiment) -> str:
     return " and ".join(dict.fromkeys(spec.learner.name.rpartition(":")[2] for spec in experiment.training.values()))
 
 
-def _print_heading(experiment: Experiment, display: Display, where: str) -> None:
+def _print_heading(driver: Driver, display: Display, where: str) -> None:
+    experiment = driver.experiment
     game, tree = experiment.game, experiment.tree
-    size = f", a tree of {len(tree.nodes.key):,} nodes" if tree else ""
+    size = f", a tree of {len(tree):,} nodes" if tree else ""
     display.say(
         f"{experiment.method.cls.title or _algorithm(experiment)} on {game.name} ({experiment.source.api}{size})"
     )
@@ -185,7 +189,7 @@ def _print_heading(experiment: Experiment, display: Display, where: str) -> None
         agents = ", ".join(team.agents[:8]) + (f" and {len(team.agents) - 8} more" if len(team.agents) > 8 else "")
         role = f"{training.learner.name}, {training.model.name}" if training else "fixed"
         display.say(f"  team {team.name}: {agents} ({role})")
-    for note in game.notes():
+    for note in (*game.notes(), *driver.method.notes()):
         display.say(f"  {note}")
     if experiment.score.picks_best is False:
         display.say(f"  {scoring.why_no_best(experiment.score)}")

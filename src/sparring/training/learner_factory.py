@@ -30,6 +30,8 @@ class TeamLearnerFactory:
     def untrained_policy(self, team: str, seed_label: str) -> NetworkPolicy:
         experiment = self._get_experiment()
         spec = experiment.training[team]
+        if spec.learner.cls.supports.tabular:
+            return NetworkPolicy.uniform(spec.context.team.seats)
         seed = named_seed(experiment.config.settings.seed, "weights", seed_label)
         return spec.learner.cls.initial_policy(spec.context.team.seats, spec.model, spec.share, seed)
 
@@ -43,6 +45,10 @@ class TeamLearnerFactory:
 
         policy = as_trainable(likeliest(name, spec.context.team, self._trust, experiment.game))
         problem = f"team '{team}' cannot start learning from '{label_of(name)}'"
+        if spec.learner.cls.supports.tabular:
+            raise ConfigError(
+                f"{problem}, since a solver starts afresh. To keep the team at it, add teams.{team}.learner=none."
+            )
         if not policy:
             raise ConfigError(
                 f"{problem}, which has no weights. To keep the team at it, add teams.{team}.learner=none."

@@ -6,10 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sparring.config.config import Score
 from sparring.experiment.experiment import Experiment
+from sparring.experiment.scoring import UNILATERAL_GAIN
 from sparring.methods.contract import Metric
 from sparring.methods.jobs import EpisodeSum, JobOutcome, Training, accumulate
 from sparring.policies.files import save_strategy
@@ -60,6 +59,9 @@ class ScoreTracker:
     def __init__(self, experiment: Experiment, exact: ExactEvaluator | None) -> None:
         self._score, self._sides, self._exact = experiment.score, experiment.sides, exact
         self._agents, self._teams = experiment.source.spec.agents, experiment.game.teams
+        self._has_nash_conv, self._plays_episodes = experiment.has_nash_conv, experiment.plays_episodes
+        #: Whether NashConv takes a walk of the game's rules, so that it is computed only at evaluations and at the end.
+        self.is_costly = exact is not None and experiment.tree is None
         #: Whether the run's evaluations give the score, and not its training episodes.
         self.from_evaluations = bool(experiment.eval) and self._score.metric != "nash_conv"
         #: The metrics of the score's team in the last evaluation.
@@ -73,7 +75,7 @@ class ScoreTracker:
         #: The line-ups that `nash_conv` was computed for.
         self._nash_conv_lineups: Lineups | None = None
         self.nash_conv: float | None = None
-        #: Each team's expected return under the strategy, where that is the score and the tree gives it.
+        #: Each agent's expected return under the strategy, where the tree gives it and episodes would say less.
         self._exact_returns: dict[str, float] = {}
         self._best_score: float | None = None
         #: The best strategy, if it is newer than the one on disk.
@@ -149,22 +151,41 @@ class ScoreTracker:
         scores = {learner: total._replace(sum=sign * total.sum) for learner, total in totals.items()}
         return JobOutcome(job, result.done, returns, scores)
 
-    def update(self, strategy: Strategy, weights_changed: bool) -> list[Metric]:
-        """Bring the NashConv and the best strategy up to date."""
+    def update(self, strategy: Strategy, weights_changed: bool, at_any_cost: bool = False) -> list[Metric]:
+        """Bring the exact figures and the best strategy up to date."""
+        if self.is_costly and not at_any_cost:
+            return []
         metrics = []
         if self._exact and (weights_changed or strategy.lineups != self._nash_conv_lineups):
             self._nash_conv_lineups, self.nash_conv, self._exact_returns = strategy.lineups, None, {}
             if self._exact.can_evaluate(strategy.lineups, strategy.policies):
-                self.nash_conv = float(self._exact.gains(strategy.lineups, strategy.policies).sum())
-                metrics.append(Metric("nash_conv", self.nash_conv))
-                has_no_rival = self._sides.cooperative or len(self._sides.learning) == 1
-                if self._score.metric == "return" and has_no_rival and not self.from_evaluations:
-                    self._exact_returns = _expected_returns(self._exact, strategy)
+                metrics = self._evaluate_exactly(self._exact, strategy)
         if self._score.picks_best is False:
             self.unsaved_best = strategy
         elif not self.from_evaluations:
             self._keep_if_best(strategy)
         return metrics
+
+    def _evaluate_exactly(self, exact: ExactEvaluator, strategy: Strategy) -> list[Metric]:
+        metrics, played = [], (strategy.lineups, strategy.policies)
+        if self._has_nash_conv:
+            self.nash_conv = float(exact.gains(*played).sum())
+            metrics.append(Metric("nash_conv", self.nash_conv))
+        if self.is_costly:
+            return metrics
+        if len(self._teams) < len(self._agents):
+            metrics.append(Metric(UNILATERAL_GAIN, exact.unilateral_gain(*played)))
+        has_no_rival = self._sides.cooperative or len(self._sides.learning) == 1
+        is_score = self._score.metric == "return" and has_no_rival and not self.from_evaluations
+        if is_score or not self._plays_episodes:
+            self._exact_returns = dict(zip(self._agents, exact.returns(*played).tolist(), strict=True))
+        if not self._plays_episodes:
+            metrics += [Metric("return", self._exact_return(team.name), team.name) for team in self._teams]
+        return metrics
+
+    def _exact_return(self, name: str) -> float:
+        (team,) = (team for team in self._teams if team.name == name)
+        return sum(self._exact_returns[agent] for agent in team.agents) / len(team.agents)
 
     def add_evaluation(self, strategy: Strategy, metrics: Sequence[Metric]) -> None:
         """Record an evaluation of `strategy`. Each metric of the score's team is averaged over the opponents."""
@@ -205,8 +226,13 @@ class ScoreTracker:
     def _score_over(self, means: MetricWindow, min_episodes: int) -> float | None:
         if self._score.metric == "nash_conv":
             return self.nash_conv
-        if self._exact_returns and means is self._recent:
-            return self._exact_returns[str(self._score.team)]
+        if (
+            self._exact_returns
+            and means is self._recent
+            and self._score.metric == "return"
+            and not self.from_evaluations
+        ):
+            return self._exact_return(str(self._score.team))
         metric = str(self._score.metric)
         # If the run has no metric of that name, the user means the number of that name in `info`.
         metric = metric if metric in self.metric_names() else info_metric(metric)
@@ -223,18 +249,15 @@ class ScoreTracker:
 
     def returns(self) -> dict[str, float]:
         means = {agent: self._recent.mean("agent", agent) for agent in self._agents}
-        for team in self._teams if self._exact_returns else ():
-            # A team's value is each of its agents' too, unless they earn differently.
-            if len({means[agent] for agent in team.agents}) == 1:
-                means |= dict.fromkeys(team.agents, self._exact_returns[team.name])
-        return {agent: mean for agent, mean in means.items() if mean is not None}
+        return self._exact_returns or {agent: mean for agent, mean in means.items() if mean is not None}
 
     def state(self) -> dict[str, Any]:
         return {
             "recent": self._recent.state(),
             "by_job": self._by_job.state(),
             "in_round": [[lane, list(totals.items())] for lane, totals in self._in_round.items()],
-            "exact_returns": list(self._exact_returns.items()),
+            "between_teams": True,
+            "agents_returns": list(self._exact_returns.items()),
             "judged": self._nash_conv_lineups and self._nash_conv_lineups.serialize(),
             "nash_conv": self.nash_conv,
             "best": self._best_score,
@@ -243,7 +266,11 @@ class ScoreTracker:
 
     def restore(self, state: Mapping[str, Any], has_best: bool) -> None:
         self._recent, self.nash_conv = MetricWindow(state["recent"]), state["nash_conv"]
-        self._best_score = state["best"] if has_best else None
+        # The first release let only one agent deviate at a time, so its NashConv is too low where agents are partners.
+        is_comparable = (
+            "between_teams" in state or self._score.metric != "nash_conv" or len(self._teams) == len(self._agents)
+        )
+        self._best_score = state["best"] if has_best and is_comparable else None
         self._evaluation = dict(state["marks"])
         # The first release kept only the means over whole jobs, as `recent`.
         self._by_job = MetricWindow(state.get("by_job", state["recent"]))
@@ -251,15 +278,5 @@ class ScoreTracker:
             lane: {tuple(key): EpisodeSum(*total) for key, total in totals}
             for lane, totals in state.get("in_round", ())
         }
-        self._exact_returns = dict(state.get("exact_returns", ()))
+        self._exact_returns = dict(state.get("agents_returns", ()))
         self._nash_conv_lineups = state["judged"] and Lineups.deserialize(state["judged"])
-
-
-def _expected_returns(exact: ExactEvaluator, strategy: Strategy) -> dict[str, float]:
-    total = np.zeros(len(strategy.teams))
-    for share, mixtures in strategy.lineups.components:
-        table = exact.payoffs([list(mixture) for mixture in mixtures], strategy.policies)
-        for mixture in reversed(mixtures):
-            table = table @ np.array(list(mixture.values()))
-        total += share * table
-    return dict(zip(strategy.teams, total.tolist(), strict=True))

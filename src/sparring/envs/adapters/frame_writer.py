@@ -117,7 +117,7 @@ class FrameWriter:
         if not math.isfinite(sum(finals, frame.reward[env_index].sum())):
             self.check(frame)
         for agent, info in self._infos[env_index].items():
-            for name, value in _metrics_in(info) if agent in self._places else ():
+            for name, value in metrics_in(info) if agent in self._places else ():
                 if name not in frame.info:
                     frame.info[name] = np.full(frame.reward.shape, np.nan)
                 frame.info[name][env_index, self._places[agent].slot] = value
@@ -190,10 +190,11 @@ class FrameWriter:
         return f"at step {self.steps[env_index]} of an episode" if self.steps[env_index] else "on a reset"
 
 
-def _metrics_in(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+def metrics_in(info: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """Yield the names and the values of the numbers in an info."""
     for key, value in info.items():
         if isinstance(value, Mapping) and prefix.count(".") < 2:
-            yield from _metrics_in(value, f"{prefix}{key}.")
+            yield from metrics_in(value, f"{prefix}{key}.")
         value = value.item() if isinstance(value, np.ndarray | np.generic) and not value.ndim else value
         if isinstance(value, numbers.Real) and not (isinstance(value, int) and abs(value) > 1e300):
             yield f"{prefix}{key}", float(value)

@@ -14,15 +14,8 @@ from sparring.envs.adapters.openspiel_games import is_python
 from sparring.envs.adapters.openspiel_text import renderer_of
 from sparring.envs.contract import Env, Frame
 from sparring.envs.renderer import Renderer
+from sparring.envs.simulators.contract import CHANCE, FORCED, PASS, SIMULTANEOUS, TERMINAL
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
-
-CHANCE, SIMULTANEOUS, TERMINAL = (
-    int(player) for player in (pyspiel.PlayerId.CHANCE, pyspiel.PlayerId.SIMULTANEOUS, pyspiel.PlayerId.TERMINAL)
-)
-#: What a player with no legal action submits at a simultaneous move. OpenSpiel's own joint actions use it.
-PASS = int(pyspiel.INVALID_ACTION)
-#: The one legal action in a deal that is over before anyone has moved.
-FORCED = 0
 
 Observe = Callable[[Any, int], bytes]
 

@@ -6,8 +6,11 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
 
 from sparring.envs import privileged
 from sparring.envs.adapters import batched, vector
@@ -17,13 +20,15 @@ from sparring.envs.adapters.gymnasium import GymAdapter, GymTupleAdapter
 from sparring.envs.adapters.pettingzoo import AECAdapter
 from sparring.envs.adapters.serial_vector import SerialVectorEnv
 from sparring.envs.adapters.smac import SMACAdapter
-from sparring.envs.adapters.user_constructor import UserConstructor
+from sparring.envs.adapters.user_constructor import INDEX_PARAMETERS, UserConstructor
 from sparring.envs.contract import Env, EnvFactory, EnvSpec
 from sparring.envs.masks import inferred_mask, named_mask
 from sparring.envs.renderer import render_modes
-from sparring.envs.teams import Division
-from sparring.envs.user_objects import as_env_error, close
-from sparring.errors import EnvError
+from sparring.envs.simulators.contract import Simulator
+from sparring.envs.simulators.environment import EnvSimulator
+from sparring.envs.teams import Division, declared_by
+from sparring.envs.user_objects import as_env_error, close, unwrapped
+from sparring.errors import EnvError, NoTree
 from sparring.references import Reference
 
 #: The adapters in the order in which they are tried, with the most specific first.
@@ -37,8 +42,15 @@ ADAPTERS: tuple[type[EnvAdapter], ...] = (
     GymAdapter,
 )
 BATCHED, VECTOR = "Sparring's batched contract", "Gymnasium vector"
+#: A tree lists every action, so one with several parts may have at most this many combinations.
+MAX_COMBINATIONS = 2**16
 #: Stable-Baselines3's wrappers that leave observations, actions and rewards as they are.
 _TRANSPARENT = ("SB3VecEnvWrapper", "SBVecEnvWrapper", "VecMonitor")
+
+
+class UnknownAPI(EnvError):
+    #: The class of what the user's function made.
+    made: type = object
 
 
 class PythonEnvFactory(EnvFactory):
@@ -59,6 +71,8 @@ class PythonEnvFactory(EnvFactory):
             with as_env_error(f"while its API and spaces were being found, env '{name}'"):
                 self.spec, self._render_modes = self._recognize(env), render_modes(env)
                 self.notes += self._note_masks(env)
+                if declared := declared_by(unwrapped(env), list(self.spec.spaces)):
+                    self.spec = dataclasses.replace(self.spec, teams=declared)
         finally:
             close(env)
         self._require_supported()
@@ -78,6 +92,27 @@ class PythonEnvFactory(EnvFactory):
         if self.api == VECTOR:
             return vector.GymVectorEnv(self.spec, make, env_indices, self.env_multiple)
         return SerialVectorEnv(self.spec, self._adapter, self._make_game, env_indices, time_limit)
+
+    def simulator(self) -> Simulator:
+        if self.api in (BATCHED, VECTOR, SMACAdapter.api):
+            return super().simulator()
+        for spaces in self.spec.spaces.values():
+            if spaces.actions.continuous_size:
+                raise NoTree("its actions are continuous")
+            if math.prod(np.diff(spaces.actions.head.edges).tolist()) > MAX_COMBINATIONS:
+                raise NoTree(f"the parts of an action have more than {MAX_COMBINATIONS:,} combinations")
+        if self._constructor.options.get("render_mode") == "human":
+            raise NoTree("it shows every step on the screen. Leave out render_mode")
+        if told := set(INDEX_PARAMETERS) & set(self._constructor.parameters):
+            raise NoTree(f"its constructor takes '{told.pop()}', so its copies may be different games")
+        try:
+            with as_env_error("resetting it"):
+                return EnvSimulator(self._adapter(self._make_game(0), self.spec))
+        except EnvError as error:
+            raise NoTree(str(error)) from error
+
+    def identity(self) -> str | None:
+        return f"{self._constructor.identity()} {self.settled}"
 
     def deep_copied(self) -> PythonEnvFactory:
         """Return the same game, with every copy a deep copy of what the user's function returns."""
@@ -123,11 +158,13 @@ class PythonEnvFactory(EnvFactory):
                 if spec := self._adapter.describe(env):
                     self.api = self._adapter.api
                     return spec
-        raise EnvError(
+        error = UnknownAPI(
             f"env '{self._name}' made a {type(env).__name__}, whose API is not one that Sparring knows. It "
             "needs reset and step, and observation_space and action_space (Gymnasium, RLlib), possible_agents "
-            "(PettingZoo), or get_env_info (SMAC)."
+            "(PettingZoo), or get_env_info (SMAC). A class of rules needs apply_action instead."
         )
+        error.made = type(env)
+        raise error
 
     def _require_supported(self) -> None:
         if not self.spec.spaces:

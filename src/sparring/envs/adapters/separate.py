@@ -18,8 +18,9 @@ from sparring.envs.contract import Env, EnvFactory, Frame
 from sparring.envs.random_play import open_smallest
 from sparring.envs.renderer import Renderer
 from sparring.envs.shared_state import SAME_OBJECT, find_sharing
+from sparring.envs.simulators.contract import Simulator
 from sparring.envs.user_objects import unwrapped
-from sparring.errors import EnvError
+from sparring.errors import EnvError, NoTree
 from sparring.ops.arrays import Array, Floats, Seeds
 
 _ADVICE = "Make a new object for each copy, and keep all of its state on `self`, set in __init__ or reset."
@@ -81,6 +82,9 @@ class SeparateEnvFactory(EnvFactory):
         if self.obstacle and (len(parts) + len(_open_here) > 1 or self.env_multiple > 1):
             raise EnvError(self.warning)
         return _SeparateEnv(self.source, parts, time_limit)
+
+    def simulator(self) -> Simulator:
+        raise NoTree(f"its copies share state. {_ADVICE.rstrip('.')}")
 
     def for_rendering(self, text: bool) -> EnvFactory:
         return SeparateEnvFactory(self.source.for_rendering(text), self._problem, self.obstacle)

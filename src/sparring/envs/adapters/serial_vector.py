@@ -10,7 +10,7 @@ import numpy as np
 from sparring.envs.adapters.env_adapter import EnvAdapter, TimeStep
 from sparring.envs.adapters.user_env_base import UserEnvBase, small_seed
 from sparring.envs.contract import EnvSpec, Frame
-from sparring.envs.privileged import read_state
+from sparring.envs.privileged import observed_state
 from sparring.envs.renderer import Renderer, renderer_for
 from sparring.errors import EnvError
 from sparring.ops.arrays import Floats, Seeds
@@ -68,10 +68,8 @@ class SerialVectorEnv(UserEnvBase):
     def _state(self, index: int, timestep: TimeStep) -> Any:
         if (layout := self.spec.observed_state) is None:
             return self._adapters[index].state()
-        # An agent that waits for its turn, or that has left, may still show an earlier state.
-        current = {agent: timestep.observations.get(agent) for agent in timestep.acting or timestep.observations}
         try:
-            if (state := read_state(layout, current)) is not None:
+            if (state := observed_state(layout, timestep.observations, timestep.acting)) is not None:
                 self._observed_states[index] = state
         except ValueError as error:
             raise EnvError(f"{error}.") from None

@@ -45,6 +45,11 @@ class UserConstructor:
         declared = inspect.signature(self._load()).parameters[parameter].default
         return self.options.get(parameter, None if declared is inspect.Parameter.empty else declared)
 
+    def identity(self) -> str:
+        """Return text that changes with the options, and with any of the user's modules that the maker imports."""
+        modules = self.maker.modules if isinstance(self.maker, Reference) else {}
+        return repr([self.name, sorted(self.options.items()), sorted(module.digest for module in modules.values())])
+
     def make(self, index: int, **offered: Any) -> Any:
         """Make the copy with this index. The constructor gets those of the `offered` arguments that it declares."""
         env = self._call(index, offered)

@@ -48,7 +48,7 @@ class ExternalEnvFactory(EnvFactory):
         self.settled = self._server_options.serialize() | described.model_dump(exclude_defaults=True) | setting
         self.notes = privileged.notes(self.spec, setting)
 
-    def prepare(self) -> None:
+    def prepare(self, time_limit: int | None) -> None:
         bind(self._server_options, resolve_token()).close()
 
     def make(self, env_indices: range, time_limit: int | None) -> Env:

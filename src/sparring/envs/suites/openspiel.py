@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -16,14 +17,17 @@ from gymnasium import spaces
 
 from sparring.envs import teams
 from sparring.envs.adapters import openspiel_games as games
-from sparring.envs.adapters.compile_tree import compile_tree
 from sparring.envs.adapters.openspiel import SpielEnv, tensor_size
 from sparring.envs.adapters.openspiel_sampled import SampledEnv, samples_chance
-from sparring.envs.compiled.tree import TreeEnvFactory
+from sparring.envs.compiled import phantom
+from sparring.envs.compiled.connect_four import ConnectFour
+from sparring.envs.compiled.rules_env import CompiledRulesFactory
 from sparring.envs.contract import Env, EnvFactory, EnvSpec, Spaces
-from sparring.envs.game_tree import GameTree
+from sparring.envs.simulators.compiled_rules import CompiledRules
+from sparring.envs.simulators.contract import Simulator
+from sparring.envs.simulators.openspiel import SpielSimulator
 from sparring.envs.user_objects import as_env_error, close
-from sparring.errors import ConfigError, known_name, unknown_env_key
+from sparring.errors import ConfigError, NoTree, known_name, unknown_env_key
 from sparring.references import Reference, is_reference
 
 #: The option that records where the user's registered game is defined.
@@ -35,6 +39,14 @@ _PARTNERSHIP_GAMES = ("bridge", "euchre", "python_team_dominoes", "spades", "tin
 _PARTNERSHIPS = {"team_0": ("player_0", "player_2"), "team_1": ("player_1", "player_3")}
 #: These games pay both players alike, though their type says only that they are general-sum.
 _COMMON_PAYOFF_GAMES = ("lewis_signaling", "trade_comm")
+#: The games that have compiled rules, as OpenSpiel describes them with all their parameters.
+_CONNECT_FOUR = "connect_four columns=7 egocentric_obs_tensor={} rows=6 x_in_row=4"
+_COMPILED: dict[str, Any] = {
+    "phantom_ttt gameversion=classical obstype=reveal-nothing": phantom.Phantom(phantom.TIC_TAC_TOE),
+    "dark_hex board_size=3 gameversion=cdh num_cols=3 num_rows=3 obstype=reveal-nothing": phantom.Phantom(phantom.HEX),
+    _CONNECT_FOUR.format(False): ConnectFour(egocentric=False),
+    _CONNECT_FOUR.format(True): ConnectFour(egocentric=True),
+}
 
 
 def names() -> list[str]:
@@ -99,6 +111,8 @@ class SpielFactory(EnvFactory):
         nested_names = [name for name, _ in games.nested_games(*load.name_and_parameters(game))]
         self._has_python = load.has_python(game)
         self._has_partners = len(agents) == 4 and nested_names[-1] in _PARTNERSHIP_GAMES
+        parameters = (f"{key}={value}" for key, value in sorted(game.get_parameters().items()))
+        self._description = None if self._has_python else " ".join([game_type.short_name, *parameters])
         self._is_sampled = samples_chance(game, self._has_python)
         turn_based = game_type.dynamics == _Type.Dynamics.SEQUENTIAL
 
@@ -123,9 +137,21 @@ class SpielFactory(EnvFactory):
             return SampledEnv(self._load, len(env_indices), time_limit, self._has_partners)
         return SpielEnv(self._load(), len(env_indices), time_limit, self._has_partners)
 
-    def compile_tree(self) -> tuple[EnvFactory, GameTree | None]:
-        tree = None if self._is_sampled else compile_tree(self._load(), has_python=self._has_python)
-        return (TreeEnvFactory(self.spec, tree.nodes) if tree else self), tree
+    def simulator(self) -> Simulator:
+        if self._is_sampled:
+            raise NoTree("it samples its chance moves itself, and does not list them in chance_outcomes()")
+        return SpielSimulator(self._load(), self.spec, self._has_python)
+
+    def identity(self) -> str | None:
+        """A game that is read from a file is not cached, since the file may change."""
+        return None if "file" in str(self._description) else self._description
+
+    def compiled(self) -> CompiledRulesFactory | None:
+        if rules := _COMPILED.get(str(self._description)):
+            return CompiledRulesFactory(
+                functools.partial(CompiledRules, rules), self.spec, "OpenSpiel, on compiled rules"
+            )
+        return None
 
 
 def _unregistered(name: str, options: Mapping[str, Any]) -> str | None:

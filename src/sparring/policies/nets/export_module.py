@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,12 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sparring.envs.contract import Spaces
 from sparring.ops.distributions import SQUASHES
 from sparring.policies.nets import onnx_random
 from sparring.policies.nets.heads import UserDistribution
+from sparring.policies.nets.lookup import TableGroup
 from sparring.policies.nets.net import named_tensors
 from sparring.policies.network import Network
 from sparring.policies.network_policy import NetworkPolicy
+from sparring.policies.table import Table
 
 
 class ExportEntry(NamedTuple):
@@ -25,6 +29,46 @@ class ExportEntry(NamedTuple):
     network: Network
     #: The agent's index among the network's seats, or 0 if the network has no agent id input.
     seat: int
+
+    @property
+    def spaces(self) -> Spaces:
+        return self.network.spaces
+
+    @property
+    def layout(self) -> Hashable:
+        """Entries with the same layout differ only in their weights."""
+        return id(self.network.model)
+
+    @property
+    def memory(self) -> int:
+        return self.network.model.memory
+
+
+class TableEntry(NamedTuple):
+    """The table that plays one agent in one member of a mixture."""
+
+    table: Table
+    spaces: Spaces
+    greedy: bool
+
+    @property
+    def layout(self) -> Hashable:
+        table = self.table
+        arrays = (array.tobytes() for array in (table.views, table.links, table.rows) if array is not None)
+        return hashlib.sha256(b"".join(arrays)).digest(), table.is_uniform_elsewhere
+
+    @property
+    def memory(self) -> int:
+        return int(self.table.links is not None)
+
+
+Entry = ExportEntry | TableEntry
+
+
+def _group(entries: Sequence[Any], heads_sample: bool) -> nn.Module:
+    if isinstance(entries[0], TableEntry):
+        return TableGroup([entry.table for entry in entries], [entry.greedy for entry in entries], entries[0].spaces)
+    return _ModelGroup(entries, heads_sample)
 
 
 class _ModelGroup(nn.Module):
@@ -39,7 +83,15 @@ class _ModelGroup(nn.Module):
         self.scaling = _table([entry.network.scaling() for entry in entries])
         self.settings = _table([[seat, policy.greedy, policy.epsilon, policy.squash] for policy, _, seat in entries])
 
-    def forward(self, observation: Tensor, legal: Tensor, memory: Tensor, index: Tensor | None) -> dict[str, Tensor]:
+    def forward(
+        self,
+        observation: Tensor,
+        legal: Tensor,
+        memory: Tensor,
+        last_action: Tensor,
+        index: Tensor | None,
+        is_used: Tensor,
+    ) -> dict[str, Tensor]:
         tables = self.weights, self.scaling, self.settings
         weights, scaling, settings = (x[0] if index is None else x.index_select(0, index)[0] for x in tables)
         *parts, log_std = weights.split([*(shape.numel() for _, shape in self.layout), self.codec.continuous_size])
@@ -126,22 +178,27 @@ class _NetWithHead(nn.Module):
 
 class ExportModule(nn.Module):
     def __init__(
-        self, entries: Sequence[Sequence[ExportEntry]], weights: Sequence[Sequence[float]], heads_sample: bool = True
+        self, entries: Sequence[Sequence[Entry]], weights: Sequence[Sequence[float]], heads_sample: bool = True
     ) -> None:
         """`entries[agent][member]` all have the same spaces. `weights[agent][member]` are their probabilities."""
         super().__init__()
         flat = list(dict.fromkeys(entry for row in entries for entry in row))
-        models = list(dict.fromkeys(entry.network.model for entry in flat))
-        groups = [[entry for entry in flat if entry.network.model is model] for model in models]
-        self.groups = nn.ModuleList(_ModelGroup(members, heads_sample) for members in groups)
+        by_layout: dict[Hashable, list[Entry]] = {}
+        for entry in flat:
+            by_layout.setdefault(entry.layout, []).append(entry)
+        groups = list(by_layout.values())
+        self.groups = nn.ModuleList(_group(members, heads_sample) for members in groups)
         where = {entry: (group, index) for group, members in enumerate(groups) for index, entry in enumerate(members)}
         self.members = max(map(len, entries))
         padded = [row[min(member, len(row) - 1)] for row in entries for member in range(self.members)]
         self.locations = torch.tensor([where[entry] for entry in padded])  # [agent × member, 2]
 
-        spaces = flat[0].network.spaces
+        spaces = flat[0].spaces
         widths = {"observation": spaces.observations.size, "legal": spaces.actions.mask_size}
-        widths["memory"] = max(model.memory for model in models)
+        widths["memory"] = max(entry.memory for entry in flat)
+        widths["last_action"] = spaces.actions.size * any(
+            isinstance(e, TableEntry) and e.table.needs_actions and e.memory for e in flat
+        )
         #: The width of each input that has a row for each decision. The inputs in `indices` follow those.
         self.widths = {name: width for name, width in widths.items() if width}
         needed = {"agent": any(list(row) != list(entries[0]) for row in entries), "member": self.members > 1}
@@ -158,18 +215,19 @@ class ExportModule(nn.Module):
         inputs = dict(zip([*self.widths, *self.indices], values, strict=True))
         observation = inputs["observation"]
         legal, memory = inputs.get("legal", observation[:, :0]) > 0.5, inputs.get("memory", observation[:, :0])
+        rows = observation, legal, memory, inputs.get("last_action", observation[:, :0])
         if self.indices:
             agent, member = (inputs.get(name, torch.zeros(1, dtype=torch.int64)) for name in ("agent", "member"))
             if self.draws:
                 drawn = onnx_random.categorical(self.weights.index_select(0, agent))[0]
                 member = torch.where(member < 0, drawn, member)
             group, index = self.locations.index_select(0, agent * self.members + member).unbind(1)
-            by_group = [net(observation, legal, memory, index * (group == n)) for n, net in enumerate(self.groups)]
+            by_group = [net(*rows, index * (group == n), group == n) for n, net in enumerate(self.groups)]
             shared = [name for name in by_group[0] if all(name in outputs for outputs in by_group)]
             results = {name: torch.stack([x[name] for x in by_group]).index_select(0, group)[0] for name in shared}
             results |= {"next_member": member} if self.draws else {}
         else:
-            results = self.groups[0](observation, legal, memory, None)
+            results = self.groups[0](*rows, None, torch.ones(1, dtype=torch.bool))
         if "memory" not in inputs:
             del results["next_memory"]
         order = ["probabilities", "mean", "std", "action", "next_memory", "sampled_action", "next_member"]

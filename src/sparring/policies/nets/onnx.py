@@ -15,9 +15,10 @@ import torch
 from sparring import storage
 from sparring.envs.spaces import sketch, subscript
 from sparring.errors import ConfigError, missing_extra, unknown
-from sparring.policies.nets.export_module import ExportEntry, ExportModule
+from sparring.policies.nets.export_module import Entry, ExportEntry, ExportModule, TableEntry
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.strategy import Strategy
+from sparring.policies.table_policy import TablePolicy
 
 OPSET = 18
 
@@ -37,20 +38,20 @@ def to_onnx(strategy: Strategy, agent: str | None) -> tuple[bytes, dict[str, Any
                 agents.append({"name": name, "members": list(mixture), "weights": list(mixture.values())})
                 teams.append(team)
                 entries.append([_entry(strategy, member, seat) for member in mixture])
-    spaces = entries[0][0].network.spaces
+    spaces = entries[0][0].spaces
     for description, row in zip(agents, entries, strict=True):
-        if row[0].network.spaces != spaces:
+        if row[0].spaces != spaces:
             first, other = agents[0]["name"], description["name"]
             raise ConfigError(
                 f"an ONNX file serves agents with equal spaces, but '{first}' {spaces} and '{other}' "
-                f"{row[0].network.spaces}. Export one at a time, as in --agent {other}."
+                f"{row[0].spaces}. Export one at a time, as in --agent {other}."
             )
 
     weights = [list(members[team].values()) for team in teams]
     try:
         model, shapes = _graph(ExportModule(entries, weights))
     except ConfigError:
-        if not any(entry.network.model.has_head for row in entries for entry in row):
+        if not any(isinstance(entry, ExportEntry) and entry.network.model.has_head for row in entries for entry in row):
             raise
         # ONNX has no operator for some draws that a user's head may make, such as a Beta distribution's.
         model, shapes = _graph(ExportModule(entries, weights, heads_sample=False))
@@ -83,12 +84,16 @@ def _graph(module: ExportModule) -> tuple[Any, dict[str, Any]]:
     return _trace(module, inputs, list(outputs)), shapes
 
 
-def _entry(strategy: Strategy, member: str, seat: int) -> ExportEntry:
+def _entry(strategy: Strategy, member: str, seat: int) -> Entry:
     policy = strategy.policies[member]
+    if type(policy) is TablePolicy:
+        if policy.tables[seat].links is not None and len(policy.tables[seat].probabilities) >= 2**24:
+            raise ConfigError(f"the table of '{member}' has too many rows for ONNX. Distil it first: sparring distill.")
+        return TableEntry(policy.tables[seat], policy.seats[seat], policy.greedy)
     if type(policy) is not NetworkPolicy:
         raise ConfigError(
-            f"'{member}' is a bot or your own policy class, and ONNX holds only networks. Name another team, "
-            "as in RUN#TEAM."
+            f"'{member}' is a bot or your own policy class, and ONNX holds only networks and tables. Name another "
+            "team, as in RUN#TEAM."
         )
     network = policy.network(seat)
     return ExportEntry(policy, network, network.seats.index(seat) if network.model.options.agent_id else 0)

@@ -1,0 +1,1 @@
+"""Game trees: walking a simulator into one, checking it against real play, caching it, and stepping it."""

@@ -1,0 +1,1 @@
+"""Solvers that compute tables from a game's tree or simulator, and play no episodes."""
