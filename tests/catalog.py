@@ -10,7 +10,9 @@ from sparring.learners.modules.q_critics import JointActions
 from sparring.learners.modules.trainable_net import TrainableMLP, WeightMode
 from sparring.replay.replay_buffer import Transitions
 
-CLASSES = {name: LEARNERS.choose({"name": name}, "").cls for name in LEARNERS.entries}
+_ALL = {name: LEARNERS.choose({"name": name}, "").cls for name in LEARNERS.entries}
+#: The learners that learn from episodes.
+CLASSES = {name: cls for name, cls in _ALL.items() if not cls.supports.tabular}
 #: One of each family. `make test-full` takes the rest through the probes too.
 TYPICAL = ("ppo", "happo", "dqn", "qmix", "maddpg")
 _QUICK = {

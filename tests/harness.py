@@ -15,6 +15,8 @@ import sparring
 from sparring.envs.catalog import open_env
 from sparring.envs.contract import EnvFactory
 from sparring.envs.teams import divide
+from sparring.envs.trees.build import build_tree
+from sparring.envs.trees.env import TreeEnvFactory
 from sparring.experience.env_runner import CreditSpec, EnvRunner, RolloutSpec
 from sparring.learners import LEARNERS
 from sparring.learners.contract import Experience, LearnerContext
@@ -70,7 +72,8 @@ def values_of(run, metric, team=None):
 @functools.cache
 def flattened(game):
     """The compiled source of an OpenSpiel game, and its tree."""
-    return open_env(f"openspiel/{game}", {}).source.compile_tree()
+    source = open_env(f"openspiel/{game}", {}).source
+    return TreeEnvFactory(tree := build_tree(source, required=False), source.api), tree
 
 
 def rollout_spec_of(env, envs=4, length=8, time_limit=None, with_state=False, teams=None, **options):
@@ -138,3 +141,7 @@ def running(processes):
 def metrics_of(run):
     """Its rows, without their seconds."""
     return list(zip(*(column for name, column in run.metrics.items() if name != "seconds"), strict=True))
+
+
+def tree_of(env, required=True, **options):
+    return build_tree(open_env(env, options).source, required)

@@ -8,8 +8,10 @@ import pytest
 from harness import flattened, rollout_spec_of, seated, train
 
 import sparring
-from sparring.envs.adapters.compile_tree import MAX_NODES, compile_tree
 from sparring.envs.suites.openspiel import names
+from sparring.envs.trees.finder import TreeFinder
+from sparring.envs.trees.walk import walk
+from sparring.errors import NoTree
 from sparring.experience.trajectory import FIRST
 
 GAMES = [
@@ -70,24 +72,25 @@ def test_the_frames_are_those_of_a_possible_history(name, compiled):
 
 def test_equal_keys_mean_equal_observations():
     frames = seated(rollout_spec_of(flattened("leduc_poker")[0], envs=256)).collect({})[0].frames
-    acting, nodes = frames.acting, flattened("leduc_poker")[1].nodes
-    assert len(nodes.observation) == 936
-    np.testing.assert_array_equal(frames.observation[0][acting], nodes.observation[frames.key[acting]])
-    np.testing.assert_array_equal(frames.mask[0][acting], nodes.mask[frames.key[acting]])
+    acting, views = frames.acting, flattened("leduc_poker")[1].distinct_views
+    assert len(views.observation) == 936
+    np.testing.assert_array_equal(frames.observation[0][acting], views.observation[frames.key[acting]])
+    np.testing.assert_array_equal(frames.mask[0][acting], views.mask[frames.key[acting]])
 
 
 def test_the_limit_is_on_the_number_of_nodes():
-    leduc = pyspiel.load_game("leduc_poker")
-    assert MAX_NODES >= 1_000_000
-    assert len(compile_tree(leduc, max_nodes=9457).nodes.key) == 9457
-    assert compile_tree(leduc, max_nodes=9456) is None
+    leduc = open_env("openspiel/leduc_poker", {}).source.simulator()
+    assert len(walk(leduc, max_nodes=9457)) == 9457
+    with pytest.raises(NoTree, match="more than 9,456 nodes"):
+        walk(leduc, max_nodes=9456)
 
 
 @pytest.mark.parametrize("name", ["chess", "go", "connect_four", "hanabi"])
 def test_a_large_game_is_found_out_without_being_walked(name):
+    source = open_env(f"openspiel/{name}", {}).source
     tracemalloc.start()
     try:
-        assert compile_tree(pyspiel.load_game(name)) is None
+        assert TreeFinder(source).tree(required=True) is None
         assert tracemalloc.get_traced_memory()[1] < 10e6
     finally:
         tracemalloc.stop()

@@ -15,6 +15,7 @@ import sparring
 from sparring.envs.catalog import open_env
 from sparring.envs.contract import Frame
 from sparring.envs.suites.openspiel import names
+from sparring.envs.trees.finder import TreeFinder
 from sparring.population.results import results
 
 GAMES = Path(__file__).with_name("spiel_games.py")
@@ -99,7 +100,7 @@ def test_sampled_chance_derives_from_each_copys_seed(env, options):
     together = first_views(env, [1, 2, 3], **options)
     assert [first_views(env, [seed], **options)[0] for seed in (1, 2, 3)] == together
     assert len({view for views in together for view in views}) == 9
-    assert open_env(env, options).source.compile_tree()[1] is None
+    assert TreeFinder(open_env(env, options).source).tree() is None
 
 
 def test_a_seed_parameter_changes_the_deals():
@@ -108,7 +109,7 @@ def test_a_seed_parameter_changes_the_deals():
 
 
 def test_a_seed_that_fixes_the_rules_is_left_alone():
-    assert open_env("openspiel/deep_sea", {"seed": 3}).source.compile_tree()[1] is not None
+    assert TreeFinder(open_env("openspiel/deep_sea", {"seed": 3}).source).tree() is not None
 
 
 def test_seeding_a_python_game_restores_the_scripts_generator():

@@ -8,6 +8,7 @@ from harness import train
 from torch import nn
 
 import sparring
+from sparring import machine
 from sparring.experiment import memory
 from sparring.policies.models import MODELS, actor_model
 
@@ -79,10 +80,10 @@ def test_the_limits_of_every_enclosing_control_group_count(tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(memory.cgroup_limits(tmp_path / "cgroup", tmp_path)) == [1000, 2000]
-    assert not list(memory.cgroup_limits(tmp_path / "absent", tmp_path))
+    assert list(machine.cgroup_limits(tmp_path / "cgroup", tmp_path)) == [1000, 2000]
+    assert not list(machine.cgroup_limits(tmp_path / "absent", tmp_path))
 
 
 def test_a_limit_on_the_address_space_counts(monkeypatch):
     monkeypatch.setattr(psutil.Process, "rlimit", lambda *_: (12345, -1))
-    assert memory.memory_limit() == 12345
+    assert machine.memory_limit() == 12345

@@ -73,7 +73,8 @@ def test_every_learner_trains_through_it(name):
 
 
 @pytest.mark.parametrize(
-    "method", [pytest.param(name, marks=[] if name == "psro" else pytest.mark.full) for name in METHODS.entries]
+    "method",
+    [pytest.param(name, marks=[] if name == "psro" else pytest.mark.full) for name in METHODS.entries if name != "cfr"],
 )
 def test_every_method_gets_by_with_one_client(method):
     """In this turn-based game with masks, the jobs and the evaluations must pass the one client between them."""

@@ -62,7 +62,7 @@ def test_the_flattened_game_has_the_known_value(game, value):
 
     # Against the plan found, the second player's best response earns the game's value and no more.
     stakes = form.stakes[1] * result.x[form.endings[0]]
-    best = form.players[1].best_value(np.bincount(form.endings[1], stakes, form.players[1].count))
+    best = form.players[1].best_values(form.by_sequence(1, stakes))[0]
     assert best == pytest.approx(-value, abs=1e-7)
 
 
@@ -107,12 +107,12 @@ def test_payoffs_match_openspiel(game, division):
         np.testing.assert_allclose(table[:, *cell], [values[list(team.slots)].mean() for team in teams], atol=1e-5)
 
 
-def test_a_team_of_two_is_evaluated_player_by_player():
+def test_the_unilateral_gain_is_openspiels_nash_conv():
     evaluator, teams, members, policies = population("kuhn_poker(players=3)", {"pair": ["player_0", "player_2"]})
     lineup = Lineups.of([[names[0] for names in members]])
     strategy = Strategy({team.name: team.agents for team in teams}, lineup, policies, {})
     expected = openspiel_judge.nash_conv(pyspiel.load_game("kuhn_poker(players=3)"), strategy)
-    assert evaluator.gains(lineup, policies).sum() == pytest.approx(expected, abs=1e-5)
+    assert evaluator.unilateral_gain(lineup, policies) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("compiled", [True, False])

@@ -11,8 +11,8 @@ import pytest
 from harness import PATIENCE, PROBES, command, environment, launch, running, train, wait_for, weights_of
 
 import sparring
-from sparring.runtimes import reaper
 from sparring.machine import usable_cores
+from sparring.runtimes import reaper
 
 PSRO = {"method": {"name": "psro", "response": {"steps": 500}, "games": 40}, "rollout": {"envs": 8, "length": 16}}
 

@@ -95,7 +95,7 @@ class ActionCodec:
     @functools.cached_property
     def combinations(self) -> Ints:
         """[action, part]: for every way to choose in all the discrete parts, the choices' columns in a mask."""
-        return np.indices(np.diff(self.head.edges)).reshape(self.parts, -1).T + self.head.edges[:-1]
+        return np.indices(np.diff(self.head.edges).tolist()).reshape(self.parts, -1).T + self.head.edges[:-1]
 
     def combination_rows(self, actions: Ints | slice) -> Floats:
         """Convert indices into `combinations` to action rows."""

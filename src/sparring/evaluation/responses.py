@@ -75,7 +75,7 @@ def lower_bound(
     if _shows_gain(result):
         return result | {"inconclusive": False, "control": None}
     settings = {key: value for key, value in settings.items() if key != "out"}
-    control = _trained_gains(strategy, label, game, settings, episodes, quiet, trust, weakened(strategy, label, game))
+    control = _trained_gains(strategy, label, game, settings, episodes, quiet, trust, is_control=True)
     if is_inconclusive := not _shows_gain(control):
         note = (
             "This is inconclusive. Training found no gain, but it found none against a deliberately weakened copy "
@@ -87,7 +87,7 @@ def lower_bound(
     return result | {"inconclusive": is_inconclusive, "control": summary, "notes": [note, *result["notes"]]}
 
 
-def weakened(strategy: Strategy, label: str, game: ResolvedEnv) -> Strategy:
+def _weakened(strategy: Strategy, label: str, game: ResolvedEnv) -> Strategy:
     """Return a copy in which each team, in some episodes, always takes its first legal action or stays still."""
     lineups = lineups_for(strategy, game.teams, label)
     names = [f"weakened/{team.name}" for team in game.teams]
@@ -116,17 +116,17 @@ def _trained_gains(
     episodes: int | None,
     quiet: bool,
     trust: bool,
-    weak: Strategy | None = None,
+    is_control: bool = False,
 ) -> dict[str, Any]:
-    """With `weak`, a response faces that copy, and has to do better against it than the strategy itself does.
-
-    A team with no opponents starts untrained instead, and has to do better than the copy.
-    """
-    source, is_alone = game.fastest(game.trees.tree()), weak is not None and len(game.teams) == 1
-    settings = layers.merge(_default_settings(None if is_alone else strategy, game, source, settings), settings)
-    settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": weak or strategy}
+    """A control trains against a weakened copy, and counts only what a response gains over its own untrained self."""
+    source = game.fastest(game.trees.tree())
+    settings = layers.merge(_default_settings(strategy, game, source, settings), settings)
+    strategy = _weakened(strategy, label, game) if is_control else strategy
+    settings["method"] = {"name": "sparring.methods.exploiting:Exploiting", "target": strategy}
     with tempfile.TemporaryDirectory() as folder:
-        run = launch.begin({"out": folder} | settings, quiet, trust, scratch="out" not in settings, game=game).finish()
+        run = launch.begin({"out": folder} | settings, quiet, trust, scratch="out" not in settings, game=game)
+        untrained = dict(run.strategy().policies)
+        run.finish()
         # Training may have shown that the guessed teams were wrong, so the game is taken from the run.
         summary, trained, game = run.summary, run.strategy(), game_of(run)
         responses = {
@@ -136,9 +136,15 @@ def _trained_gains(
     if not episodes:
         episodes = int(np.clip(EPISODE_SHARE * summary["episodes"] / len(responses), MIN_EPISODES, MAX_EPISODES))
     with MatchRunner(game, source, episodes) as runner:
-        own, others = (in_teams(each or strategy, game) for each in (weak if is_alone else None, weak))
-        target = _Target(own, others, label, game.teams, runner, run.config["seed"])
-        baselines = target.play_baselines(list(responses), episodes)
+        target = _Target(in_teams(strategy, game), label, game.teams, runner, run.config["seed"])
+        baselines: Baselines
+        if is_control:
+            starts = {index: untrained.get(game.teams[index].name, policy) for index, policy in responses.items()}
+            baselines = [
+                (target.play_best(start, index, episodes, "start"), [index]) for index, start in starts.items()
+            ]
+        else:
+            baselines = [(target.play(None, 0, episodes, "baseline"), list(responses))]
         deviations = {index: target.play_best(response, index, episodes) for index, response in responses.items()}
     total = _total_gain(deviations, baselines, game.teams)
     gains = {game.teams[n].name: _total_gain({n: deviations[n]}, baselines, game.teams) for n in deviations}
@@ -164,9 +170,7 @@ def _trained_gains(
     }
 
 
-def _default_settings(
-    strategy: Strategy | None, game: ResolvedEnv, source: EnvFactory, user: SettingsDict
-) -> SettingsDict:
+def _default_settings(strategy: Strategy, game: ResolvedEnv, source: EnvFactory, user: SettingsDict) -> SettingsDict:
     """PPO starts with a high entropy bonus, to find the weakness, and ends with none, to exploit it fully.
 
     Against a Leduc strategy, tanh layers found half of the exact gain, and ReLU layers nine tenths.
@@ -182,7 +186,7 @@ def _default_settings(
         settings["learner"] = {"name": "ppo", "normalize_values": True, "lr": lr, "entropy": entropy}
     if "model" in user or any(team.keys() - {"agents"} for team in user["teams"].values()):
         return settings
-    teams = None if strategy is None or "name" in user.get("learner", {}) else _warm_starts(strategy, game)
+    teams = None if "name" in user.get("learner", {}) else _warm_starts(strategy, game)
     return settings | ({"teams": teams} if teams else {"model": {"activation": "relu"}})
 
 
@@ -201,33 +205,23 @@ def _warm_starts(strategy: Strategy, game: ResolvedEnv) -> SettingsDict | None:
 
 
 class _Target:
-    """Plays one team with a response or with its `own` strategy, against the `others`. Those two are usually one."""
+    """Plays the strategy under test, with one team replaced by a response."""
 
-    def __init__(
-        self, own: Strategy, others: Strategy, label: str, teams: Sequence[Team], runner: MatchRunner, seed: int
-    ) -> None:
+    def __init__(self, strategy: Strategy, label: str, teams: Sequence[Team], runner: MatchRunner, seed: int) -> None:
         self._teams, self._runner, self._seed = teams, runner, seed
+        lineups = lineups_for(strategy, teams, label)
         # The prefix keeps a member that is named "response" apart from the response.
-        self._policies = {f"target/{name}": others.policies[name] for name in others.lineups.names()}
-        self._own, self._lineups = (
-            lineups.renamed([{name: f"target/{name}" for name in lineups.names()}] * len(teams))
-            for lineups in (lineups_for(strategy, teams, label) for strategy in (own, others))
-        )
+        self._lineups = lineups.renamed([{name: f"target/{name}" for name in lineups.names()}] * len(teams))
+        self._policies = {f"target/{name}": strategy.policies[name] for name in lineups.names()}
 
     def play(self, response: Policy | None, team_index: int, episodes: int, *seed_labels: Any) -> Episodes:
+        """With no `response`, the strategy plays every team."""
         policies, lineups = self._policies, self._lineups
         if response is not None:
             policies, lineups = policies | {"response": response}, lineups.with_team(team_index, {"response": 1.0})
-        elif self._own != lineups:
-            lineups = lineups.with_team(team_index, self._own.marginal(team_index))
         return self._runner.play(policies, lineups, episodes, named_seed(self._seed, "exploit", *seed_labels))
 
-    def play_baselines(self, team_indices: Sequence[int], episodes: int) -> Baselines:
-        if self._own == self._lineups:
-            return [(self.play(None, 0, episodes, "baseline"), team_indices)]
-        return [(self.play(None, index, episodes, "baseline", index), [index]) for index in team_indices]
-
-    def play_best(self, response: Policy, team_index: int, episodes: int) -> Episodes:
+    def play_best(self, response: Policy, team_index: int, episodes: int, label: str = "gain") -> Episodes:
         """Play the best of the response, its greedy form, and no deviation. Separate episodes make that choice."""
 
         def score(candidate: Policy | None) -> tuple[float, float]:
@@ -236,7 +230,7 @@ class _Target:
             return -played.stopped(CAPPED).sum(), _summed_returns(played, self._teams, [team_index]).mean()
 
         best = max((response, response.made_greedy(), None), key=score)
-        return self.play(best, team_index, episodes, "gain", team_index)
+        return self.play(best, team_index, episodes, label, team_index)
 
 
 def _total_gain(deviations: Mapping[int, Episodes], baselines: Baselines, teams: Sequence[Team]) -> Estimate:

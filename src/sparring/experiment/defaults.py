@@ -47,6 +47,8 @@ def with_self_play_defaults(config: Config, game: ResolvedEnv) -> Config:
     """
     if not (config.method.cls.meets_itself and game.source.spec.turn_based and config.learner):
         return config
+    if config.learner.cls.supports.tabular:
+        return config
     filled: layers.SettingsDict = {
         "learner": dict(config.learner.cls.self_play_defaults) | config.layer.get("learner", {})
     }

@@ -40,6 +40,9 @@ VARIANTS = {
     "pcfr+": Variant(math.inf, 0.0, 2.0, 1.0),
 }
 
+#: A negative regret that has decayed to this is dropped, since arithmetic on subnormal numbers is slow.
+_TINY = 1e-100
+
 
 class _Player(NamedTuple):
     """One player's view of the game, and what it has learned. Its endings are ordered by its own sequences."""
@@ -135,7 +138,7 @@ def _update(
         for sequence in range(first, end):
             latest = values[sequence] - expected
             total = regrets[sequence] + latest
-            regrets[sequence] = total * (positive if total > 0 else negative)
+            regrets[sequence] = total * (positive if total > 0 else negative * (total < -_TINY))
             values[sequence] = regrets[sequence] + prediction * latest
 
     write_behaviour(starts, values, behaviour)

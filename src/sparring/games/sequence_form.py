@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sparring.games.sequences import Sequences
+from sparring.games.sequences import Sequences, sum_by
 from sparring.games.tables import Floats, Ints
 from sparring.games.team_response import TeamResponse
 
@@ -111,14 +111,16 @@ class SequenceForm:
         return sum(self.team_response(team).cost for team in teams if len(team) > 1)
 
     def mixed_reach(self, team: Sequence[int], mixture: Mixed) -> Floats:
-        """Return the probability that a team plays to each ending."""
+        """Return the probability that a team plays to each ending. An empty mixture leaves the team out."""
+        if not mixture:
+            return np.ones(self.endings.shape[1])
         if len(team) > 1:
             return np.asarray(sum(weight * self._reach(team, member) for weight, member in mixture))
         return self._reach(team, [mixed_plan(mixture) for _ in team])
 
     def by_sequence(self, player: int, values: Floats) -> Floats:
         """Sum `values[ending]` by the player's sequence at each ending."""
-        return np.bincount(self.endings[player], values, self.players[player].count).astype(np.float64, copy=False)
+        return sum_by(self.endings[player], values, self.players[player].count)
 
     def _best_value(self, player: int, values: Floats) -> float:
         return float(self.players[player].best_values(self.by_sequence(player, values))[0])

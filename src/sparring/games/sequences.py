@@ -81,6 +81,11 @@ class Sequences:
         return behaviour
 
 
+def sum_by(indices: Ints, values: Floats | Sequence[float], size: int) -> Floats:
+    """Return `[size]`: the sum of the values that have each index."""
+    return np.bincount(indices, values, size).astype(np.float64, copy=False)
+
+
 def ranges(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:
     """Return the numbers of all the ranges `[start, start + count)`, and for each the index of its range."""
     owners = np.repeat(np.arange(len(counts)), counts)

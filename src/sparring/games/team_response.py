@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sparring.games.sequences import Sequences, add_best_values
+from sparring.games.sequences import Sequences, add_best_values, sum_by
 from sparring.games.tables import Floats, Ints
 from sparring.ops.jit import inner_kernel
 
@@ -39,7 +39,7 @@ class TeamResponse:
     def solve(self, stakes: Floats) -> tuple[float, list[Floats]]:
         """Return the best value and each player's behaviour strategy, where an ending is worth `stakes[ending]`."""
         others, responder, counts = self._others, self._responder, _count_plans(self._others)
-        stakes = np.bincount(self._merged.ravel(), stakes, len(self._endings))
+        stakes = sum_by(self._merged.ravel(), stakes, len(self._endings))
         behaviour, plan, values = np.zeros(others.count), np.zeros(others.count), np.zeros(responder.count)
         game = others.parents, others.starts, *counts, responder.parents, responder.starts, self._endings, stakes
         step, total = 1 + _PART // self._plan_cost, int(self._plans)
@@ -51,7 +51,7 @@ class TeamResponse:
         _search(best, best + 1, *game, behaviour, plan, values)
         reach = (plan[self._endings[:, 1:]] >= 0).all(axis=1)
         behaviours = [behaviour[number] for number in self._numbers]
-        response = responder.best_response(np.bincount(self._endings[:, 0], stakes * reach, responder.count))
+        response = responder.best_response(sum_by(self._endings[:, 0], stakes * reach, responder.count))
         return value, [*behaviours[: self._last], response, *behaviours[self._last :]]
 
 

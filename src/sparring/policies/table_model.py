@@ -31,7 +31,7 @@ class TableModel(Model):
     @cached_property
     def observations(self) -> Array:
         """The observations that have a row, in order. Until the tree has been walked, there is one blank row."""
-        size, given = self.spaces.observations.size, self.choice and self.choice.data
+        size, given = self.spaces.observations.size, self.choice.data if self.choice else None
         return sort_distinct(np.zeros((1, size)) if given is None else given[:, :size])[0]
 
     def module(self, gain: float = 1.0, seed: int = 0) -> Any:

@@ -29,7 +29,7 @@ class TablePolicy(Policy):
         self, seat: int, observations: Array, masks: Bools, memory: Floats | None, last_actions: Ints
     ) -> tuple[Floats, Floats]:
         """Return the probability of each combination of choices, `[row, action]`, and the next memory."""
-        places = np.zeros(len(masks)) if memory is None else memory[:, 0]
+        places: Array = np.zeros(len(masks)) if memory is None else memory[:, 0]
         probabilities, places = self.tables[seat].advance(self.seats[seat], observations, masks, places, last_actions)
         if self.greedy:
             probabilities = 1.0 * (np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1, keepdims=True))

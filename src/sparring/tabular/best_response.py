@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sparring.games.sequences import sum_by
 from sparring.games.team_response import TeamResponse
 from sparring.ops.arrays import Floats
 from sparring.policies.lineups import Lineups
@@ -48,7 +49,7 @@ def best_response(game: TabularGame, lineups: Lineups, learner: str) -> tuple[Ta
     if len(rows) > 1:
         _, behaviours = TeamResponse(rows, endings).solve(values)
     else:
-        behaviours = [rows[0].best_response(np.bincount(endings[0], values, rows[0].count))]
+        behaviours = [rows[0].best_response(sum_by(endings[0], values, rows[0].count))]
     reach = np.prod([sets.plan(b)[ends] for sets, b, ends in zip(rows, behaviours, endings, strict=True)], axis=0)
     tables = tuple(layout.table(behaviour) for layout, behaviour in zip(layouts, behaviours, strict=True))
     return TablePolicy(game.teams[sides[0]].seats, tables, greedy=True), float(np.concatenate(stakes) @ reach)

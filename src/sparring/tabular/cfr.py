@@ -32,7 +32,7 @@ class CFRSolver:
         game.require_exact(lineups, range(len(game.teams)))
         ((_, mixtures),) = game.evaluator.components(lineups, game.policies)
         for team, mixture in zip(game.teams, mixtures, strict=True):
-            reach *= form.mixed_reach(team.slots, mixture) if mixture else 1
+            reach *= form.mixed_reach(team.slots, mixture)
 
         rows = [layout.info_sets for layout in self._layouts.values()]
         endings = np.array([layout.numbers[0][form.endings[player]] for player, layout in self._layouts.items()])

@@ -23,6 +23,7 @@ from sparring.envs.simulators.contract import CHANCE, PASS, TERMINAL, Simulator,
 from sparring.envs.trees.info_sets import InfoSets
 from sparring.envs.trees.simulator import TreeSimulator
 from sparring.errors import ConfigError, EnvError, NoTree
+from sparring.games.sequences import sum_by
 from sparring.ops.arrays import Array, Bools, Ints
 from sparring.ops.seeding import named_seed
 from sparring.policies.table import Table
@@ -180,7 +181,7 @@ class MCCFRSolver:
             TableLayout(spaces, [info_sets], views),
             [0.0, *(x for row in rows.values() for x in row.average)],
         )
-        weights = np.bincount(layout.numbers[0], average, layout.info_sets.count)
+        weights = sum_by(layout.numbers[0], average, layout.info_sets.count)
         return layout.table(layout.info_sets.behaviour(weights), self._is_uniform_elsewhere)
 
     def _views(self, player: int, views: Sequence[View]) -> tuple[Array, Bools]:

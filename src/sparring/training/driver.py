@@ -88,7 +88,7 @@ class Driver:
             runtime, experiment.config.runtime, rollout_spec, seed, self._roster, self.snapshots
         )
 
-        exact = self._exact = experiment.exact and ExactEvaluator(experiment.exact, game.teams, self.snapshots)
+        exact = self._exact = ExactEvaluator(experiment.exact, game.teams, self.snapshots) if experiment.exact else None
         policies: Mapping[str, Policy] = ChainMap(self._roster.policies, self.snapshots)  # type: ignore[arg-type]
         envs = rollout_spec.for_evaluation().envs
         # With `env.compile=false` the tree is used only for NashConv, and payoffs are simulated.

@@ -10,8 +10,9 @@ import numpy as np
 import pyspiel
 
 from sparring.envs.adapters import openspiel_games as games
-from sparring.envs.adapters.openspiel import CHANCE, PASS, TERMINAL, SpielEnv, apply, observer, pass_chance
+from sparring.envs.adapters.openspiel import SpielEnv, apply, observer, pass_chance
 from sparring.envs.rng_state import preserved, rngs_in
+from sparring.envs.simulators.contract import CHANCE, PASS, TERMINAL
 from sparring.ops.arrays import Ints
 
 #: OpenSpiel's seeds are C ints, and some games count up from theirs.

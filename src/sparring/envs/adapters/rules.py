@@ -88,7 +88,8 @@ class RulesGame:
 
     def render(self) -> str | None:
         rules = self.state.rules
-        return None if type(rules).__str__ is object.__str__ else str(rules) or None
+        has_text = any("__str__" in vars(cls) for cls in type(rules).__mro__[:-1])
+        return str(rules) or None if has_text else None
 
     def render_for(self, agent: str) -> str | None:
         return self.render() if self.open_play else None

@@ -6,6 +6,8 @@ They differ in which sets of stones win, and in the layout of their tensors.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sparring.envs.simulators.contract import TERMINAL
@@ -21,7 +23,7 @@ STONES, TRIED, MOVER, RESULT, GAME = 0, 2 * CELLS, 4 * CELLS, 4 * CELLS + 1, 4 *
 
 def _winning_sets() -> Bools:
     """Return `[game, player, stones]`: whether that set of stones has won."""
-    boards = (np.arange(BOARD + 1)[:, None] >> np.arange(CELLS) & 1).reshape(-1, 3, 3).astype(bool)
+    boards: Any = (np.arange(BOARD + 1)[:, None] >> np.arange(CELLS) & 1).reshape(-1, 3, 3).astype(bool)
     diagonals = boards.diagonal(0, 1, 2).all(1) | boards[:, ::-1].diagonal(0, 1, 2).all(1)
     lines = boards.all(1).any(1) | boards.all(2).any(1) | diagonals
     # In Hex the first player joins the top to the bottom, and the second the left to the right.

@@ -81,7 +81,8 @@ def _play(
 ) -> None:
     for env in range(len(states)):
         state = states[env]
-        if (turn := rules.current_player(state)) != TERMINAL:
+        turn = rules.current_player(state)
+        if turn != TERMINAL:
             rules.apply_action(state, np.int64(actions[env, turn, 0]))
             turn = _play_chance(state, seeds, env, listed, numbers)
         steps[env] += 1
@@ -118,7 +119,8 @@ def _begin(
                 state[index] = initial[index]
             steps[env] = 0
             _play_chance(state, seeds, env, listed, numbers)
-        if (turn := rules.current_player(state)) == TERMINAL:
+        turn = rules.current_player(state)
+        if turn == TERMINAL:
             observation[env, 0], mask[env, 0] = 0, False
             mask[env, 0, FORCED] = True
         else:
@@ -129,14 +131,14 @@ def _begin(
 @inner_kernel
 def _play_chance(state: Ints, seeds: Seeds, env: int, actions: Ints, probabilities: Floats) -> int:
     """Sample chance's moves, and return whose turn it then is."""
-    while (turn := rules.current_player(state)) == CHANCE:
+    while rules.current_player(state) == CHANCE:
         seeds[env] = fold_in(seeds[env], 0)
-        count, remaining, outcome = rules.chance_outcomes(state, actions, probabilities), uniform(seeds[env], 1), 0
-        while outcome < count - 1 and remaining >= probabilities[outcome]:
-            remaining -= probabilities[outcome]
-            outcome += 1
-        rules.apply_action(state, actions[outcome])
-    return turn
+        remaining, action = uniform(seeds[env], 1), 0
+        for outcome in range(rules.chance_outcomes(state, actions, probabilities)):
+            if probabilities[outcome] > 0 and remaining >= 0:
+                remaining, action = remaining - probabilities[outcome], actions[outcome]
+        rules.apply_action(state, action)
+    return rules.current_player(state)
 
 
 @inner_kernel

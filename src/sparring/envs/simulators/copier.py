@@ -42,7 +42,7 @@ class Copier:
 
     def restore(self, saved: bytes) -> None:
         unpickler = pickle.Unpickler(io.BytesIO(saved))
-        unpickler.persistent_load = self._shared.__getitem__  # type: ignore[method-assign, assignment]
+        unpickler.persistent_load = self._shared.__getitem__  # type: ignore[method-assign]
         for holder, attributes in zip(self._holders, unpickler.load(), strict=True):
             object.__setattr__(holder, "__dict__", attributes)
 
@@ -52,7 +52,7 @@ class Copier:
 
     def _dump(self, value: Any, kind: Callable[..., pickle.Pickler]) -> bytes:
         pickler = kind(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-        pickler.persistent_id = self._number_of  # type: ignore[method-assign, assignment]
+        pickler.persistent_id = self._number_of  # type: ignore[method-assign]
         pickler.dump(value)
         return file.getvalue()
 

@@ -66,9 +66,9 @@ class Draws:
             raise ValueError(f"cannot draw {count} of {size} without replacement")
         return self._shuffler(self, size, count)
 
-    def uncounted(self) -> Random:
-        """Return a generator whose draws are not recorded as choices. It depends only on the choices so far."""
-        return Random(repr(self.choices))
+    def uncounted(self, seed: int = 0) -> Random:
+        """Return a generator whose draws are not recorded as choices. It depends on the seed and the choices so far."""
+        return Random(repr([seed, self.choices]))
 
     def run(self, function: Callable[[], Result]) -> Result:
         """Call `function`, with these draws in place of those of the stand-in generators."""

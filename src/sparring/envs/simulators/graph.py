@@ -47,11 +47,11 @@ class Explorer:
         self._simulator, self._max_nodes, self._on_progress = simulator, max_nodes, on_progress
         self._nodes: dict[Hashable, Node] = {}
         self._parts: dict[Hashable, Hashable] = {}
-        self._guard, self._steps = MemoryGuard(), 0
+        self._guard, self.steps = MemoryGuard(), 0
 
     def explore(self) -> Node:
         self._explored: dict[Hashable, Node | None] = {}
-        self._steps = 0
+        self._max_steps = self.steps + self._max_nodes
         # Each generator yields the states that it needs explored, and is sent their nodes. Recursion is too shallow.
         stack, node = [self._after(self._simulator.initial_state())], None
         while stack:
@@ -114,12 +114,12 @@ class Explorer:
         return node
 
     def _count_step(self) -> None:
-        self._steps += 1
-        if self._steps > self._max_nodes:
+        self.steps += 1
+        if self.steps > self._max_steps:
             raise TooLarge(self._max_nodes)
-        if self._steps % _REPORT_EVERY == 0:
+        if self.steps % _REPORT_EVERY == 0:
             self._guard.check()
-            self._on_progress(self._steps)
+            self._on_progress(self.steps)
 
 
 class GraphSimulator(Simulator):

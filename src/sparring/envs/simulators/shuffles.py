@@ -26,10 +26,10 @@ _FEW_ORDERS = 24
 _LARGEST_DECK = 256
 
 
-def grouped(groups: Mapping[Kind, Groups], scrambled: bool = False) -> Shuffler:
+def grouped(groups: Mapping[Kind, Groups], scramble: int = 0) -> Shuffler:
     """Return a shuffler that tells apart only the deals to these groups. Within a group, cards are in order.
 
-    If `scrambled`, their order within a group is arbitrary instead, and differs from deal to deal.
+    Each `scramble` above 0 gives them an arbitrary order instead, which differs from deal to deal.
     """
 
     def shuffle(draws: Draws, size: int, count: int) -> list[int]:
@@ -37,9 +37,9 @@ def grouped(groups: Mapping[Kind, Groups], scrambled: bool = False) -> Shuffler:
             return in_turn(draws, size, count)
         remaining, order = list(range(size)), [0] * size
         hands = [_deal(draws, remaining, len(positions)) for positions in groups[size, count]]
-        rng = draws.uncounted()
+        rng = draws.uncounted(scramble)
         for positions, hand in zip(groups[size, count], hands, strict=True):
-            for position, card in zip(positions, rng.sample(hand, len(hand)) if scrambled else hand, strict=True):
+            for position, card in zip(positions, rng.sample(hand, len(hand)) if scramble else hand, strict=True):
                 order[position] = card
         return order[:count]
 

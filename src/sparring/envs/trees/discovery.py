@@ -74,7 +74,7 @@ def discover(game: CompiledRules, player: int, max_bytes: int) -> Discovered:
 
 
 @inlined
-def code_of(state: Ints, player: int, observation: Floats) -> int:
+def code_of(state: Ints, player: int, observation: Floats) -> Any:
     """Identify what the player sees. The rules' own code is used if `observation`, the working space, is empty."""
     if not len(observation):
         return rules.observation_code(state, player)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from typing import NamedTuple
 
@@ -19,7 +20,11 @@ from sparring.errors import NoTree
 #: A tree that is not required is not walked if a step takes more seconds than this. Most take a twentieth of it.
 SLOWEST_STEP = 0.002
 #: The positions of a shuffle are grouped after this many episodes, and again after more if the groups prove wrong.
-_SHUFFLE_EPISODES = 40, 1000
+_SHUFFLE_EPISODES = 100, 2000
+#: This many steps take a few seconds. Every order of a shuffle is tried if that takes no more, and groups are tested in
+#: other orders until it has.
+_CHEAP, _MOST_SCRAMBLES = 60_000, 32
+_ACTIVITY = "Walking the game's tree"
 
 
 class TooSlow(TooLarge):
@@ -38,15 +43,18 @@ def plan(simulator: EnvSimulator, max_nodes: int, required: bool) -> Plan:
     simulator.copies, simulator.shuffler = False, _unshuffled
     if not required and trials.seconds_per_step(simulator) > SLOWEST_STEP:
         raise TooSlow
-    unshuffled_size = estimate_nodes(simulator, max_nodes)
+    estimate_nodes(simulator, max_nodes)
     simulator.shuffler = in_turn
     trials.require_independent_episodes(simulator)
+    with contextlib.suppress(TooLarge):
+        return Plan({}, estimate_nodes(simulator, min(_CHEAP, max_nodes)), max_nodes)
     groups = _find_groups(simulator, _SHUFFLE_EPISODES[0], max_nodes)
-    # Any shuffle that is too small to be grouped has few orders.
-    return Plan(groups, estimate_nodes(simulator, max_nodes) if groups else unshuffled_size, max_nodes)
+    simulator.shuffler = shuffles.grouped(groups)
+    return Plan(groups, estimate_nodes(simulator, max_nodes), max_nodes)
 
 
 def explore(simulator: EnvSimulator, planned: Plan) -> GameTree:
+    simulator.shuffler = shuffles.grouped(planned.groups)
     simulator.playout(0, 1)
     simulator.copies = simulator.may_copy and simulator.can_copy()
     try:
@@ -75,17 +83,21 @@ def _explore(simulator: EnvSimulator, planned: Plan) -> Node:
     """The groups of a shuffle come from samples. So the game is explored again, in other orders within the groups."""
     groups, size, max_nodes = planned
     for episodes in (*_SHUFFLE_EPISODES[1:], None):
-        explorer = Explorer(
-            simulator, max_nodes, progress.reporter("Walking the game's tree", size * (1 + bool(groups)))
-        )
-        simulator.shuffler = shuffles.grouped(groups)
-        root = explorer.explore()
-        simulator.shuffler = shuffles.grouped(groups, scrambled=True)
-        if not groups or explorer.explore() is root:
-            return root
+        if not groups:
+            break
+        explorer = Explorer(simulator, max_nodes, progress.reporter(_ACTIVITY, 2 * size))
+        roots = set()
+        for scramble in range(_MOST_SCRAMBLES):
+            simulator.shuffler = shuffles.grouped(groups, scramble)
+            roots.add(explorer.explore())
+            if len(roots) > 1 or (scramble and explorer.steps > _CHEAP):
+                break
+        if len(roots) == 1:
+            return roots.pop()
         groups = _find_groups(simulator, episodes, max_nodes) if episodes else {}
+        simulator.shuffler = shuffles.grouped(groups)
         size = estimate_nodes(simulator, max_nodes)
-    return Explorer(simulator, max_nodes, progress.reporter("Walking the game's tree", size)).explore()
+    return Explorer(simulator, max_nodes, progress.reporter(_ACTIVITY, size)).explore()
 
 
 def _find_groups(simulator: EnvSimulator, episodes: int, max_nodes: int) -> dict[shuffles.Kind, shuffles.Groups]:
@@ -93,9 +105,7 @@ def _find_groups(simulator: EnvSimulator, episodes: int, max_nodes: int) -> dict
         simulator.shuffler = shuffler
         return trials.shown(simulator.playout(seed, MAX_DEPTH))
 
-    groups = shuffles.find_groups(play, episodes, max_nodes)
-    simulator.shuffler = shuffles.grouped(groups)
-    return groups
+    return shuffles.find_groups(play, episodes, max_nodes)
 
 
 def _unshuffled(draws: Draws, size: int, count: int) -> list[int]:

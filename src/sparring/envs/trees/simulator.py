@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from random import Random
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class TreeSimulator(Simulator):
     def returns(self, state: State) -> Sequence[float]:
         return state[1].tolist()
 
-    def _at(self, node: int, returns: object) -> State:
+    def _at(self, node: Any, returns: Any) -> State:
         return node, returns + self._tree.steps.reward[self._nodes.step[node]]
 
     def _chances(self, node: int) -> tuple[int, np.ndarray]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -44,16 +47,16 @@ class TableNet(nn.Module):
     def __init__(self, observations: Array, outputs: int) -> None:
         """`observations` are sorted, and scaled as a network's inputs are."""
         super().__init__()
-        self.observations, self.out = observations, nn.Linear(len(observations), outputs)
+        self.observations, self.out = torch.from_numpy(observations), nn.Linear(len(observations), outputs)
         nn.init.zeros_(self.out.weight)
         nn.init.zeros_(self.out.bias)
 
     def forward(self, inputs: Tensor, seat: Tensor, memory: Tensor, steps: int = 1) -> tuple[Tensor, Tensor]:
         if torch.compiler.is_compiling():
-            rows = search(torch.from_numpy(self.observations), inputs)
+            rows = search(self.observations, inputs)
             return TABLE_GAIN * self.out.weight.T.index_select(0, rows) + self.out.bias, memory
         # Learners pad their batches with blank observations, which have no row. Acting refuses such an observation.
-        rows = torch.from_numpy(find_rows(self.observations, inputs.cpu().numpy())).to(inputs.device)
+        rows = torch.from_numpy(find_rows(self.observations.numpy(), inputs.cpu().numpy())).to(inputs.device)
         return TABLE_GAIN * self.out.weight.T[rows] * (rows >= 0)[:, None] + self.out.bias, memory
 
 
@@ -62,9 +65,16 @@ class TableGroup(nn.Module):
 
     def __init__(self, tables: list[Table], greedy: list[bool], spaces: Spaces) -> None:
         super().__init__()
-        self.table, self.codec = tables[0], spaces.actions
-        self.probabilities = torch.stack([torch.tensor(table.probabilities) for table in tables]).flatten(0, 1)
-        self.greedy, self.combinations = torch.tensor(greedy), torch.from_numpy(self.codec.combinations)
+        self.table, codec = tables[0], spaces.actions
+        self.size, self.edges = len(self.table.probabilities), codec.head.edges.tolist()
+        self.views, self.greedy = torch.tensor(self.table.views), torch.tensor(greedy)
+        self.probabilities = torch.cat([torch.tensor(table.probabilities) for table in tables])
+        if self.table.links is not None and self.table.rows is not None:
+            # The row `size` stands for none.
+            self.links, self.rows = torch.tensor(self.table.links), torch.tensor([*self.table.rows.tolist(), self.size])
+        self.combinations = torch.tensor(codec.combinations)
+        self.choices = torch.tensor(codec.combination_rows(slice(None)))
+        self.marginals = torch.tensor(codec.marginals(np.eye(len(self.choices)))).float()
 
     def forward(
         self,
@@ -76,41 +86,32 @@ class TableGroup(nn.Module):
         is_used: Tensor,
     ) -> dict[str, Tensor]:
         """An observation that has no row is an error only if this group `is_used`."""
-        table, size = self.table, len(self.table.probabilities)
         index = torch.zeros(1, dtype=torch.int64) if index is None else index
-        has_masks = table.views.shape[1] > observation.shape[1]
-        rows = search(
-            torch.tensor(table.views), torch.cat([observation, legal.float()], 1) if has_masks else observation
-        )
-        next_memory = memory
-        if table.links is not None and table.rows is not None:
-            actions = self._numbers(last_action) * (memory[:, 0] > 0) if table.needs_actions else torch.zeros_like(rows)
-            links = search(torch.tensor(table.links), torch.stack([memory[:, 0].long(), actions, rows], 1))
-            rows = torch.cat([torch.tensor(table.rows).long(), torch.tensor([size])]).index_select(0, links)
-            next_memory = torch.cat([torch.where(rows < size, rows + 1, -1).float()[:, None], memory[:, 1:]], 1)
-        is_known = rows < size
-        weights = self.probabilities.index_select(0, torch.where(is_known, index * size + rows, 0))
-        if not table.is_uniform_elsewhere:
+        has_masks = self.views.shape[1] > observation.shape[1]
+        rows = search(self.views, torch.cat([observation, legal.float()], 1) if has_masks else observation)
+        if self.table.links is not None:
+            places = memory[:, 0].long()
+            actions = self._numbers(last_action) * (places > 0) if self.table.needs_actions else torch.zeros_like(rows)
+            rows = self.rows.index_select(0, search(self.links, torch.stack([places, actions, rows], 1)))
+            memory = torch.cat([torch.where(rows < self.size, rows + 1, -1).float()[:, None], memory[:, 1:]], 1)
+        is_known = rows < self.size
+        weights = self.probabilities.index_select(0, torch.where(is_known, index * self.size + rows, 0))
+        weights = torch.where(is_known[:, None], weights, 1.0) * legal.float()[:, self.combinations].amin(2)
+        if not self.table.is_uniform_elsewhere:
             weights = weights + refuse(is_used & ~is_known)[:, None]
-        allowed = legal.float()[:, self.combinations].amin(2)
-        weights = torch.where(is_known[:, None], weights, 1.0) * allowed
         best = weights.argmax(1)
-        weights = torch.where(
-            self.greedy.index_select(0, index), (best[:, None] == torch.arange(allowed.shape[1])).float(), weights
-        )
-        joint = weights / weights.sum(1, keepdim=True)
-        choices = torch.from_numpy(self.codec.combination_rows(slice(None)))
+        likeliest = (best[:, None] == torch.arange(len(self.choices))).float()
+        joint = torch.where(self.greedy.index_select(0, index), likeliest, weights / weights.sum(1, keepdim=True))
         return {
-            "probabilities": joint
-            @ torch.from_numpy(self.codec.marginals(torch.eye(allowed.shape[1]).numpy())).float(),
-            "action": choices.index_select(0, best),
-            "sampled_action": choices.index_select(0, onnx_random.categorical(joint)[:, 0]),
-            "next_memory": next_memory,
+            "probabilities": joint @ self.marginals,
+            "action": self.choices.index_select(0, best),
+            "sampled_action": self.choices.index_select(0, onnx_random.categorical(joint)[:, 0]),
+            "next_memory": memory,
         }
 
     def _numbers(self, actions: Tensor) -> Tensor:
         """Return the index of each action row among the combinations."""
-        edges, numbers = self.codec.head.edges.tolist(), torch.zeros_like(actions[:, 0], dtype=torch.int64)
-        for part in range(self.codec.parts):
-            numbers = numbers * (edges[part + 1] - edges[part]) + actions[:, part].long()
+        numbers = torch.zeros_like(actions[:, 0], dtype=torch.int64)
+        for part, (first, end) in enumerate(pairwise(self.edges)):
+            numbers = numbers * (end - first) + actions[:, part].long()
         return numbers
