@@ -33,6 +33,8 @@ nav:
   - Bring a game:
       - environments.md
       - your-environment.md
+      - trees.md
+      - rules.md
       - batched.md
       - compiled.md
       - external.md
@@ -47,6 +49,7 @@ nav:
       - settings.md
       - methods.md
       - psro.md
+      - solving.md
       - learners.md
       - models.md
       - demonstrations.md

@@ -35,9 +35,9 @@ def replace(page, name, text):
     (DOCS / page).write_text(f"{before}{text}\n{after}")
 
 
-def publish(name, heads, rows):
+def publish(name, heads, rows, page="performance.md"):
     print(text := f"{table(heads, rows)}\n\nMeasured at {commit()}, on {_machine()}.", flush=True)
-    replace("performance.md", name, text)
+    replace(page, name, text)
 
 
 def commit():

@@ -1,6 +1,6 @@
 """PPO on simple_spread beside other frameworks: make bench, or python -m benchmarks.race [PART ...]
 
-The parts are peers, scaling, maddpg and psro. Each rewrites its table in docs/performance.md.
+The parts are peers, scaling, maddpg, psro and cfr. Each rewrites its table in docs/performance.md.
 Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
 """
 
@@ -18,7 +18,7 @@ from benchmarks.page import publish, spread
 from benchmarks.peers import race
 from benchmarks.runs import measured, pinned, summary_of, training
 
-REPEATS, SECONDS = 5, 8
+REPEATS, SECONDS, CFR_ITERATIONS = 5, 8, 3000
 PSRO_SECONDS = int(os.environ.get("PSRO_SECONDS", "1800"))
 MODULE = f"model={Path(__file__).with_name('modules.py')}:two_layers"
 #: For each of three agents: forward for acting and for the values, and four passes forward and backward.
@@ -145,9 +145,25 @@ def psro():
     publish("psro", ("runner", f"seconds to NashConv {best['nash_conv']:.3f}", "times as fast"), rows)
 
 
+def cfr():
+    """Sparring's time includes its rounds of NashConv and of logging. LiteEFG's is that of its iterations alone."""
+    words, pairs = ("env=openspiel/leduc_poker", "method=cfr", "method.variant=cfr+"), []
+    for _ in range(REPEATS):
+        theirs = [float(word) for word in output([*peers.command("liteefg_cfr"), str(CFR_ITERATIONS)])[-1].split()]
+        with training(*words, f"stop.iterations={CFR_ITERATIONS}", cores=1) as process:
+            summary = summary_of(process)
+        pairs.append((CFR_ITERATIONS / summary["seconds"], theirs[0]))
+    medians = (f"{statistics.median(rates):,.0f}" for rates in zip(*pairs, strict=True))
+    rows = [
+        ("LiteEFG 1.0.0, iterations/s", *medians, spread([ours / other for ours, other in pairs], ".3g")),
+        (f"NashConv after {CFR_ITERATIONS:,} iterations", f"{summary['nash_conv']:.1e}", f"{theirs[1]:.1e}", ""),
+    ]
+    publish("cfr", ("against", "Sparring", "the other", "ratio: median (least to most)"), rows)
+
+
 if __name__ == "__main__":
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
-    parts = {"peers": against_peers, "scaling": scaling, "maddpg": maddpg, "psro": psro}
+    parts = {"peers": against_peers, "scaling": scaling, "maddpg": maddpg, "psro": psro, "cfr": cfr}
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -8,6 +8,7 @@ import pytest
 from harness import flattened, rollout_spec_of, seated, train
 
 import sparring
+from sparring.envs.catalog import open_env
 from sparring.envs.suites.openspiel import names
 from sparring.envs.trees.finder import TreeFinder
 from sparring.envs.trees.walk import walk
