@@ -80,7 +80,7 @@ def test_a_final_observation_that_is_also_acted_on_keeps_its_own_value(name):
 
 @off_policy
 def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(name, monkeypatch):
-    monkeypatch.setattr(OffPolicyTrainer, "limited_target", lambda trainer, *given: trainer.target(*given))
+    monkeypatch.setattr(OffPolicyTrainer, "limited_target", lambda trainer, buffer, *given: trainer.target(*given))
     learner, rollout = {"name": name, **quick(name, gamma=0.9, lr=0.003)}, {"envs": 16, "length": 8, "batches": 1}
     message = rf"learner '{name}' diverged .* reached \S+ on average, but its rewards allow only -(20|19\.\d) to "
     with pytest.raises(sparring.Error, match=message):

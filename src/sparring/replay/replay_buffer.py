@@ -69,6 +69,11 @@ class ReplayBuffer:
     def __len__(self) -> int:
         return self._steps.written - self._oldest
 
+    @property
+    def has_dropped(self) -> bool:
+        """Whether it has been full, and has dropped its first steps."""
+        return self._oldest > 0
+
     def add(self, batch: JointSteps, gamma: float, steps: int) -> None:
         """Store each step with its return over the next `steps` rewards, or fewer near the end of the batch."""
         (step_ring, positions, *rows), table = self._rings, batch.positions

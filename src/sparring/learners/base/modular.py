@@ -121,6 +121,7 @@ class ModularLearner(Learner):
             f"{number}.{key}": getattr(trainer, name)
             for number, trainer in enumerate(self.trainers)
             for name, key in trainer.stored.items()
+            if getattr(trainer, name) is not None
         }
 
     @property

@@ -13,6 +13,11 @@ Two limits on targets keep errors in the values from compounding. The papers hav
   worth no more than the observation before it.
 - A bootstrapped value stays within the range that the rewards seen so far allow.
 
+A policy that has become good no longer visits the states in which it fails. Once the replay buffer has dropped them, the
+network forgets why its actions matter, and play relapses. So with `early_share`, the first steps are kept in a second
+buffer, and some updates are drawn from that. It is only for games of one agent, since old
+steps against agents that have changed since would mislead.
+
 A network with memory is trained on sequences of steps, over which it is unrolled from the memory that it had when it
 acted. A critic reads that stored memory.
 """
@@ -47,6 +52,8 @@ from sparring.replay.replay_buffer import ReplayBuffer, Transitions
 
 #: A replay buffer that is sized automatically holds what fits in these bytes, within these numbers of positions.
 _AUTOMATIC_BYTES, _FEWEST_POSITIONS, _MOST_POSITIONS = 2**28, 100_000, 1_000_000
+#: The buffer of early steps holds at most this many positions.
+_EARLY_POSITIONS = 25_000
 
 
 class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
@@ -59,6 +66,13 @@ class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
         100_000,
         "How many positions the replay buffer holds; null for what fits in 256 MiB, from 100,000 to 1,000,000.",
         ge=2,
+        fixed=True,
+    )
+    early_share: float = option(
+        0.0,
+        "With one agent: the share of updates on the first steps, once the replay buffer has dropped them.",
+        ge=0,
+        le=1,
         fixed=True,
     )
     warmup: int = option(500, "How many transitions are gathered before the first update.", ge=0)
@@ -75,6 +89,12 @@ class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
         if self.replay_size is not None:
             return self.replay_size
         return min(max(_AUTOMATIC_BYTES // ReplayBuffer.bytes_for(agent_set, 1), _FEWEST_POSITIONS), _MOST_POSITIONS)
+
+    def early_capacity(self, agent_set: AgentSet, context: LearnerContext) -> int:
+        """How many positions the buffer of early steps holds, or 0 if there is none."""
+        return (
+            min(_EARLY_POSITIONS, self.capacity(agent_set)) if self.early_share and len(context.spec.agents) == 1 else 0
+        )
 
 
 class OffPolicyLearner(ModularLearner):
@@ -94,7 +114,8 @@ class OffPolicyLearner(ModularLearner):
     @classmethod
     def buffer_bytes(cls, options: Any, networks: Sequence[Network], context: LearnerContext) -> int:
         agent_sets = cls.agent_sets(options, networks, context)
-        return sum(ReplayBuffer.bytes_for(agent_set, options.capacity(agent_set)) for agent_set in agent_sets)
+        sizes = [(each, options.capacity(each) + options.early_capacity(each, context)) for each in agent_sets]
+        return sum(ReplayBuffer.bytes_for(*size) for size in sizes)
 
     def behaviour(self) -> NetworkPolicy:
         start, end = self.options.epsilon_start, self.options.epsilon_end
@@ -113,13 +134,15 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
         "value_range": "value_range",
         "_heads": "heads",
     }
-    stored: ClassVar = {"replay_buffer": "replay"}
+    stored: ClassVar = {"replay_buffer": "replay", "early_buffer": "early"}
     optional_keys = ("value_range.0",)
 
     def __init__(self, learner: OffPolicyLearner, agent_set: AgentSet, rng: np.random.Generator) -> None:
         super().__init__(learner, agent_set, rng)
         options, self._learner_name = learner.options, type(learner).__name__.lower()
         self.replay_buffer = ReplayBuffer(agent_set, options.capacity(agent_set), options.prioritized)
+        early_capacity = options.early_capacity(agent_set, self.context)
+        self.early_buffer = ReplayBuffer(agent_set, early_capacity) if early_capacity else None
         #: The policy's networks.
         self.nets = [policy_net(network, options.fused) for network in agent_set.networks]
         self._heads = [AuxiliaryHeads(self, net, options, rng) for net in self.nets] if self.has_heads() else None
@@ -147,6 +170,8 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
     def learn(self, batch: JointSteps, options: Any, rng: np.random.Generator) -> Mapping[str, float]:
         buffer, normalizer = self.replay_buffer, self.value_normalizer
         buffer.add(batch, options.gamma, options.n_step)
+        if self.early_buffer is not None and not self.early_buffer.has_dropped:
+            self.early_buffer.add(batch, options.gamma, options.n_step)
         self._widen_range(batch)
         self.on_batch(batch, options, rng)
         if len(buffer) < max(1, min(options.warmup, buffer.capacity // 4)):
@@ -155,10 +180,11 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
         due, self.updates_due = divmod(self.updates_due, 1)
         all_metrics = []
         for number in range(int(due)):
+            buffer = self._choose_buffer(options.early_share, rng)
             sample = buffer.sample(
                 options.batch_size, rng, self._sequence_length, options.burn_in, options.priority_correction
             )
-            targets = self.limited_target(sample, options, rng)
+            targets = self.limited_target(buffer, sample, options, rng)
             if number == 0:
                 normalizer.update(targets[sample.obs.alive], self.rescale)
             self.updates += 1
@@ -170,13 +196,15 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
             all_metrics.append(metrics)
         return mean_metrics(all_metrics)
 
-    def limited_target(self, sample: Transitions, options: Any, rng: np.random.Generator) -> Floats:
+    def limited_target(
+        self, buffer: ReplayBuffer, sample: Transitions, options: Any, rng: np.random.Generator
+    ) -> Floats:
         """`target`, with a final observation's value capped, and within the range that the rewards allow."""
         assert sample.untrained is not None
         truncated, ceiling = np.flatnonzero(sample.untrained), None
         # This comes first, since a loss may reuse the latest forward pass over `sample.next_obs`.
         if len(truncated):
-            ceiling = self.target(self.replay_buffer.one_step_earlier(sample, truncated, options.burn_in), options, rng)
+            ceiling = self.target(buffer.one_step_earlier(sample, truncated, options.burn_in), options, rng)
         targets = self.target(sample, options, rng)
         if ceiling is not None:
             targets[truncated] = np.minimum(targets[truncated], ceiling)
@@ -197,6 +225,11 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
     def restart(self) -> None:
         super().restart()
         self.updates, self.updates_due = 0, 0.0
+
+    def _choose_buffer(self, early_share: float, rng: np.random.Generator) -> ReplayBuffer:
+        if self.early_buffer and self.replay_buffer.has_dropped and rng.random() < early_share:
+            return self.early_buffer
+        return self.replay_buffer
 
     def _widen_range(self, batch: JointSteps) -> None:
         unseen = len(batch) if self.value_range.is_known else len(self.replay_buffer)

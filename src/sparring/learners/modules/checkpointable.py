@@ -35,7 +35,8 @@ class Checkpointable:
     def restart(self) -> None:
         """Reset the optimisers and drop the experience. A critic keeps its weights, which are better than random."""
         for part in (*self.parts(), *(getattr(self, name) for name in self.stored)):
-            part.restart()
+            if part is not None:
+                part.restart()
 
     def state(self) -> dict[str, Any]:
         """Return the value of each saved attribute, by its key."""
