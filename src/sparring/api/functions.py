@@ -233,12 +233,12 @@ def report(
     *runs: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
     figures: str | os.PathLike[str] | None = None,
-    axis: str = "steps",
+    axis: str | None = None,
 ) -> dict[str, Any]:
     """Write an HTML page about one run, or a comparison of several runs or sweeps. The result has the page's `path`.
 
     `out` names the page. `figures` names a folder in which each figure is also saved as PNG, PDF and CSV. Curves are
-    drawn against `axis`, which is steps, episodes or seconds.
+    drawn against `axis`, which is steps, episodes, seconds or iteration. By default it is steps, if any were taken.
     """
     for run in runs:
         if isinstance(run, LiveRun):

@@ -199,7 +199,9 @@ def report(
     figures: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Save each figure as PNG, PDF and CSV.")
     ] = None,
-    axis: Annotated[str, typer.Option(help="What curves are drawn against: steps, episodes or seconds.")] = "steps",
+    axis: Annotated[
+        str | None, typer.Option(help="What curves are drawn against: steps, episodes, seconds or iteration.")
+    ] = None,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:

@@ -63,23 +63,19 @@ def declared_by(game: Any, agents: Sequence[str]) -> Division | None:
     A game may use that name for something else, so a value of any other form is ignored.
     """
     declared = getattr(game, "teams", None)
-    if isinstance(declared, list | tuple):
-        declared = {f"team_{number}": members for number, members in enumerate(declared)}
-    if not (isinstance(declared, Mapping) and all(isinstance(members, list | tuple) for members in declared.values())):
+    declared = dict(enumerate(declared)) if isinstance(declared, list | tuple) else declared
+    if not (isinstance(declared, Mapping) and all(isinstance(team, list | tuple) for team in declared.values())):
         return None
-    names = dict(enumerate(agents)) | {agent: agent for agent in agents}
-    division = {
-        str(team): [
-            names.get(str(member) if str(member) in agents else member, "")
-            for member in members
-            if isinstance(member, str | int)
-        ]
-        for team, members in declared.items()
+    known = {str(number): agent for number, agent in enumerate(agents)} | {agent: agent for agent in agents}
+    members = [[known.get(str(member), "") for member in team] for team in declared.values()]
+    if not all(members) or sorted(agent for team in members for agent in team) != sorted(agents):
+        return None
+    # A team without a name is called what its agents are, if they are all that have that name.
+    usual = {frozenset(team): name for name, team in {**by_stem(agents), **each(agents)}.items()}
+    return {
+        key if isinstance(key, str) else usual.get(frozenset(team), f"team_{key}"): team
+        for key, team in zip(declared, members, strict=True)
     }
-    is_partition = all(division.values()) and sorted(agent for team in division.values() for agent in team) == sorted(
-        agents
-    )
-    return division if is_partition else None
 
 
 def default_division(spec: EnvSpec) -> Division:

@@ -112,6 +112,8 @@ class Experiment:
         has_nash_conv = provisional or (exact is not None and can_enumerate(exact, game.teams, max_cost))
         score = scoring.fit_score(config.settings, sides, has_nash_conv)
         stop = config.settings.stop if config.settings.stop.limits() else Stop(**method.cls.stop_for(method.options))
+        if not (models or provisional or exact) and stop.limits().keys() == {"score"}:
+            raise ConfigError("this game has no tree, so the run has no score to stop at. Give stop.iterations too.")
         if not models and stop.limits().keys() <= {"steps", "episodes"}:
             raise ConfigError(
                 f"'stop' counts {' and '.join(stop.limits())}, but this run computes tables and plays no episodes. "
@@ -204,7 +206,7 @@ def _exact_game(config: Config, game: ResolvedEnv, trainings: Collection[TeamSpe
             game.require_tree(f"model '{training.model.name}'")
     if config.settings.score.metric != "nash_conv":
         return game.trees.tree()
-    return game.trees.exact(game.has_partners) or game.require_tree("score.metric=nash_conv")
+    return (None if game.has_partners else game.trees.exact()) or game.require_tree("score.metric=nash_conv")
 
 
 def _resolve_eval(settings: Eval | None, sides: Sides) -> Eval | None:

@@ -13,7 +13,7 @@ from sparring.ops.arrays import Floats
 from sparring.population.results import mean_of
 
 #: What a curve can be drawn against. These are also its first columns.
-AXES = ("steps", "episodes", "seconds")
+AXES = ("steps", "episodes", "seconds", "iteration")
 #: The columns of a curve. Only a pooled curve has LOW and HIGH.
 STEPS, EPISODES, SECONDS, ITERATION, VALUE, LOW, HIGH = range(7)
 MAX_POINTS = 200
@@ -33,7 +33,7 @@ Curves = Mapping[Key, Floats]
 
 def curves_of(columns: Mapping[str, Sequence[Any]]) -> Curves:
     """Split the columns of `metrics.csv` into curves, leaving out values that are not finite."""
-    table = np.array([columns[name] for name in (*AXES, "iteration", "value")], float).T
+    table = np.array([columns[name] for name in (*AXES, "value")], float).T
     rows = defaultdict(list)
     for row, key in enumerate(zip(*(columns[name] for name in Key._fields), strict=True)):
         rows[key].append(row)
@@ -75,8 +75,10 @@ def role_of(key: Key) -> str:
 def pooled(curves: Iterable[Floats]) -> Floats:
     """At each step, take the mean, the lowest and the highest of the curves that have a value there."""
     points = np.concatenate(list(curves))
-    points = points[np.argsort(points[:, STEPS], kind="stable")]
-    _, starts = np.unique(points[:, STEPS], return_index=True)
+    # A solver takes no steps.
+    axis = STEPS if points[:, STEPS].any() else ITERATION
+    points = points[np.argsort(points[:, axis], kind="stable")]
+    _, starts = np.unique(points[:, axis], return_index=True)
     extremes = (extreme.reduceat(points[:, VALUE], starts) for extreme in (np.minimum, np.maximum))
     return np.column_stack([_segment_means(points, starts), *extremes])
 

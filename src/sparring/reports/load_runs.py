@@ -29,7 +29,7 @@ from sparring.rundir.run_dir import RunDir
 
 
 class ReportOptions(Options):
-    axis: Literal["steps", "episodes", "seconds"] = option("steps", "What curves are drawn against.")
+    axis: Literal["steps", "episodes", "seconds", "iteration"] | None = option(None, "What curves are drawn against.")
 
 
 def report(paths: Sequence[Path], out: Path | None, figures: Path | None, options: ReportOptions) -> dict[str, Any]:
@@ -56,9 +56,10 @@ def report(paths: Sequence[Path], out: Path | None, figures: Path | None, option
         common = Path(os.path.commonpath([*(run.parent for run in runs), *paths]))
         entries = [_load_entry(run, str(run.relative_to(common))) for run in runs]
         page = comparison(common.name, *group_runs(entries, swept_keys))
-    saved = save_figures(page.figures, figures, options.axis) if figures else []
+    axis = options.axis or page.default_axis
+    saved = save_figures(page.figures, figures, axis) if figures else []
     storage.make_room(out)
-    storage.write_atomically(out, page.html(options.axis), shared=True)
+    storage.write_atomically(out, page.html(axis), shared=True)
     return {"path": str(out), "runs": list(map(str, runs)), "figures": saved}
 
 

@@ -39,6 +39,12 @@ class Page(NamedTuple):
     def figures(self) -> list[Figure]:
         return [figure for section in self.sections for figure in section.figures]
 
+    @property
+    def default_axis(self) -> str:
+        """A solver takes no steps, so its curves are drawn against its iterations."""
+        records = [record for figure in self.figures if figure.has_time_axis for record in figure.records]
+        return "iteration" if records and not any(any(record["steps"]) for record in records) else "steps"
+
     def html(self, axis: str) -> bytes:
         """The page opens with its curves drawn against `axis`."""
         import jinja2

@@ -90,7 +90,9 @@ class Display:
 
     def _line(self, now: Status, final: bool = False) -> str:
         score = "-" if now.score is None else f"{now.score:.4g}"
-        parts = [f"{now.score_name} {score}", f"iteration {now.iteration}", f"{_abbreviate(now.episodes)} episodes"]
+        parts = [f"{now.score_name} {score}", f"iteration {now.iteration}"]
+        if now.steps or not now.iteration:
+            parts.append(f"{_abbreviate(now.episodes)} episodes")
         if now.payoffs:
             parts.append("filling payoffs: {:,} of {:,} cells".format(*now.payoffs))
         first = self._first or now

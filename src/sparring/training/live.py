@@ -193,7 +193,7 @@ class LiveRun(Run):
             raise
         if not self._began:
             self._began = True
-            self._loggers.open(driver.experiment.config.settings.log, self.config, driver.counters.steps)
+            self._loggers.open(driver.experiment.config.settings.log, self.config, self._status())
             display.begin(self._status())
         try:
             before = self._status()

@@ -32,10 +32,10 @@ class Loggers:
         self._folder, self._display = folder, display
         self._open: dict[str, _TensorBoard | _Wandb] = {}
 
-    def open(self, log: Log, settings: Mapping[str, Any], steps: int) -> None:
+    def open(self, log: Log, settings: Mapping[str, Any], status: Status) -> None:
         if log.tensorboard:
             with self._disabling_on_error("tensorboard"):
-                self._open["tensorboard"] = _TensorBoard(self._folder, steps)
+                self._open["tensorboard"] = _TensorBoard(self._folder, _step(status))
         if log.wandb:
             with self._disabling_on_error("wandb"):
                 self._open["wandb"] = _Wandb(self._folder, log.wandb, settings, self._display.quiet)
@@ -44,7 +44,7 @@ class Loggers:
         for name, logger in list(self._open.items()):
             position = {"episodes": status.episodes, "iteration": status.iteration, "seconds": status.seconds}
             with self._disabling_on_error(name):
-                logger.add(status.steps, {_tag(metric): float(metric.value) for metric in metrics} | position)
+                logger.add(_step(status), {_tag(metric): float(metric.value) for metric in metrics} | position)
 
     def close(self) -> None:
         while self._open:
@@ -61,6 +61,11 @@ class Loggers:
                 with contextlib.suppress(Exception):
                     logger.close()
             self._display.say(f"Warning: log.{name} failed, and gets no more. metrics.csv has it all. {error!r}", True)
+
+
+def _step(status: Status) -> int:
+    """A solver takes no steps, so its iterations stand for them."""
+    return status.steps or status.iteration
 
 
 def _tag(metric: Metric) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import numbers
 import random
 from collections.abc import Callable, Mapping
@@ -34,6 +35,7 @@ class RulesFactory(EnvFactory):
     def __init__(self, constructor: UserConstructor) -> None:
         self._constructor, rules = constructor, constructor.make(0)
         self.api = "compiled rules" if is_compiled(rules) else "rules in Python"
+        self._is_compiled = is_compiled(rules)
         try:
             _require_attributes(rules)
             start = self._new_state(None)
@@ -68,15 +70,21 @@ class RulesFactory(EnvFactory):
         return self._constructor.identity()
 
     def compiled(self) -> CompiledRulesFactory | None:
-        is_fast = self.api == "compiled rules"
-        return CompiledRulesFactory(self._compiled_rules, self.spec, self.api) if is_fast else None
+        return CompiledRulesFactory(self._compiled_rules, self.spec, self.api) if self._is_compiled else None
 
-    def _compiled_rules(self) -> CompiledRules:
+    def __getstate__(self) -> dict[str, Any]:
+        """Each process compiles the rules itself."""
+        return {name: value for name, value in vars(self).items() if name != "_rules"}
+
+    @functools.cached_property
+    def _rules(self) -> CompiledRules:
         return CompiledRules(self._constructor.make(0))
 
+    def _compiled_rules(self) -> CompiledRules:
+        return self._rules
+
     def _new_state(self, shape: tuple[int, ...] | None) -> RulesState:
-        rules = self._constructor.make(0)
-        return RulesState(CompiledState(CompiledRules(rules)) if is_compiled(rules) else rules, shape)
+        return RulesState(CompiledState(self._rules) if self._is_compiled else self._constructor.make(0), shape)
 
 
 class RulesGame:

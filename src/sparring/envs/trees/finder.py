@@ -52,6 +52,6 @@ class TreeFinder:
             raise NoTree(self._refusal)
         return open_for_sampling(self._factory)
 
-    def exact(self, has_partners: bool) -> ExactGame | None:
-        """Return the quickest way to exact figures, however long it takes. Partners need a stored tree."""
-        return self.tree() or (None if has_partners else self.streamed) or self.tree(required=True)
+    def exact(self) -> ExactGame | None:
+        """Return the quickest way to exact figures for a game without partners, however long it takes."""
+        return self.tree() or self.streamed or self.tree(required=True)
