@@ -199,7 +199,9 @@ def report(
     figures: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Save each figure as PNG, PDF and CSV.")
     ] = None,
-    axis: Annotated[str, typer.Option(help="What curves are drawn against: steps, episodes or seconds.")] = "steps",
+    axis: Annotated[
+        str | None, typer.Option(help="What curves are drawn against: steps, episodes, seconds or iteration.")
+    ] = None,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
@@ -344,6 +346,27 @@ def export(
     with stdout_to_stderr(quiet), exit_on_error(BAD_INPUT):
         result = sparring.export(strategy, file, agent=agent, trust=trust, **arguments.read_settings(overrides))
     print_result(result, as_json, text.export)
+
+
+def distill(
+    strategy: str,
+    file: Path,
+    overrides: Overrides = None,
+    updates: Annotated[int, typer.Option(help="The number of gradient steps for each agent's network.")] = 10_000,
+    trust: Trust = False,
+    as_json: Json = False,
+    quiet: Quiet = False,
+) -> None:
+    """Train networks to play as a table or a mixture does, and write them to one safetensors or ONNX file.
+
+    \b
+    sparring distill runs/dice dice.safetensors
+    sparring distill runs/leduc leduc.onnx model.hidden=[256,256] --updates 30000
+    """
+    with stdout_to_stderr(quiet), exit_on_error(BAD_INPUT):
+        settings = arguments.read_settings(overrides, "seed")
+        result = sparring.distill(strategy, file, updates=updates, trust=trust, quiet=quiet, **settings)
+    print_result(result, as_json, text.distillation)
 
 
 def serve(

@@ -6,6 +6,7 @@ import fnmatch
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sparring.envs.contract import EnvSpec, Spaces
 from sparring.errors import ConfigError, suggestion, unknown
@@ -54,6 +55,27 @@ def by_stem(agents: Iterable[str]) -> Division:
     for agent in agents:
         division.setdefault(re.sub(r"[-_ ]?\d+$", "", agent) or "agent", []).append(agent)
     return division
+
+
+def declared_by(game: Any, agents: Sequence[str]) -> Division | None:
+    """Return the teams in a game's attribute `teams`: lists of agents or of their numbers, in a list or by name.
+
+    A game may use that name for something else, so a value of any other form is ignored.
+    """
+    declared = getattr(game, "teams", None)
+    declared = dict(enumerate(declared)) if isinstance(declared, list | tuple) else declared
+    if not (isinstance(declared, Mapping) and all(isinstance(team, list | tuple) for team in declared.values())):
+        return None
+    known = {str(number): agent for number, agent in enumerate(agents)} | {agent: agent for agent in agents}
+    members = [[known.get(str(member), "") for member in team] for team in declared.values()]
+    if not all(members) or sorted(agent for team in members for agent in team) != sorted(agents):
+        return None
+    # A team without a name is called what its agents are, if they are all that have that name.
+    usual = {frozenset(team): name for name, team in {**by_stem(agents), **each(agents)}.items()}
+    return {
+        key if isinstance(key, str) else usual.get(frozenset(team), f"team_{key}"): team
+        for key, team in zip(declared, members, strict=True)
+    }
 
 
 def default_division(spec: EnvSpec) -> Division:

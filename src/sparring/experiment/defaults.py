@@ -35,12 +35,19 @@ def with_runtime(config: Config, game: ResolvedEnv) -> Config:
     return Config.of(config.layer | {"runtime": {"name": "inline"}}) if game.source.engine == "external" else config
 
 
+def with_methods_learner(config: Config) -> Config:
+    name = config.method.cls.learner
+    return Config.of(config.layer | {"learner": {"name": name} | config.layer.get("learner", {})}) if name else config
+
+
 def with_self_play_defaults(config: Config, game: ResolvedEnv) -> Config:
     """More exploration and ReLU layers, where a policy mostly meets itself in a turn-based game.
 
     Such a policy settles into one line of play, and loses to any other. On tic-tac-toe, preventing that takes both.
     """
     if not (config.method.cls.meets_itself and game.source.spec.turn_based and config.learner):
+        return config
+    if config.learner.cls.supports.tabular:
         return config
     filled: layers.SettingsDict = {
         "learner": dict(config.learner.cls.self_play_defaults) | config.layer.get("learner", {})
