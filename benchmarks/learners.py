@@ -62,10 +62,10 @@ def ten_times(command):
         with trained(command) as run:
             scores.append(number(score(run)))
             longer = sparring.resume(run.path, stop={"steps": 10 * steps}, quiet=True)
-            return *scores, number(score(longer)), cost(longer)
+            return *scores, number(score(longer))
     except sparring.Error as error:
         print(command, error, flush=True)
-        return *scores, *["failed"] * (3 - len(scores))
+        return *scores, *["failed"] * (2 - len(scores))
 
 
 def with_lag(command):
@@ -116,7 +116,7 @@ TABLES = {
     ),
     "long": (
         ten_times,
-        ("return", "after ten times the steps", "seconds in all"),
+        ("return", "after ten times the steps"),
         [
             *(f"{SPREAD} learner={name} seed=101 stop.steps={n:_}" for name, n in OFF_POLICY_STEPS.items()),
             f"{SPREAD} learner=qmix seed=102 stop.steps=200_000",

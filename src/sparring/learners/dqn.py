@@ -32,7 +32,7 @@ from sparring.policies.network_policy import NetworkPolicy
 from sparring.replay.replay_buffer import Transitions
 
 
-class QOptions(OffPolicyOptions):
+class QOptions(OffPolicyOptions, early_share=0.33):
     """The options that every Q-learner has."""
 
     double: bool = option(True, "Choose the target's action with the online network.")
