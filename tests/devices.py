@@ -4,7 +4,10 @@ import numpy as np
 from catalog import quick
 
 import sparring
+from sparring.policies.models import MODELS
 
+#: A table always stays on the CPU.
+NETWORKS = [name for name in MODELS.entries if name != "table"]
 SMALL = {"env": "mpe/simple_spread", "rollout": {"envs": 3, "length": 9}, "stop": {"iterations": 2}}
 
 

@@ -215,8 +215,9 @@ def test_one_agent_with_a_mask_beside_its_spaces_is_recognised():
             return (0, 0), 1, True, False, {}
 
     assert [(report["api"], report["ok"]) for report in map(sparring.check, (Undeclared, Paired))] == [
-        ("Gymnasium", True)
-    ] * 2
+        ("Gymnasium, compiled", True),
+        ("Gymnasium", True),
+    ]
 
 
 def test_a_batched_info_of_the_wrong_shape_is_named():

@@ -134,7 +134,7 @@ def test_sharing_that_does_no_harm_is_left_alone(env):
 
 
 def test_check_reports_shared_state():
-    assert "returns the same object every time" in sparring.check(one_object())["notes"][-1]
+    assert "returns the same object every time" in " ".join(sparring.check(one_object())["notes"])
     report = sparring.check(InModule)
     assert report["ok"]
     assert "share state: stepping one copy changed how another played" in report["warnings"][-1]

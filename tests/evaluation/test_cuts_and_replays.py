@@ -204,13 +204,14 @@ def test_independent_games_are_seldom_taken_for_replays(count, probabilities):
 
 
 def test_exploit_gives_no_interval_for_a_replayed_game():
-    result = sparring.exploit(always_0, env=probes.BiasedRps, episodes=20, stop={"steps": 1}, **QUICK)
+    result = sparring.exploit(always_0, env=probes.BiasedRps, train=True, episodes=20, stop={"steps": 1}, **QUICK)
     assert result["interval"] == [None, None]
     assert "replay of the same game" in text.exploit(result)
 
 
 def test_the_payoff_of_a_replayed_game_has_no_standard_error():
     method, learner = {"name": "psro", "games": 4, "response": {"steps": 8}}, {"name": "dqn", "replay_size": 300}
-    run = train(env=probes.BiasedRps, method=method, learner=learner, stop={"iterations": 1})
+    env = {"name": probes.BiasedRps, "compile": False}
+    run = train(env=env, method=method, learner=learner, stop={"iterations": 1})
     assert np.isnan(run.payoffs().errors[:, -1, -1]).all()
     assert np.isfinite(run.payoffs().values).all()

@@ -30,7 +30,9 @@ def test_a_released_run_plays_the_same_and_resumes_with_the_same_keys(released, 
         np.testing.assert_allclose(components.play_of(name), PLAY[name], rtol=1e-4, atol=1e-6)
         keys, summary = components.saved_keys(name), sparring.open(name).summary
         assert components.resume(name).summary["steps"] > summary["steps"]
-        assert not set(keys) - set(components.saved_keys(name))
+        lost = set(keys) - set(components.saved_keys(name))
+        # A tree's nodes hold their rewards, so its environment no longer saves what it has paid.
+        assert not {key for key in lost if "/env/paid" not in key}
 
 
 def test_programs_find_every_key_that_a_release_gave_them():

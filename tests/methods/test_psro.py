@@ -106,9 +106,8 @@ def test_initial_members_may_be_bots_and_earlier_runs(kuhn_run):
     run = psro("openspiel/kuhn_poker", 1, method={"initial": initial})
     table, inherited = run.payoffs(), len(kuhn_run.strategy().mixture("player_1"))
     assert table.shape == (2, 2 + 2, inherited + 2)
-    # A bot's cells are simulated, even where the tree fits.
-    assert (table.games[0] == 20).all()
-    assert not table.games[1:].any()
+    # The cells of a deterministic bot are exact too.
+    assert not table.games.any()
 
 
 def test_a_fixed_team_is_answered_and_never_grows():

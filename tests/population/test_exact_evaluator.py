@@ -35,9 +35,8 @@ def test_nash_conv_of_uniform_play(game, nash_conv):
 def plan_constraints(sequences):
     """The matrix whose product with any plan is (1, 0, 0, ...)."""
     rows = [{0: 1.0}]
-    for level in sequences._levels:
-        for children, parents in zip(*(np.split(a, level.starts[1:]) for a in level[:2]), strict=True):
-            rows.append(dict.fromkeys(children, 1.0) | {parents[0]: -1.0})
+    for parent, start, count in zip(sequences.parents, sequences.starts, sequences.counts, strict=False):
+        rows.append(dict.fromkeys(range(start, start + count), 1.0) | {parent: -1.0})
     matrix = sparse.lil_array((len(rows), sequences.count))
     for number, row in enumerate(rows):
         matrix[number, list(row)] = list(row.values())

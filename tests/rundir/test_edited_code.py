@@ -16,6 +16,8 @@ import sparring
 from sparring.rundir.code import Definition, Version
 
 TINY = {"rollout": {"envs": 4, "length": 32, "batches": 1}, "model": {"hidden": [4]}, "stop": {"iterations": 1}}
+#: The game for tests in which its own `step` must run during training.
+STEPPED = {"name": "wage.py:Wage", "compile": False}
 GAME = """
 import gymnasium
 {top}
@@ -130,7 +132,7 @@ def test_a_sweep_that_was_copied_with_its_project_compares_the_new_files(monkeyp
 def test_an_edit_while_a_sweep_runs_reaches_no_cell():
     edit = "pathlib.Path('pay.py').write_text('PAY = 100.0') if pathlib.Path('sweep/seed=0/run.json').exists() else 0"
     write({"wage.py": game("import pathlib", f"{edit}; from pay import PAY"), "pay.py": "PAY = 1.0"})
-    result = sweep("wage.py:Wage", seeds=2)
+    result = sweep(STEPPED, seeds=2)
     assert means(result) == [(1, 1)]
     assert "pay.py' was edited while the sweep ran" in result["failed"][0]["error"]
 
@@ -138,9 +140,9 @@ def test_an_edit_while_a_sweep_runs_reaches_no_cell():
 def test_a_cell_that_failed_before_it_trained_goes_on_once_the_code_is_mended():
     fault = "assert not pathlib.Path('sweep/seed=0/run.json').exists()"
     write({"wage.py": game("import pathlib; PAY = 1.0", fault)})
-    assert sweep("wage.py:Wage")["failed"]
+    assert sweep(STEPPED)["failed"]
     write({"wage.py": game("PAY = 2.0")})
-    assert means(sweep("wage.py:Wage", seeds=2)) == [(2, 2)]
+    assert means(sweep(STEPPED, seeds=2)) == [(2, 2)]
 
 
 def test_a_release_sweep_lists_only_the_named_file():

@@ -4,13 +4,12 @@ import probes
 import pytest
 import torch
 from catalog import learners
-from devices import SMALL, assert_same_update, flat_weights, initial_weights, settings_for
+from devices import NETWORKS, SMALL, assert_same_update, flat_weights, initial_weights, settings_for
 from harness import EXAMPLES, train
 from torch import nn
 
 import sparring
 from benchmarks.devices import Pictures
-from sparring.policies.models import MODELS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU here")
 
@@ -67,7 +66,7 @@ def test_each_learner_takes_the_same_steps(name):
     assert_same_as_on_cpu(settings_for(name))
 
 
-@pytest.mark.parametrize("model", MODELS.entries)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_each_model_takes_the_same_steps(model):
     assert_same_as_on_cpu(settings_for("ppo", model) | {"env": probes.Rich})
 

@@ -9,13 +9,12 @@ import probes
 import pytest
 import torch
 from catalog import learners
-from devices import SMALL, assert_same_update, flat_weights, initial_weights, settings_for
+from devices import NETWORKS, SMALL, assert_same_update, flat_weights, initial_weights, settings_for
 from harness import new_policy, rollout_spec_of, train, values_of
 
 import sparring
 from benchmarks.soak import workers_of
 from sparring.policies import placement
-from sparring.policies.models import MODELS
 from sparring.policies.nets.device_forward import DeviceForward
 from sparring.runtimes.inline import Inline
 from sparring.training import learner_configurator
@@ -48,7 +47,7 @@ def test_a_learner_on_a_device_takes_the_same_steps(name, stand_in):
     assert ("cuda:0", True) in stand_in
 
 
-@pytest.mark.parametrize("model", MODELS.entries)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_no_layer_leaves_a_tensor_behind_on_the_cpu(model):
     """Torch refuses to mix its `meta` device with the CPU, as it does a GPU."""
     (network,) = new_policy(rollout_spec_of(probes.Rich).teams[0], name=model).networks

@@ -194,5 +194,5 @@ def test_finding_nothing_is_inconclusive_unless_a_weakened_copy_is_exploited(lea
     )
     assert result["interval"][0] <= 0
     assert result["inconclusive"] == inconclusive
-    assert ("This is inconclusive" in result["notes"][0]) == inconclusive
+    assert ("This is inconclusive" in result["notes"][-1]) == inconclusive
     assert (result["control"]["interval"][0] > 0) != inconclusive

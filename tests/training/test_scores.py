@@ -10,6 +10,7 @@ from harness import train, values_of, weights_of
 import sparring
 
 SMALL = {"rollout": {"envs": 16, "length": 4}, "model": {"hidden": [8]}, "stop": {"iterations": 1}}
+RPS = {"name": probes.BiasedRps, "compile": False}
 FIXED = {"learner": "none", "policy": "random"}
 
 
@@ -20,11 +21,12 @@ FIXED = {"learner": "none", "policy": "random"}
         ({"env": "openspiel/catch"}, "return", "return"),
         ({"env": "openspiel/kuhn_poker"}, "nash_conv", "nash_conv"),
         ({"env": "openspiel/kuhn_poker", "teams": {"player_1": FIXED}}, "return", "return"),
-        ({"env": probes.BiasedRps}, "return", None),
-        ({"env": probes.BiasedRps, "eval": {"episodes": 2}}, "return", None),
-        ({"env": probes.BiasedRps, "eval": {"episodes": 2, "against": "random"}}, "return", "return"),
-        ({"env": probes.BiasedRps, "teams": {"blue": FIXED}}, "return", "return"),
-        ({"env": probes.BiasedRps, "score": {"metric": "return"}}, "return", "return"),
+        ({"env": probes.BiasedRps}, "nash_conv", "nash_conv"),
+        ({"env": RPS}, "return", None),
+        ({"env": RPS, "eval": {"episodes": 2}}, "return", None),
+        ({"env": RPS, "eval": {"episodes": 2, "against": "random"}}, "return", "return"),
+        ({"env": RPS, "teams": {"blue": FIXED}}, "return", "return"),
+        ({"env": RPS, "score": {"metric": "return"}}, "return", "return"),
     ],
 )
 def test_the_default_score_fits_the_game_and_is_kept_on_a_resume(settings, metric, best_by):
@@ -38,7 +40,7 @@ def is_best_the_latest(path):
 
 
 def test_a_return_against_opponents_that_learn_picks_no_best(capsys):
-    settings = SMALL | {"env": probes.BiasedRps, "stop": {"iterations": 12}}
+    settings = SMALL | {"env": RPS, "stop": {"iterations": 12}}
     assert not is_best_the_latest(train(settings, score={"metric": "return"}).path)
     assert is_best_the_latest(train(settings, quiet=False).path)
     assert "@best is the latest strategy" in capsys.readouterr().err
@@ -68,6 +70,18 @@ def test_where_the_tree_fits_the_returns_are_those_of_the_strategy_and_not_of_it
     tolerance = 2 * (final["high"] - final["mean"])
     assert run.summary["returns"]["player_0"] == run.summary["score"] == pytest.approx(final["mean"], abs=tolerance)
     assert sparring.resume(run.path, quiet=True).summary == run.summary
+
+
+def test_a_run_on_a_tree_stops_at_the_best_possible_return():
+    run = train(env=probes.Masked, stop={"score": 1, "steps": 200_000})
+    assert (run.summary["stopped_by"], run.summary["score"]) == ("score", 1)
+
+
+def test_the_tree_of_a_tiny_python_game_keeps_its_batches():
+    on_tree, in_python = (
+        train(env={"name": probes.Cue, "compile": compile}, stop={"steps": 1}) for compile in (True, False)
+    )
+    assert on_tree.summary["steps"] == in_python.summary["steps"]
 
 
 def test_a_short_run_has_a_curve_and_reports_the_return_of_its_final_policy():

@@ -64,7 +64,7 @@ def _trained_gains(result: Mapping[str, Any]) -> str:
     (low, high), training = result["interval"], result["training"]
     total = _estimate({"mean": result["nash_conv"], "low": low, "high": high})
     kind = "a lower bound" if result["lower_bound"] else "not a bound, as episodes were cut"
-    kind = "inconclusive" if result["inconclusive"] else kind
+    kind = f"{kind}, inconclusive" if result["inconclusive"] else kind
     per_team = _estimate({"mean": result["exploitability"], "low": None})
     rows = [
         ["NashConv", total, f"{kind}: the sum of the teams' gains by a trained response"],

@@ -35,8 +35,8 @@ from sparring.training.live import game_of
 
 #: The settings keys that `exploit` passes on to the training, besides those of `EvalSetup`.
 KEYS = ("learner", "rollout", "runtime", "device", "stop", "checkpoint", "seed", "out")
-#: The default number of training batches for each team, by the environment's engine.
-BATCHES = {"compiled": 1000, "native": 250, "python": 100, "external": 25}
+#: The default number of training batches for each team, by the kind of environment.
+BATCHES = {"keyed": 1000, "compiled": 1000, "native": 250, "python": 100, "external": 25}
 #: By default a line-up plays this share of the number of episodes that a response trained on, within these limits.
 EPISODE_SHARE, MIN_EPISODES, MAX_EPISODES = 0.2, 200, 200_000
 #: The share of episodes in which a weakened copy plays badly.
@@ -84,7 +84,7 @@ def lower_bound(
     else:
         note = f"Training found no gain. The same training did find {control['nash_conv']:.4g} against a weakened copy."
     summary = {key: control[key] for key in ("nash_conv", "interval")}
-    return result | {"inconclusive": is_inconclusive, "control": summary, "notes": [note, *result["notes"]]}
+    return result | {"inconclusive": is_inconclusive, "control": summary, "notes": [*result["notes"], note]}
 
 
 def _weakened(strategy: Strategy, label: str, game: ResolvedEnv) -> Strategy:
@@ -175,10 +175,11 @@ def _default_settings(strategy: Strategy, game: ResolvedEnv, source: EnvFactory,
 
     Against a Leduc strategy, tanh layers found half of the exact gain, and ReLU layers nine tenths.
     """
-    rollout = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False)
+    kind = defaults.kind_for_training(game, source)
+    rollout = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False, kind=kind)
     assert rollout.envs and rollout.length  # noqa: PT018
     stop = Config.of(user).settings.stop.limits()
-    stop = stop or {"steps": BATCHES[source.engine] * rollout.envs * rollout.length * len(game.teams)}
+    stop = stop or {"steps": BATCHES[kind] * rollout.envs * rollout.length * len(game.teams)}
     settings: SettingsDict = {"stop": stop, "score": {"metric": "return"}}
     if total_steps := stop.get("steps"):
         steps = math.ceil(total_steps / len(game.teams))

@@ -19,9 +19,17 @@ from sparring.policies.network_policy import as_trainable
 from sparring.policies.trust import Trust
 
 #: The default `envs`, `length` and `batches`, for each kind of environment.
-ROLLOUTS = {"compiled": (128, 32, 64), "native": (256, 16, 16), "python": (16, 64, 1), "external": (16, 128, 4)}
-#: Where observations have keys, a network is evaluated once for each, so a wide batch costs little.
-KEYED_ROLLOUT = 512, 8, 64
+ROLLOUTS = {
+    # Where observations have keys, a network is evaluated once for each, so a wide batch costs little.
+    "keyed": (512, 8, 64),
+    "compiled": (128, 32, 64),
+    "native": (256, 16, 16),
+    "python": (16, 64, 1),
+    "external": (16, 128, 4),
+}
+#: The tree of a Python game keeps that game's batches if it has fewer distinct observations than this. A wider batch
+#: would hold little that is new, and give fewer updates for the same steps.
+FEW_KEYS = 1000
 #: A default batch of large observations is made smaller, until they take no more bytes than this.
 LARGEST_BATCH = 2**27
 #: Torch is called once for each shard at every step, so a torch model gets at most this many shards.
@@ -105,12 +113,22 @@ def _require_grids(config: Config, teams: Sequence[Team]) -> None:
         )
 
 
+def kind_of(source: EnvFactory) -> str:
+    """Return the key of `ROLLOUTS` that is fastest for this environment."""
+    return "keyed" if source.engine == "compiled" and source.spec.keys else source.engine
+
+
+def kind_for_training(game: ResolvedEnv, source: EnvFactory) -> str:
+    """Return the key of `ROLLOUTS` for training, when `source` steps the game."""
+    is_tiny = game.source.engine == "python" and 0 < source.spec.keys < FEW_KEYS
+    return "python" if is_tiny else kind_of(source)
+
+
 def fit_rollout(
-    settings: RolloutSettings, source: EnvFactory, uses_torch: bool, with_state: bool = False
+    settings: RolloutSettings, source: EnvFactory, uses_torch: bool, with_state: bool = False, kind: str | None = None
 ) -> RolloutSettings:
     """Fill in the rollout settings that the user left out."""
-    is_keyed = source.engine == "compiled" and source.spec.keys
-    envs, length, batches = KEYED_ROLLOUT if is_keyed else ROLLOUTS[source.engine]
+    envs, length, batches = ROLLOUTS[kind or kind_of(source)]
     size = step_bytes(source, with_state)
     while (settings.envs or envs) * (settings.length or length) * size > LARGEST_BATCH and length > 4:
         envs, length = (envs // 2, length) if envs > 4 and not settings.envs else (envs, length // 2)

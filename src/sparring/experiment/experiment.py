@@ -92,7 +92,8 @@ class Experiment:
         with_state = any(spec.learner.cls.supports.state for spec in training.values())
         requested = config.settings.rollout
         requested = requested.model_copy(update={"lag": resolve_lag(requested.lag, training.values())})
-        rollout = defaults.fit_rollout(requested, source, not all(model.mlp for model in models), with_state)
+        uses_torch, kind = not all(model.mlp for model in models), defaults.kind_for_training(game, source)
+        rollout = defaults.fit_rollout(requested, source, uses_torch, with_state, kind)
         assert rollout.envs and rollout.length  # noqa: PT018
         require_memory(config, list(training.values()), source, rollout)
         for spec in training.values():

@@ -57,8 +57,9 @@ class ExactEvaluator:
         return self.form.payoffs(self.players, plans)
 
     def returns(self, lineups: Lineups, policies: Mapping[str, Policy]) -> Floats:
-        """Return each agent's expected return."""
-        return self.form.stakes @ self.form.reaches(self.players, self.components(lineups, policies))[1]
+        """Return each agent's expected return, without the rounding error of its sum."""
+        _, reach = self.form.reaches(self.players, self.components(lineups, policies))
+        return np.round(self.form.stakes @ reach, 12) + 0.0
 
     def gains(self, lineups: Lineups, policies: Mapping[str, Policy]) -> Floats:
         """Return what each team gains by a best response. NashConv is the sum. See `can_enumerate`."""

@@ -9,6 +9,7 @@ import json
 import platform
 import re
 import shlex
+import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -75,6 +76,12 @@ class RunDir:
         taken = [p.name for p in vars(self).values() if isinstance(p, Path) and p != self.path and p.exists()]
         if taken and not self._lock_file.exists():
             raise ConfigError(f"a run in '{self.path}' would overwrite its {taken[0]}. Give another `out`.")
+
+    def require_writable(self) -> None:
+        """Refuse a folder that cannot be made or written, without leaving anything behind."""
+        with writing_to(self.path):
+            nearest = next(path for path in (self.path, *self.path.parents) if path.exists())
+            tempfile.TemporaryFile(dir=nearest).close()
 
     def read_manifest(self) -> dict[str, Any]:
         if not self.path.exists():

@@ -69,6 +69,7 @@ def begin(
             return resume(folder.path, layer, quiet, trust_all, control)
     if folder:
         folder.require_free()
+        folder.require_writable()
 
     signals, trust = Signals(control.should_stop), _trust(layer, trust_all)
     with progress.shown(not quiet):

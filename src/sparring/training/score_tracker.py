@@ -60,6 +60,7 @@ class ScoreTracker:
         self._score, self._sides, self._exact = experiment.score, experiment.sides, exact
         self._agents, self._teams = experiment.source.spec.agents, experiment.game.teams
         self._has_nash_conv, self._plays_episodes = experiment.has_nash_conv, experiment.plays_episodes
+        self._stops_at_score = "score" in experiment.stop.limits()
         #: Whether NashConv takes a walk of the game's rules, so that it is computed only at evaluations and at the end.
         self.is_costly = exact is not None and experiment.tree is None
         #: Whether the run's evaluations give the score, and not its training episodes.
@@ -177,7 +178,8 @@ class ScoreTracker:
             metrics.append(Metric(UNILATERAL_GAIN, exact.unilateral_gain(*played)))
         has_no_rival = self._sides.cooperative or len(self._sides.learning) == 1
         is_score = self._score.metric == "return" and has_no_rival and not self.from_evaluations
-        if is_score or not self._plays_episodes:
+        # Episodes can all reach the best possible return, which the exact return of a softmax policy never does.
+        if (is_score and not self._stops_at_score) or not self._plays_episodes:
             self._exact_returns = dict(zip(self._agents, exact.returns(*played).tolist(), strict=True))
         if not self._plays_episodes:
             metrics += [Metric("return", self._exact_return(team.name), team.name) for team in self._teams]

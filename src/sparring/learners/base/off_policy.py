@@ -13,10 +13,10 @@ Two limits on targets keep errors in the values from compounding. The papers hav
   worth no more than the observation before it.
 - A bootstrapped value stays within the range that the rewards seen so far allow.
 
-A policy that has become good no longer visits the states in which it fails. Once the replay buffer has dropped them, the
-network forgets why its actions matter, and play relapses. So with `early_share`, the first steps are kept in a second
-buffer, and some updates are drawn from that. It is only for games of one agent, since old
-steps against agents that have changed since would mislead.
+A policy that has become good no longer visits the states in which it fails. Once the replay buffer has dropped them,
+the network forgets why its actions matter, and play relapses. So with `early_share`, the first steps are kept in a
+second buffer, and some updates are drawn from that. It is only for games of one agent, since old steps against agents
+that have changed since would mislead.
 
 A network with memory is trained on sequences of steps, over which it is unrolled from the memory that it had when it
 acted. A critic reads that stored memory.
@@ -73,7 +73,6 @@ class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
         "With one agent: the share of updates on the first steps, once the replay buffer has dropped them.",
         ge=0,
         le=1,
-        fixed=True,
     )
     warmup: int = option(500, "How many transitions are gathered before the first update.", ge=0)
     prioritized: bool = option(False, "Sample transitions by the size of their last TD error.", fixed=True)
