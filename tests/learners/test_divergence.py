@@ -149,6 +149,27 @@ def test_a_checkpoint_without_a_range_takes_it_from_the_whole_replay_buffer():
     assert 0 < value_estimate(learner, batch) < 50
 
 
+@pytest.mark.parametrize(("early_share", "value"), [(0, 0), (0.5, 0.5)])
+def test_a_learner_that_is_alone_still_learns_from_its_first_steps(early_share, value):
+    class Fading(probes.Single):
+        """Only a copy's first 300 episodes pay."""
+
+        episodes = 0
+
+        def play(self, action):
+            self.episodes += 1
+            return float(self.episodes <= 300), True, False
+
+    options = quick("dqn", replay_size=2000, early_share=early_share)
+    learner = trained(rollout_spec_of(Fading, envs=8, length=16), "dqn", 80, **options)
+    assert value_estimate(learner, next(played(learner, 1))) == pytest.approx(value, abs=0.2)
+
+
+def test_against_other_agents_the_first_steps_are_not_kept():
+    learner = trained(rollout_spec_of(probes.BiasedRps), "dqn", 0)
+    assert list(learner.stores()) == ["0.replay"]
+
+
 @pytest.mark.parametrize(("features", "positions"), [(1, 1_000_000), (100, 580_000), (10_000, 100_000)])
 def test_an_automatic_replay_buffer_holds_a_million_positions_if_they_are_small(features, positions):
     class Wide(probes.Endless):
