@@ -6,6 +6,7 @@ import contextlib
 import difflib
 import linecache
 import os
+import re
 import sysconfig
 import traceback
 from collections.abc import Collection, Iterable, Iterator
@@ -122,7 +123,8 @@ def users_frames(stack: Iterable[traceback.FrameSummary]) -> list[traceback.Fram
 
 def describe_exception(error: BaseException) -> str:
     """`error`, followed by the lines of the user's code that led to it."""
-    lines = [f"{type(error).__name__}: {error}"]
+    # Numba colours its messages.
+    lines = [re.sub("\x1b\\[[0-9;]*m", "", f"{type(error).__name__}: {error}")]
     for frame in users_frames(traceback.extract_tb(error.__traceback__))[-8:]:
         lines.append(f'  File "{remote_files.original(frame.filename)}", line {frame.lineno}, in {frame.name}')
         if source := linecache.getline(frame.filename, frame.lineno or 0).strip():

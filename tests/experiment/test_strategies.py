@@ -160,8 +160,7 @@ def test_bots_without_names_are_kept_apart():
 def test_against_a_fixed_bot_the_score_is_the_return_and_an_edit_does_not_reach_the_run():
     Path("bot.py").write_text("def fold(observation, legal): return 0\n")
     settings = {"env": "openspiel/kuhn_poker", "teams": {"player_1": {"learner": "none", "policy": "bot.py:fold"}}}
-    with pytest.raises(sparring.ConfigError, match="without a bot"):
-        train(settings, score={"metric": "nash_conv"})
+    assert train(settings, score={"metric": "nash_conv"}, stop={"steps": 1}).summary["score"] > 0
     small = {"rollout": {"envs": 32, "batches": 1}, "stop": {"score": 0.9, "iterations": 200}}
     run = train(settings, **small, callback=lambda _: Path("bot.py").write_text("a typo"))
     assert (run.summary["stopped_by"], run.config["score"]["metric"]) == ("score", "return")

@@ -63,7 +63,7 @@ def test_the_table_holds_each_settings_mean_and_interval():
 
 
 def test_a_cell_with_too_few_episodes_has_no_score_and_says_so(capfd):
-    result = sweep({"stop.steps": [8, 16]}, rollout={"envs": 1, "length": 8})
+    result = sweep({"stop.steps": [8, 16]}, env={"name": Paid, "compile": False}, rollout={"envs": 1, "length": 8})
     assert [(row["seeds"], row["runs"][0]["score"] is None) for row in result["rows"]] == [(0, True), (1, False)]
     (warning,) = (line for line in capfd.readouterr().err.splitlines() if "no score" in line)
     assert "Cell 0 (stop.steps=8 seed=0) has no score" in warning

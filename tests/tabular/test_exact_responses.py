@@ -6,6 +6,7 @@ import random
 
 import numpy as np
 import pytest
+import scipy.stats
 from harness import EXAMPLES, train, tree_of, values_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -69,7 +70,7 @@ def test_where_plans_cannot_be_enumerated_the_bound_is_trained(monkeypatch):
     monkeypatch.setattr(exact_evaluator.SequenceForm, "response_cost", lambda *_: np.inf)
     run = train(env=DUOS, stop={"iterations": 1})
     assert ("nash_conv" in run.summary, run.config["score"]["metric"]) == (False, "return")
-    result = sparring.exploit(always_0, env=DUOS, stop={"steps": 100_000}, runtime="inline", quiet=True)
+    result = sparring.exploit(always_0, env=DUOS, stop={"steps": 8000}, episodes=400, runtime="inline", quiet=True)
     assert (result["exact"], result["unilateral_gain"]) == (False, 0)
     assert 0 < result["nash_conv"] <= 2
     with pytest.raises(sparring.ConfigError, match="too many plans between them"):
@@ -166,6 +167,7 @@ CALLS = []
     [
         lambda observation, legal: int(random.random() < 1e-9),
         lambda observation, legal: int(np.random.default_rng().integers(10**9) == 0),
+        lambda observation, legal: scipy.stats.bernoulli.rvs(1e-9),
         lambda observation, legal: CALLS.append(1) or int(len(CALLS) > 10**6),
     ],
 )

@@ -100,7 +100,8 @@ class Crowd(probes.Parallel):
 def test_a_table_of_six_teams_is_filled_in_parts_that_outlast_a_stop(name, monkeypatch, capsys):
     method = short_method(name) | {"games": 8, "add": "greedy"} | ({} if name == "jpsro" else {"solver": "uniform"})
     method |= {"streams": 2, "patience": 1, "period": {"steps": 32}} if name == "p2sro" else {"response": {"steps": 32}}
-    settings = SMALL | {"env": Crowd, "teams": "each", "method": method, "stop": {"iterations": 1}}
+    env = {"name": Crowd, "compile": False}
+    settings = SMALL | {"env": env, "teams": "each", "method": method, "stop": {"iterations": 1}}
     settings["rollout"] = {"envs": 4 if name == "p2sro" else 2, "length": 8}
     settings["method"]["games"] = 1 if name == "p2sro" else 8
     whole, saved = train(settings), []

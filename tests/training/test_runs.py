@@ -65,7 +65,7 @@ def test_a_limit_is_passed_by_less_than_a_batch(method, limit, value):
 
 
 def test_there_is_no_score_until_ten_episodes_have_ended():
-    settings = {"env": {"name": probes.Endless, "limit": 4}, "rollout": {"envs": 1, "length": 4}}
+    settings = {"env": {"name": probes.Endless, "limit": 4, "compile": False}, "rollout": {"envs": 1, "length": 4}}
     nine, ten = (train(settings, stop={"episodes": episodes}).summary for episodes in (9, 10))
     assert (nine["episodes"], nine["score"], nine["returns"]) == (9, None, {"agent": 4})
     assert (ten["episodes"], ten["score"]) == (10, 4)

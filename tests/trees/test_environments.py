@@ -1,7 +1,9 @@
 """An ordinary environment becomes a tree with no change to its code, and one that cannot is never called exact."""
 
 import collections
+import contextlib
 import itertools
+import logging
 import os
 import random
 import socket
@@ -15,6 +17,7 @@ from random import randint
 import gymnasium
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 from gymnasium import spaces
 from gymnasium.utils import EzPickle
@@ -42,7 +45,7 @@ class Roll(gymnasium.Env):
             np.random.RandomState(),
             random.Random(),
         )
-        self.roll = self.rng.integers
+        self.roll, self.stakes = self.rng.integers, 1
 
     def reset(self, seed=None, options=None):
         super().reset(seed=seed)
@@ -145,6 +148,18 @@ def remember_the_last_roll(game):
     return last
 
 
+def raise_the_stakes(game):
+    stakes = game.stakes
+    game.stakes = 5 if game.rng.random() < 1e-6 else stakes
+    return stakes
+
+
+def log_through_a_handler(game):
+    with contextlib.closing(logging.FileHandler("log.txt", delay=True)) as handler:
+        handler.handle(logging.makeLogRecord({}))
+    return 0
+
+
 PLAYED = []
 REFUSED = {
     "a normal draw": (lambda game: game.rng.normal(), "draws real numbers"),
@@ -154,7 +169,15 @@ REFUSED = {
     "the system's chance": (lambda game: os.urandom(2) == b"ab", "from the operating system"),
     "a system generator": (lambda game: random.SystemRandom().random() < 1e-9, "from the operating system"),
     "torch": (lambda game: torch.rand(1) < 1e-9, "torch's generator"),
-    "the clock": (lambda game: time.perf_counter_ns() // 10 % 2, "from elsewhere|from one episode|disagrees"),
+    "the clock": (lambda game: time.perf_counter_ns() // 10 % 2, "depends on the clock"),
+    "the clock, seldom": (lambda game: time.time_ns() % 10**6 == 7, "depends on the clock"),
+    "a library's draw": (lambda game: scipy.stats.bernoulli.rvs(1e-9), "NumPy's global generator through a library"),
+    "drawing until it suits": (lambda game: next(k for k in iter(lambda: randint(0, 3), 9) if k), "draws again until"),
+    "drawing again after a six": (lambda game: next(k for k in iter(lambda: randint(1, 6), 9) if k < 6), "draws again"),
+    "what a rare event leaves": (raise_the_stakes, r"carries state from one episode to the next"),
+    "a logged file": (log_through_a_handler, "logs to a FileHandler"),
+    "a touched file": (lambda game: Path("flag").touch() or 0, "changes files"),
+    "a debugger": (lambda game: sys.breakpointhook() or 0, "stops in a debugger"),
     "a fixed seed": (lambda game: np.random.default_rng(7).integers(6), "seeds a generator itself"),
     "a count of episodes": (count_episodes, r"carries state from one episode to the next \(in self.episodes\)"),
     "a module's list": (lambda game: PLAYED.append(1) or 0, r"carries state .* \(in PLAYED\)"),
@@ -171,6 +194,35 @@ def test_a_game_that_cannot_be_a_tree_is_told_why(name):
     draw, reason = REFUSED[name]
     with pytest.raises(NoTree, match=reason):
         tree_of(lambda: Roll(draw))
+
+
+def test_a_dealer_that_alternates_is_state_although_it_seldom_matters():
+    class Alternating(Roll):
+        dealer = 0
+
+        def reset(self, seed=None, options=None):
+            self.dealer = 1 - self.dealer
+            return super().reset(seed)
+
+    with pytest.raises(NoTree, match=r"carries state .* \(in self.dealer\)"):
+        tree_of(lambda: Alternating(lambda game: game.dealer * (game.rng.random() < 1e-9)))
+
+
+def test_observations_that_float32_would_merge_are_refused():
+    class Bitboard(Roll):
+        observation_space = spaces.Box(0, 2**26, (1,), np.int64)
+
+        def reset(self, seed=None, options=None):
+            super().reset(seed)
+            return np.array([2**25 + self.np_random.integers(2)]), {}
+
+    with pytest.raises(NoTree, match="float32 cannot tell apart"):
+        tree_of(lambda: Bitboard(lambda game: 0))
+
+
+@pytest.mark.parametrize("read", [lambda: Path("flag").exists(), lambda: os.getpid() % 2])
+def test_a_game_that_reads_what_may_change_during_a_run_is_judged_but_stepped(read):
+    assert not tree_of(lambda: Roll(lambda game: read())).is_complete
 
 
 def test_such_a_game_is_not_called_exact_and_still_trains():
@@ -255,16 +307,57 @@ class HighCard(gymnasium.Env):
         )
 
 
-@pytest.mark.parametrize(("cards", "hand"), [(52, 1), (12, 3)])
+@pytest.mark.parametrize(("cards", "hand"), [(30, 1), (9, 3)])
 def test_the_orders_of_a_shuffle_that_play_alike_are_merged(cards, hand):
     tree = tree_of(HighCard, cards=cards, hand=hand)
     assert distribution(tree) == pytest.approx({1: hand / (hand + 1), -1: 1 / (hand + 1)})
     assert len(tree) < 6 * len(list(itertools.combinations(range(cards), hand))) + 1
 
 
-def test_a_card_that_seldom_matters_is_not_merged_away(monkeypatch):
-    monkeypatch.setattr(from_environment, "_SHUFFLE_EPISODES", (8, 2000))
-    assert distribution(tree_of(HighCard, cards=8, rare=True))[2] == pytest.approx(1 / 8 / 7 * 3 / 6)
+def test_a_card_that_seldom_matters_is_not_merged_away():
+    assert distribution(tree_of(HighCard, cards=9, rare=True))[2] == pytest.approx(1 / 9 / 8 * 4 / 7)
+
+
+DEALS = {
+    "shuffle": lambda game: shuffled(game.python.shuffle, list(range(14))),
+    "sample": lambda game: random.sample(range(14), 14),
+    "permutation": lambda game: game.rng.permutation(14),
+    "a list of a permutation": lambda game: np.random.permutation(np.arange(14)).tolist(),  # noqa: NPY002
+}
+
+
+@pytest.mark.parametrize("name", DEALS)
+def test_one_rare_deal_of_a_large_deck_is_found(name):
+    def jackpot(game):
+        deck = DEALS[name](game)
+        return deck[0] == 13 and deck[1] == 12 and deck[2] == 11
+
+    assert distribution(tree_of(lambda: Roll(jackpot)))[1] == pytest.approx(1 / 14 / 13 / 12)
+
+
+def test_a_part_of_a_permutation_is_an_ordinary_array():
+    tree = tree_of(lambda: Roll(lambda game: np.arange(20)[game.rng.permutation(20)[:2]].max() == 19))
+    assert distribution(tree)[1] == pytest.approx(2 / 20)
+
+
+def test_equal_cards_are_one_outcome():
+    tree = tree_of(lambda: Roll(lambda game: sum(shuffled(game.rng.shuffle, np.arange(20) // 18)[:5]) == 2))
+    assert distribution(tree)[1] == pytest.approx(5 / 20 * 4 / 19)
+
+
+def test_a_large_array_that_is_shuffled_in_place_is_told_what_to_change():
+    with pytest.raises(NoTree, match=r"Shuffle a list, or call permutation\(\)"):
+        tree_of(lambda: Roll(lambda game: shuffled(game.rng.shuffle, np.arange(20))[0]))
+
+
+DECK = list(range(20))
+
+
+def test_a_modules_deck_holds_its_cards_after_a_walk():
+    assert distribution(tree_of(lambda: Roll(lambda game: shuffled(random.shuffle, DECK)[0] < 5)))[1] == pytest.approx(
+        0.25
+    )
+    assert sorted(DECK) == list(range(20))
 
 
 class Awkward(gymnasium.Env, EzPickle):
@@ -412,6 +505,20 @@ def test_a_cached_tree_is_used_only_for_the_same_game(tmp_path, monkeypatch):
     assert best(1) == (1, 5)
     files[-1].write_bytes(b"")
     assert best(1) == (1, 6)
+
+
+def test_a_game_that_keeps_a_file_in_a_functions_cache_is_walked_each_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "MIN_NODES", 0)
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    Path("game.py").write_text(GAME.replace("prizes.BEST", "prizes.best()"))
+    Path("prizes.py").write_text(
+        "import functools, pathlib\nbest = functools.cache(lambda: int(pathlib.Path('best').read_text()))"
+    )
+    Path("best").write_text("3")
+    open_env("game.py:Game", {})
+    sys.modules["prizes"].best()
+    assert tree_of("game.py:Game").form.stakes.max() == 3
+    assert not list(tmp_path.glob("tree-*"))
 
 
 @pytest.mark.parametrize(

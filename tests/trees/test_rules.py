@@ -1,5 +1,6 @@
 """Games that are given by their rules, in Python or compiled."""
 
+import copy
 import random
 
 import numpy as np
@@ -47,6 +48,23 @@ def refuse_a_call(self, action):
 
 
 BET = r"after the moves \[\d, \d, 1\], "
+
+
+class SharedDict(Kuhn):
+    def __init__(self):
+        super().__init__()
+        self.counts = {"moves": 0}
+
+    def clone(self):
+        clone = copy.deepcopy(self)
+        clone.counts = self.counts
+        return clone
+
+    def apply_action(self, action):
+        self.counts["moves"] += 1
+        super().apply_action(action)
+
+
 BROKEN = {
     "an action out of range": (
         changed(legal_actions=after_a_bet([0, 2], Kuhn.legal_actions)),
@@ -68,6 +86,8 @@ BROKEN = {
         changed(clone=shallow_clone),
         r"before the first move, clone\(\) .* shares data with the original",
     ),
+    "a shared dict": (SharedDict, r"clone\(\) .* shares data with the original"),
+    "a team with a third player": (changed(teams=[[0, 2], [1]]), "teams is .* each of the players 0 to 1 once"),
     "a clone that forgets": (changed(clone=lambda self: type(self)()), r"after the moves \[\d\], clone\(\) .* differs"),
     "no end": (
         changed(is_terminal=lambda self: False, observation=lambda self, player: [0]),
@@ -96,6 +116,7 @@ def test_a_broken_contract_names_the_method_and_the_moves(name, method, tmp_path
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.full
 def test_a_line_of_play_that_never_ends_is_named_but_can_be_trained_on():
     endless = changed(
         is_terminal=lambda self: 0 in self.moves, observation=lambda self, player: [0], returns=lambda self: [0, 0]

@@ -65,7 +65,7 @@ def _exactness(game: ResolvedEnv, tree: GameTree | None) -> tuple[bool, list[str
     if tree:
         notes = [f"The game has a tree of {len(tree):,} nodes, which gives exact figures, and method=cfr can solve it."]
         if not tree.is_complete:
-            notes.append("The tree cannot hold its global state or its infos, so training steps the game itself.")
+            notes.append("Training steps the game itself, since the tree cannot hold its state, infos or file reads.")
         if not (is_exact := can_enumerate(tree, game.teams)):
             notes.append("Its partners have too many plans to enumerate, so NashConv between teams is not exact.")
         return is_exact, notes

@@ -10,6 +10,7 @@ import numpy as np
 
 from sparring.envs.simulators.copier import Copier
 from sparring.envs.simulators.draws import NoDraws
+from sparring.envs.simulators.guards import OutsideReads
 from sparring.envs.simulators.inspection import places_in, require_self_contained
 from sparring.envs.simulators.interception import intercepting
 from sparring.envs.trees.info_sets import ExactGame, InfoSets
@@ -86,7 +87,7 @@ def _of_bot(policy: BotPolicy, seat: int, game: ExactGame, player: int) -> Float
 
     try:
         require_self_contained(places := places_in(bot))
-        with intercepting(places):
+        with intercepting(places, OutsideReads()):
             (behaviour, held), (again, held_again) = attempt(1), attempt(-1)
     except (NoTree, Error):
         return None

@@ -47,7 +47,13 @@ class RulesFactory(EnvFactory):
         seat = Spaces(spaces.Box(-np.inf, np.inf, self._shape, np.float32), spaces.Discrete(rules.num_actions))
         spec = EnvSpec(dict.fromkeys(agents, seat), turn_based=not hasattr(rules, "apply_actions"))
         # Two players are opponents. Whether more are partners is found by playing, unless the rules say so.
-        division = teams.declared_by(rules, agents) or (teams.each(agents) if len(agents) < 3 else None)
+        declared = teams.declared_by(rules, agents)
+        if not declared and (given := getattr(rules, "teams", None)) is not None:
+            raise EnvError(
+                f"env '{constructor.name}': teams is {given!r:.80}, but should be lists that hold each of the players "
+                f"0 to {len(agents) - 1} once."
+            )
+        division = declared or (teams.each(agents) if len(agents) < 3 else None)
         self.spec = dataclasses.replace(spec, teams=division)
 
     def make(self, env_indices: range, time_limit: int | None) -> Env:

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sparring.envs.simulators.contract import TERMINAL
 from sparring.errors import EnvError
 from sparring.ops import jit
 from sparring.ops.arrays import Floats, Ints
@@ -91,9 +90,6 @@ class CompiledState:
 
     def current_player(self) -> int:
         return self._functions.current_player(self.state)
-
-    def is_terminal(self) -> bool:
-        return self.current_player() == TERMINAL
 
     def legal_actions(self) -> list[int]:
         actions = np.empty(self._rules.width, np.int64)

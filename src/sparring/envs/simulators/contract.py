@@ -7,6 +7,7 @@ action is a whole number, which for a compound action indexes `ActionCodec.combi
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
@@ -14,6 +15,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from sparring.envs.contract import EnvSpec
+from sparring.envs.simulators.guards import OutsideReads
 
 #: What `turn` returns where no single player is to move. The numbers are OpenSpiel's.
 CHANCE, SIMULTANEOUS, TERMINAL = -1, -2, -4
@@ -54,8 +56,10 @@ class Simulator(ABC):
     has_step_rewards = False
     #: Whether its tree must be held against real play. Only rules in C++ are taken on trust.
     needs_verifying = True
-    #: Whether the game has been seen to read a file as it played.
-    reads_files = False
+
+    @functools.cached_property
+    def reads(self) -> OutsideReads:
+        return OutsideReads()
 
     @abstractmethod
     def initial_state(self) -> State: ...
@@ -113,9 +117,6 @@ class Simulator(ABC):
     def endless(self, state: State) -> Exception | None:
         """Return an error that says how play came to a state that is too deep, if that is known."""
         return None
-
-    def note_read(self) -> None:
-        self.reads_files = True
 
     def close(self) -> None:  # noqa: B027
         """Release what the game holds."""

@@ -15,9 +15,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 Result = TypeVar("Result")
-#: `shuffler(draws, size, count)` returns `count` distinct numbers below `size`, in random order.
-Shuffler = Callable[["Draws", int, int], list[int]]
+#: `shuffler(draws, items, count, holds_objects)` returns `count` of the items, in random order. The last argument says
+#: whether the game's container can hold any object.
+Shuffler = Callable[["Draws", Sequence[Any], int, bool], list[Any]]
+#: A kind of shuffle: how many items there are, and how many of them are drawn.
+Kind = tuple[int, int]
 
+#: A step whose outcomes are being listed may make this many draws. One that makes more is taken to draw in a loop.
+MAX_DRAWS = 200
+ADVICE = "Draw only from a NumPy or `random` generator, with integers, choice, shuffle or random() < p"
 REAL_NUMBERS = "it draws real numbers ({}). Draw whole numbers, or only compare the draw, as in rng.random() < 0.3"
 
 
@@ -25,10 +31,9 @@ class Refusal(BaseException):
     """The game did something that a tree cannot hold. It is no `Exception`, so that the game's code cannot catch it."""
 
 
-def in_turn(draws: Draws, size: int, count: int) -> list[int]:
+def in_turn(draws: Draws, items: Sequence[Any], count: int, holds_objects: bool = False) -> list[Any]:
     """The shuffler that tells every order apart."""
-    remaining = list(range(size))
-    return [remaining.pop(draws.choose(len(remaining))) for _ in range(count)]
+    return draws.deal(items, count)[0]
 
 
 class Draws:
@@ -40,6 +45,9 @@ class Draws:
         self.choices: list[int] = []
         self.counts: list[int] = []
         self.probability = 1.0
+        #: The positions of shuffles that the game has read, although they were not drawn.
+        self.reads: list[tuple[Kind, int]] = []
+        self._uncounted: Random | None = None
 
     def choose(self, count: int) -> int:
         """Draw a number below `count`, each with the same probability."""
@@ -60,15 +68,30 @@ class Draws:
         self.probability *= kept[choice] / sum(kept)
         return possible[choice]
 
-    def sample(self, size: int, count: int) -> list[int]:
-        """Draw `count` distinct numbers below `size`, in random order."""
-        if not 0 <= count <= size:
-            raise ValueError(f"cannot draw {count} of {size} without replacement")
-        return self._shuffler(self, size, count)
+    def sample(self, items: Sequence[Any], count: int, holds_objects: bool = False) -> list[Any]:
+        """Draw `count` of the items without replacement, with the shuffler."""
+        if not 0 <= count <= len(items):
+            raise ValueError(f"cannot draw {count} of {len(items)} without replacement")
+        return self._shuffler(self, items, count, holds_objects)
 
-    def uncounted(self, seed: int = 0) -> Random:
-        """Return a generator whose draws are not recorded as choices. It depends on the seed and the choices so far."""
-        return Random(repr([seed, self.choices]))
+    def deal(self, items: Sequence[Any], count: int) -> tuple[list[Any], list[Any]]:
+        """Draw `count` items one by one, and return them and the rest. Items that are alike are one outcome."""
+        alike: dict[Any, list[Any]] = {}
+        for item in items:
+            is_value = issubclass(type(item), int | str | np.integer)
+            alike.setdefault((type(item), item) if is_value else id(item), []).append(item)
+        piles, drawn, are_distinct = list(alike.values()), [], len(alike) == len(items)
+        for _ in range(count):
+            index = self.choose(len(piles)) if are_distinct else self.choose_weighted([*map(len, piles)])
+            drawn.append(piles[index].pop())
+            if not piles[index]:
+                del piles[index]
+        return drawn, [item for pile in piles for item in pile]
+
+    def uncounted(self) -> Random:
+        """Return a generator whose draws are not recorded as choices. Its seed is the choices before the first call."""
+        self._uncounted = self._uncounted or Random(repr(self.choices))
+        return self._uncounted
 
     def run(self, function: Callable[[], Result]) -> Result:
         """Call `function`, with these draws in place of those of the stand-in generators."""
@@ -85,6 +108,11 @@ class Draws:
                 raise Refusal("the same moves and draws led to other draws, so it takes chance from elsewhere")
         else:
             choice = sample(self._rng) if self._rng else 0
+        if position >= MAX_DRAWS and not self._rng:
+            raise Refusal(
+                "it draws again until it gets an outcome that it accepts, so a step has endless histories. Choose "
+                "among the acceptable outcomes instead"
+            )
         self.choices.append(choice)
         self.counts.append(count)
         return choice

@@ -24,6 +24,7 @@ from sparring.envs.simulators.draws import REAL_NUMBERS, Draws, Shuffler, every_
 from sparring.envs.simulators.inspection import ATOMS, Place, places_in, require_self_contained
 from sparring.envs.simulators.interception import intercepting
 from sparring.envs.simulators.live_game import LiveGame, Position
+from sparring.envs.simulators.shuffles import PartialShuffler, Unread, any_item
 from sparring.envs.trees.size import MAX_DEPTH
 from sparring.envs.user_objects import close, layers_of
 from sparring.errors import Error, NoTree, describe_exception
@@ -51,12 +52,16 @@ class Reached:
     saved: bytes | None
 
 
+class NewRead(Exception):
+    """The game has read a position of a shuffle that was not drawn. It now is, so the work must start again."""
+
+
 class EnvSimulator(Simulator):
     has_step_rewards = True
 
     def __init__(self, adapter: EnvAdapter) -> None:
         """The adapter's environment is used up, and is closed with the simulator."""
-        self.spec, self._layers = adapter.spec, list(layers_of(adapter.env))
+        self.spec, self.layers = adapter.spec, list(layers_of(adapter.env))
         self._close = weakref.finalize(self, close, adapter.env)
         require_self_contained(places_in(adapter.env))
         # A game may make its generator, or connect to its server, only when it is first reset.
@@ -67,27 +72,32 @@ class EnvSimulator(Simulator):
         spaces = [place.value for place in self.places if isinstance(place.value, gymnasium.Space)]
         # That the values in classes and modules stay as they are is tested by play.
         constants = [self.spec, adapter.mask_method, *spaces, *_shared_only(self.places)]
-        self._copier = Copier([self.game, adapter, *self._layers], constants)
+        self._copier = Copier([self.game, adapter, *self.layers], constants)
         #: It compares the values in classes and modules too.
-        self.comparer = Copier(self._layers, spaces)
+        self.comparer = Copier(self.layers, spaces)
         #: Whether states are copied, and not replayed, and whether that has yet to be found wanting.
         self.copies, self.may_copy = False, True
         self.shuffler: Shuffler = in_turn
+        #: The shuffler for large decks, unless that has been found wanting.
+        self.partial_shuffler: PartialShuffler | None = PartialShuffler()
         self._current: Reached | None = None
         self._has_shown_info = False
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         self._current = None
-        with intercepting(self.places, self.note_read):
-            yield
+        try:
+            with intercepting(self.places, self.reads):
+                yield
+        finally:
+            self._remove_placeholders()
 
     def digest(self) -> bytes:
         with self.running():
             # The second of two equal episodes has the same leftovers in every process.
             for moves in (MAX_DEPTH, MAX_DEPTH, 1):
                 self.playout(0, moves)
-            return digest_of(self.places, self.comparer, [self.game.with_extras, *map(vars, self._layers)])
+            return digest_of(self.places, self.comparer, [self.game.with_extras, *map(vars, self.layers)])
 
     def close(self) -> None:
         self._close()
@@ -137,9 +147,9 @@ class EnvSimulator(Simulator):
 
     def attributes(self) -> Iterator[tuple[str, Any]]:
         """Yield the names and values of all the data that the game has now, in its objects, classes and modules."""
-        for layer in self._layers:
+        for layer in self.layers:
             yield from ((f"self.{name}", value) for name, value in vars(layer).items())
-        for place in places_in(self._layers[0]):
+        for place in places_in(self.layers[0]):
             if place.is_shared and place.assign and not callable(place.value):
                 yield place.name, place.value
 
@@ -182,6 +192,22 @@ class EnvSimulator(Simulator):
                 raise NoTree(REAL_NUMBERS.format("it computes with a uniform draw")) from None
             problem = str(error) if isinstance(error, Error) else f"it raised {describe_exception(error)}"
             raise NoTree(f"while it was being walked, {problem}") from error
+        finally:
+            if draws.reads:
+                self._start_again(draws)
+
+    def _start_again(self, draws: Draws) -> None:
+        self._current = None
+        self._remove_placeholders()
+        if self.partial_shuffler and self.partial_shuffler.add_read(*draws.reads[0]):
+            raise NewRead
+        raise NoTree("it reads an item of an earlier episode's shuffle")
+
+    def _remove_placeholders(self) -> None:
+        """A deck may outlast its episode, and one in a class or a module is also that of the real copies."""
+        for _, value, assign, _ in places_in(self.layers[0]) if self.shuffler is self.partial_shuffler else ():
+            if assign and type(value) is Unread:
+                assign(any_item(value))
 
 
 def _shared_only(places: Sequence[Place]) -> list[Any]:

@@ -6,17 +6,19 @@ any object that keeps one after the walk, still get random numbers.
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import math
 import pickle
 import random
-from collections.abc import Callable, MutableSequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from sparring.envs.simulators.draws import REAL_NUMBERS, Refusal, Uniform, current, deciding
+from sparring.envs.simulators.shuffles import PartlyRead, as_array, without_placeholders
 
 SEEDS_ITSELF = (
     "it seeds a generator itself during an episode or a reset. Seed it only with the seed that reset is given, and "
@@ -89,8 +91,9 @@ def _choice(a: Any, size: Any = None, replace: bool = True, p: Any = None, axis:
     values, count = np.asarray(a), 1 if size is None else int(np.prod(size))
     population = values.shape[axis] if values.ndim else int(values)
     if p is None:
+        draws = current()
         indices = (
-            [current().choose(population) for _ in range(count)] if replace else current().sample(population, count)
+            [draws.choose(population) for _ in range(count)] if replace else draws.sample(range(population), count)
         )
     else:
         weights, indices = np.array(p, np.float64).tolist(), []
@@ -102,34 +105,38 @@ def _choice(a: Any, size: Any = None, replace: bool = True, p: Any = None, axis:
 
 
 def _shuffle(x: Any, axis: int = 0) -> None:
-    """The items are first put in order. A deck that is shuffled anew for each episode then forgets the last one."""
     if isinstance(x, np.ndarray):
-        rows = np.moveaxis(x, axis, 0)
-        rows[:] = rows[_shuffled_order(rows.tolist())]
+        x = np.moveaxis(x, axis, 0)
+        items = _shuffled(list(np.array(x)), holds_objects=x.dtype == object and x.ndim == 1)
     else:
-        items: MutableSequence[Any] = x
-        for position, item in enumerate([items[index] for index in _shuffled_order(list(items))]):
-            items[position] = item
+        items = _shuffled(list(x), holds_objects=isinstance(x, list | collections.deque))
+    for position, item in enumerate(items):
+        x[position] = item
 
 
-def _shuffled_order(items: list[Any]) -> list[int]:
-    order = list(range(len(items)))
-    for key in (items.__getitem__, lambda index: pickle.dumps(items[index])):
+def _shuffled(items: list[Any], holds_objects: bool) -> list[Any]:
+    """The items are first put in order. A deck that is shuffled anew for each episode then forgets the last one."""
+    items = without_placeholders(items)
+    for key in (None, pickle.dumps):
         with contextlib.suppress(TypeError, ValueError, AttributeError, pickle.PicklingError):
-            order = sorted(order, key=key)
+            items = sorted(items, key=key)
             break
-    return [order[index] for index in current().sample(len(items), len(items))]
+    return current().sample(items, len(items), holds_objects)
 
 
 def _permutation(x: Any, axis: int = 0) -> Any:
-    _shuffle(values := np.array(x) if np.ndim(x) else np.arange(x), axis)
+    if isinstance(x, list | PartlyRead):
+        x = without_placeholders(list(x))
+    if (values := np.array(x) if np.ndim(x) else np.arange(x)).ndim == 1:
+        return as_array(_shuffled(list(values), holds_objects=True), values.dtype)
+    _shuffle(values, axis)
     return values
 
 
 def _sample(population: Any, k: int, *, counts: Any = None) -> list[Any]:
     if counts is not None:
         population = [item for item, count in zip(population, counts, strict=True) for _ in range(count)]
-    return [population[index] for index in current().sample(len(population), k)]
+    return current().sample(without_placeholders(list(population)), k, holds_objects=True)
 
 
 _NUMPY = {

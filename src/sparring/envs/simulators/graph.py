@@ -24,6 +24,7 @@ from sparring.envs.simulators.contract import (
 )
 from sparring.envs.simulators.environment import EnvSimulator, Move, Reached
 from sparring.envs.simulators.live_game import Position
+from sparring.envs.simulators.trials import LeftoverCheck
 from sparring.envs.trees.size import MAX_DEPTH, Endless, MemoryGuard, TooLarge
 
 #: The exploration reports its progress, and checks its memory, after this many steps.
@@ -41,17 +42,14 @@ class Node:
 
 
 class Explorer:
-    """Explorations of one explorer share their nodes. So two of them found the same game if their roots are one."""
-
     def __init__(self, simulator: EnvSimulator, max_nodes: float, on_progress: Callable[[int], object]) -> None:
         self._simulator, self._max_nodes, self._on_progress = simulator, max_nodes, on_progress
         self._nodes: dict[Hashable, Node] = {}
         self._parts: dict[Hashable, Hashable] = {}
-        self._guard, self.steps = MemoryGuard(), 0
+        self._explored: dict[Hashable, Node | None] = {}
+        self._guard, self._steps, self._leftovers = MemoryGuard(), 0, LeftoverCheck(simulator)
 
     def explore(self) -> Node:
-        self._explored: dict[Hashable, Node | None] = {}
-        self._max_steps = self.steps + self._max_nodes
         # Each generator yields the states that it needs explored, and is sent their nodes. Recursion is too shallow.
         stack, node = [self._after(self._simulator.initial_state())], None
         while stack:
@@ -63,6 +61,8 @@ class Explorer:
                 node = done.value
             if len(stack) > MAX_DEPTH // 2:
                 raise Endless
+        # Classes and modules keep whatever any history did to them.
+        self._leftovers.replay()
         assert node
         return node
 
@@ -70,7 +70,11 @@ class Explorer:
         chances: dict[Node, float] = {}
         for probability, reached in self._simulator.outcomes(move):
             self._count_step()
-            node = (yield reached) if any(reached.position.views) else self._node(reached.position, ())
+            if any(reached.position.views):
+                node = yield reached
+            else:
+                node = self._node(reached.position, ())
+                self._leftovers.at_ending()
             chances[node] = chances.get(node, 0.0) + probability
         if len(chances) == 1:
             return node
@@ -114,12 +118,12 @@ class Explorer:
         return node
 
     def _count_step(self) -> None:
-        self.steps += 1
-        if self.steps > self._max_steps:
+        self._steps += 1
+        if self._steps > self._max_nodes:
             raise TooLarge(self._max_nodes)
-        if self.steps % _REPORT_EVERY == 0:
+        if self._steps % _REPORT_EVERY == 0:
             self._guard.check()
-            self._on_progress(self.steps)
+            self._on_progress(self._steps)
 
 
 class GraphSimulator(Simulator):

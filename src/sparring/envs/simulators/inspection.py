@@ -10,6 +10,7 @@ import multiprocessing.connection
 import multiprocessing.process
 import operator
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -32,6 +33,7 @@ _RESOURCES: dict[Any, str] = {
     socket.socket | multiprocessing.connection.Connection: "a socket",
     subprocess.Popen | multiprocessing.process.BaseProcess: "a process",
     threading.Thread: "a thread",
+    sqlite3.Connection: "a database",
 }
 
 

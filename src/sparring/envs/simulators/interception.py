@@ -2,38 +2,38 @@
 
 from __future__ import annotations
 
-import builtins
 import contextlib
-import io
+import functools
 import os
+import pickle
 import random
-import socket
-import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from sparring.envs.simulators.draws import Refusal
-from sparring.envs.simulators.generators import STAND_INS, refusing, require_unseeded, stand_in_for, switch
+from sparring.envs.simulators.draws import ADVICE, Refusal
+from sparring.envs.simulators.generators import STAND_INS, require_unseeded, stand_in_for, switch
+from sparring.envs.simulators.guards import OutsideReads, Replacement, guards
 from sparring.envs.simulators.inspection import Place
 from sparring.errors import NoTree
 
-ADVICE = "Draw only from a NumPy or `random` generator, with integers, choice, shuffle or random() < p"
+_CACHE: Any = type(functools.cache(bool))
 
 
 @contextlib.contextmanager
-def intercepting(places: Sequence[Place], on_read: Callable[[], object] = bool) -> Iterator[None]:
+def intercepting(places: Sequence[Place], reads: OutsideReads) -> Iterator[None]:
     """Within the block, a game with these `places` asks the `Draws` in force for its chance, or raises `NoTree`.
 
-    `on_read` is called whenever the game opens a file to read. What the game prints is dropped.
+    `reads` is updated. What the game prints is dropped.
     """
-    torch = sys.modules.get("torch")
-    torch_state = torch and torch.get_rng_state()
+    before = _real_generators()
+    # A function's cache may hold what it has read from a file.
+    reads.settings |= any(map(_is_filled_cache, places))
     with contextlib.ExitStack() as undo:
         replaced = {}
-        for holder, name, stand_in in _replacements(on_read):
+        for holder, name, stand_in in _replacements(reads):
             replaced[id(original := getattr(holder, name))] = stand_in
             undo.callback(setattr, holder, name, original)
             setattr(holder, name, stand_in)
@@ -46,8 +46,23 @@ def intercepting(places: Sequence[Place], on_read: Callable[[], object] = bool) 
             yield
         except Refusal as refusal:
             raise NoTree(str(refusal)) from None
-    if torch and not torch.equal(torch_state, torch.get_rng_state()):
-        raise NoTree(f"it draws from torch's generator. {ADVICE}")
+    for name, state in _real_generators().items():
+        if before.get(name, state) != state:
+            raise NoTree(f"it draws from {name}. {ADVICE}")
+
+
+def _real_generators() -> dict[str, Any]:
+    """Return the states of the global generators, which a library may reach without going through a stand-in."""
+    torch = sys.modules.get("torch")
+    return {
+        "NumPy's global generator through a library": pickle.dumps(np.random.get_state()),  # noqa: NPY002
+        "Python's global generator through a library": random.getstate(),
+    } | ({"torch's generator": torch.get_rng_state().numpy().tobytes()} if torch else {})
+
+
+def _is_filled_cache(place: Place) -> bool:
+    """PettingZoo advises a cache for the spaces, which the game's spec covers."""
+    return type(place.value) is _CACHE and place.value.cache_info().currsize > 0 and not place.name.endswith("_space")
 
 
 def _stand_in_at(value: Any) -> Any:
@@ -59,15 +74,15 @@ def _stand_in_at(value: Any) -> Any:
     return stand_in_for(value)
 
 
-def _replacements(on_read: Callable[[], object]) -> Iterator[tuple[Any, str, Any]]:
-    """Yield the attributes of the libraries to replace, as (holder, name, replacement)."""
-    for holder, name, stand_in in [*_generators(), *_guards(on_read)]:
+def _replacements(reads: OutsideReads) -> Iterator[Replacement]:
+    """Yield the attributes of the libraries to replace."""
+    for holder, name, stand_in in [*_generators(), *guards(reads)]:
         yield holder, name, switch(getattr(holder, name), stand_in)
     yield np.random, "RandomState", type(STAND_INS[np.random.RandomState])
     yield random, "Random", type(STAND_INS[random.Random])
 
 
-def _generators() -> Iterator[tuple[Any, str, Callable[..., Any]]]:
+def _generators() -> Iterator[Replacement]:
     for module, kind in ((random, random.Random), (np.random, np.random.RandomState)):
         for name in module.__all__:
             if callable(method := getattr(STAND_INS[kind], name, None)):
@@ -80,20 +95,3 @@ def _generators() -> Iterator[tuple[Any, str, Callable[..., Any]]]:
     yield np.random, "default_rng", default_rng
     for seeding in filter(None, map(sys.modules.get, ("gymnasium.utils.seeding", "gym.utils.seeding"))):
         yield seeding, "np_random", lambda seed=None: (default_rng(seed), 0)
-
-
-def _guards(on_read: Callable[[], object]) -> Iterator[tuple[Any, str, Callable[..., Any]]]:
-    real_open = builtins.open
-
-    def open_to_read(file: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
-        if set(mode) & set("wax+"):
-            raise Refusal(f"it writes to the file {str(file)!r}, which a walk would do for every history")
-        on_read()
-        return real_open(file, mode, *arguments, **options)
-
-    entropy = refusing(f"it takes chance from the operating system. {ADVICE}")
-    yield from ((os, "urandom", entropy), (random, "_urandom", entropy))
-    yield from ((builtins, "open", open_to_read), (io, "open", open_to_read))
-    yield socket.socket, "__init__", refusing("it opens a socket, so its state cannot be copied")
-    process = refusing("it starts a process, so its state cannot be copied")
-    yield from ((subprocess.Popen, "__init__", process), (os, "system", process))

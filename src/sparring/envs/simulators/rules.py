@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 import math
 import numbers
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from sparring.envs.contract import EnvSpec
+from sparring.envs.simulators.compiled_rules import CompiledState
 from sparring.envs.simulators.contract import CHANCE, PASS, SIMULTANEOUS, TERMINAL, Simulator, State, View, draw
 from sparring.envs.simulators.copier import Copier, digest_of
 from sparring.envs.simulators.draws import Draws, NoDraws, deciding
@@ -42,9 +44,11 @@ class RulesState:
         self.draws: Draws | None = None
 
     def turn(self) -> int:
-        if self._call("is_terminal"):
+        if not self._is_compiled and self._call("is_terminal"):
             return TERMINAL
         player = self._call("current_player")
+        if self._is_compiled and player == TERMINAL:
+            return TERMINAL
         if not (_is_whole(player) and SIMULTANEOUS <= player < self.rules.num_players):
             expected = f"a player below {self.rules.num_players}, -1 for chance, or -2 for a simultaneous move"
             raise self.fault("current_player", f"returned {player!r:.80}, but should return {expected}")
@@ -145,6 +149,11 @@ class RulesState:
             return f"after {len(moves):,} moves that begin {', '.join(moves[::-1][:_MOVES_SHOWN])}"
         return f"after the moves [{', '.join(reversed(moves))}]" if moves else "before the first move"
 
+    @property
+    def _is_compiled(self) -> bool:
+        """Compiled rules have no `is_terminal`, and their `current_player` tells the end."""
+        return type(self.rules) is CompiledState
+
     def _listed(self, method: str, *arguments: Any) -> list[Any]:
         if not isinstance(given := self._call(method, *arguments), Iterable):
             raise self.fault(method, f"returned {given!r:.80}, but should return a list")
@@ -172,20 +181,23 @@ def require_contract(start: RulesState, episodes: int = 20, must_end: bool = Tru
         choices = state.choices(turn)
         return turn, choices, [state.observation(player).tobytes() for player in players if choices[player]]
 
-    def contents(state: RulesState) -> Any:
-        attributes = getattr(state.rules, "__dict__", {})
-        # A dict may be a cache that clones share on purpose.
-        return shown(state), [fingerprint(value) for value in attributes.values() if not isinstance(value, dict)]
+    def contents(state: RulesState) -> dict[Any, Any]:
+        found: dict[Any, Any] = {None: shown(state)}
+        for name, value in getattr(state.rules, "__dict__", {}).items():
+            # A dict may be a cache that clones share on purpose. That gains entries, but changes none.
+            entries = itertools.islice(value.items(), 100) if isinstance(value, dict) else [(None, value)]
+            found |= {(name, key): fingerprint(entry) for key, entry in entries}
+        return found
 
     checked = 0
     for _ in range(episodes):
         state = start
         while (turn := state.turn()) != TERMINAL and checked < 500:
             before, clone, checked = contents(state), state.clone(), checked + 1
-            if shown(clone) != before[0]:
+            if shown(clone) != before[None]:
                 raise state.fault("clone", "returned a state that differs from the original")
             clone.play_at_random(turn, rng)
-            if contents(state) != before:
+            if not before.items() <= contents(state).items():
                 problem = "returned a state that shares data with the original: a move in one changed the other"
                 advice = "Copy each list and array" if hasattr(state.rules, "clone") else "Keep all state on `self`"
                 raise state.fault("clone", f"{problem}. {advice}")
@@ -205,7 +217,7 @@ class RulesSimulator(Simulator):
         start.draws = NoDraws("it draws from a random generator. Give its chance through chance_outcomes() instead")
 
     def running(self) -> contextlib.AbstractContextManager[object]:
-        return intercepting(self._places, self.note_read)
+        return intercepting(self._places, self.reads)
 
     def digest(self) -> bytes:
         return digest_of(self._places, Copier([], []), self._start.rules)

@@ -1,105 +1,118 @@
-"""Merging the orders of a shuffle that play alike.
+"""Drawing only those positions of a shuffle that the game reads.
 
-A deck of 52 cards has too many orders to list, but a game may look only at the top three. Two positions are
-interchangeable if swapping their cards never changes play, as holds within the unused rest of a deck and within a
-sorted hand. Only the ways to deal the cards to the groups of such positions are then told apart.
+A deck of 52 cards has too many orders to list, but a game may read only the top three. The other positions then hold
+placeholders, and any use of one is noticed. That position is drawn from then on, and the walk starts again. So a walk
+that finishes has shown that the order of the rest never matters.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
-from sparring.envs.simulators.draws import Draws, Shuffler, in_turn
-from sparring.envs.trees.size import TooLarge
+import numpy as np
 
-#: A kind of shuffle: how many items there are, and how many of them are drawn.
-Kind = tuple[int, int]
-#: The groups of interchangeable positions.
-Groups = Sequence[Sequence[int]]
-#: `play(seed, shuffler)` plays one episode at random, and returns all that it showed.
-Play = Callable[[int, Shuffler], Hashable]
+from sparring.envs.simulators.draws import Draws, Kind, Refusal, deciding, in_turn
 
-#: A shuffle with no more orders than this is always listed in full.
-_FEW_ORDERS = 24
-#: Testing the positions of a larger deck than this would take too long.
-_LARGEST_DECK = 256
+#: Once this many positions of a shuffle have been read, all of them are drawn.
+_MOST_READS = 64
+_BINARY = "add sub mul truediv floordiv mod divmod pow and or xor lshift rshift"
+_OTHERS = "eq ne lt le gt ge hash bool int float index round neg abs invert str repr format len iter getitem contains"
 
 
-def grouped(groups: Mapping[Kind, Groups], scramble: int = 0) -> Shuffler:
-    """Return a shuffler that tells apart only the deals to these groups. Within a group, cards are in order.
+class PartialShuffler:
+    """A `Shuffler` that draws only the positions that the game is known to read."""
 
-    Each `scramble` above 0 gives them an arbitrary order instead, which differs from deal to deal.
-    """
+    def __init__(self) -> None:
+        self._reads: dict[Kind, set[int]] = {}
+        #: Whether an array of numbers was shuffled in place, which cannot hold placeholders, and whether any was made.
+        self.met_array = self.has_hidden = False
 
-    def shuffle(draws: Draws, size: int, count: int) -> list[int]:
-        if (size, count) not in groups:
-            return in_turn(draws, size, count)
-        remaining, order = list(range(size)), [0] * size
-        hands = [_deal(draws, remaining, len(positions)) for positions in groups[size, count]]
-        rng = draws.uncounted(scramble)
-        for positions, hand in zip(groups[size, count], hands, strict=True):
-            for position, card in zip(positions, rng.sample(hand, len(hand)) if scramble else hand, strict=True):
-                order[position] = card
-        return order[:count]
+    def __call__(self, draws: Draws, items: Sequence[Any], count: int, holds_objects: bool) -> list[Any]:
+        reads = sorted(self._reads.get(kind := (len(items), count), ()))
+        self.met_array |= not holds_objects and count == len(items)
+        if not holds_objects or len(reads) >= _MOST_READS:
+            return in_turn(draws, items, count)
+        self.has_hidden |= len(reads) < count
+        drawn, rest = draws.deal(items, len(reads))
+        order = dict(zip(reads, drawn, strict=True))
+        unread = (position for position in range(count) if position not in reads)
+        order |= {position: Unread(kind, position, rest, index) for index, position in enumerate(unread)}
+        return [order[position] for position in range(count)]
 
-    return shuffle
-
-
-def find_groups(play: Play, episodes: int, max_deals: float) -> dict[Kind, Groups]:
-    """Group the positions of each kind of shuffle that the game makes, by swapping cards in that many episodes."""
-    seeds_of: dict[Kind, dict[int, None]] = {}
-
-    def note_kinds(draws: Draws, size: int, count: int) -> list[int]:
-        if math.perm(size, min(count, _FEW_ORDERS)) > _FEW_ORDERS and count > 1:
-            seeds_of.setdefault((size, count), {})[seed] = None
-        return _swapping(None, 0, 0)(draws, size, count)
-
-    shown = []
-    for seed in range(episodes):
-        shown.append(play(seed, note_kinds))
-
-    def are_interchangeable(kind: Kind, one: int, other: int) -> bool:
-        return all(play(seed, _swapping(kind, one, other)) == shown[seed] for seed in seeds_of[kind])
-
-    return {kind: _group(kind, are_interchangeable, max_deals) for kind in seeds_of if kind[0] <= _LARGEST_DECK}
+    def add_read(self, kind: Kind, position: int) -> bool:
+        """Draw this position from now on. Return False if it was drawn already."""
+        is_new = position not in self._reads.setdefault(kind, set())
+        self._reads[kind].add(position)
+        return is_new
 
 
-def _group(kind: Kind, are_interchangeable: Callable[[Kind, int, int], bool], max_deals: float) -> Groups:
-    size, count = kind
-    groups = [list(range(count, size))] if count < size else []
-    # Games deal from one end of a deck. Starting at both ends soon shows when there are too many deals.
-    positions = sorted(range(count), key=lambda position: min(position, count - 1 - position))
-    for done, position in enumerate(positions, 1):
-        groups.sort(key=len, reverse=True)
-        if (group := next((each for each in groups if are_interchangeable(kind, position, each[0])), None)) is None:
-            groups.append(group := [])
-        group.append(position)
-        sizes = sorted(map(len, groups))
-        sizes[-1] += count - done
-        if math.factorial(size) // math.prod(map(math.factorial, sizes)) > max_deals:
-            raise TooLarge(max_deals)
-    return sorted(groups, key=len)
+class Unread:
+    """The placeholder for an item of a shuffle. It can be moved and copied, and anything else counts as reading it."""
+
+    __slots__ = ("_index", "_kind", "_position", "_rest")
+
+    def __init__(self, kind: Kind, position: int, rest: list[Any], index: int) -> None:
+        """`rest` holds the items that were not drawn, and `index` picks an arbitrary one of them for this position."""
+        self._kind, self._position, self._rest, self._index = kind, position, rest, index
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Unread, (self._kind, self._position, self._rest, self._index)
+
+    def __deepcopy__(self, memo: Any) -> Unread:
+        return self
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks for this."""
+        return _read(self) if deciding.get() else Unread
+
+    def __getattr__(self, name: str) -> Any:
+        if deciding.get():
+            _read(self)
+        raise AttributeError(name)
 
 
-def _swapping(kind: Kind | None, one: int, other: int) -> Shuffler:
-    def shuffle(draws: Draws, size: int, count: int) -> list[int]:
-        order = in_turn(draws, size, size if size <= _LARGEST_DECK else count)
-        if (size, count) == kind:
-            order[one], order[other] = order[other], order[one]
-        return order[:count]
-
-    return shuffle
+def _read(unread: Unread, *_: Any) -> Any:
+    # A library may swallow the exception, so the read is recorded too.
+    if draws := deciding.get():
+        draws.reads.append((unread._kind, unread._position))
+    raise Refusal("it reads an item of a shuffle that was not drawn")
 
 
-def _deal(draws: Draws, remaining: list[int], count: int) -> list[int]:
-    """Draw a set of `count` cards, and take them out of `remaining`."""
-    number, hand = draws.choose(math.comb(len(remaining), count)), list[int]()
-    for seen, card in enumerate(remaining, 1):
-        if len(hand) < count:
-            if number < (with_card := math.comb(len(remaining) - seen, count - len(hand) - 1)):
-                hand.append(card)
-            else:
-                number -= with_card
-    remaining[:] = [card for card in remaining if card not in hand]
-    return hand
+for _name in (*_BINARY.split(), *(f"r{name}" for name in _BINARY.split()), *_OTHERS.split()):
+    setattr(Unread, f"__{_name}__", _read)
+
+
+class PartlyRead(np.ndarray):
+    """A permutation with placeholders. Taking less than half of it, such as a hand, reads that as an ordinary array."""
+
+    def __getitem__(self, key: Any) -> Any:
+        part = super().__getitem__(key)
+        if type(part) is not PartlyRead or not (deciding.get() and 0 < 2 * part.size < self.size):
+            return part
+        for item in part.flat:
+            if type(item) is Unread:
+                _read(item)
+        return np.array(part.tolist())
+
+
+def as_array(items: Sequence[Any], dtype: Any) -> Any:
+    """Return the one-dimensional array of these items, of which some may be placeholders."""
+    if all(type(item) is not Unread for item in items):
+        return np.fromiter(items, dtype, len(items))
+    return np.fromiter(items, object, len(items)).view(PartlyRead)
+
+
+def any_item(unread: Unread) -> Any:
+    """Return an item that the placeholder may stand for. No two of one shuffle give the same."""
+    return unread._rest[unread._index]
+
+
+def without_placeholders(items: Sequence[Any]) -> list[Any]:
+    """Return the items in an arbitrary order. A shuffle's placeholders are replaced only if all of them are here."""
+    counts = Counter(id(item._rest) for item in items if type(item) is Unread)
+    return [
+        any_item(item) if type(item) is Unread and counts[id(item._rest)] == len(item._rest) else item for item in items
+    ]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable
+
+import numpy as np
 
 from sparring import clock, progress
 from sparring.envs.contract import EnvFactory
 from sparring.envs.simulators import trials
 from sparring.envs.simulators.contract import Simulator
-from sparring.envs.simulators.environment import EnvSimulator
+from sparring.envs.simulators.environment import EnvSimulator, NewRead
 from sparring.envs.trees import from_environment
 from sparring.envs.trees.cache import CachedTree
 from sparring.envs.trees.game_tree import GameTree
@@ -37,8 +40,11 @@ def build_tree(factory: EnvFactory, required: bool) -> GameTree:
         while True:
             try:
                 with simulator.running():
-                    plan = from_environment.plan(simulator, max_nodes, required)
-                return _cached(factory, simulator, functools.partial(from_environment.explore, simulator, plan))
+                    size = from_environment.plan(simulator, max_nodes, required)
+                explore = functools.partial(from_environment.explore, simulator, size, max_nodes)
+                return _cached(factory, simulator, explore)
+            except NewRead:
+                continue
             except NoTree as obstacle:
                 if not from_environment.fall_back(simulator, obstacle):
                     raise
@@ -66,8 +72,19 @@ def _cached(factory: EnvFactory, simulator: Simulator, make: Callable[[], GameTr
     with simulator.running():
         tree = make()
     if simulator.needs_verifying:
+        _require_distinct_numbers(tree)
         verify(tree, factory)
-    # The game's identity does not cover a file that it reads as it plays.
-    if not simulator.reads_files:
+    if simulator.reads.live:
+        return dataclasses.replace(tree, is_complete=False)
+    if not simulator.reads.settings:
         cache.save(tree)
     return tree
+
+
+def _require_distinct_numbers(tree: GameTree) -> None:
+    """Observations are float32, which would merge information sets that differ in a large whole number."""
+    if np.abs(values := tree.distinct_views.observation).max(initial=0, where=np.isfinite(values)) >= 2**24:
+        raise NoTree(
+            f"its observations hold numbers of {2**24:,} or more, which float32 cannot tell apart. Split them into "
+            "smaller ones"
+        )

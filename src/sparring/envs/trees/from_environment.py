@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 from sparring import progress
-from sparring.envs.simulators import shuffles, trials
+from sparring.envs.simulators import trials
 from sparring.envs.simulators.copier import Uncopyable
-from sparring.envs.simulators.draws import Draws, Shuffler, in_turn
-from sparring.envs.simulators.environment import EnvSimulator
+from sparring.envs.simulators.draws import Draws, in_turn
+from sparring.envs.simulators.environment import EnvSimulator, NewRead
 from sparring.envs.simulators.graph import Explorer, GraphSimulator, Node
+from sparring.envs.simulators.shuffles import PartialShuffler
 from sparring.envs.trees.game_tree import GameTree
-from sparring.envs.trees.size import MAX_DEPTH, Endless, TooLarge, estimate_nodes
+from sparring.envs.trees.size import Endless, TooLarge, estimate_nodes
 from sparring.envs.trees.walk import walk
 from sparring.errors import NoTree
 
 #: A tree that is not required is not walked if a step takes more seconds than this. Most take a twentieth of it.
 SLOWEST_STEP = 0.002
-#: The positions of a shuffle are grouped after this many episodes, and again after more if the groups prove wrong.
-_SHUFFLE_EPISODES = 100, 2000
-#: This many steps take a few seconds. Every order of a shuffle is tried if that takes no more, and groups are tested in
-#: other orders until it has.
-_CHEAP, _MOST_SCRAMBLES = 60_000, 32
-_ACTIVITY = "Walking the game's tree"
+#: Every order of a shuffle is tried if the tree then has at most this many nodes, which takes a few seconds.
+_CHEAP = 20_000
 
 
 class TooSlow(TooLarge):
@@ -32,82 +30,72 @@ class TooSlow(TooLarge):
         NoTree.__init__(self, f"a step takes more than {1000 * SLOWEST_STEP:g} ms")
 
 
-class Plan(NamedTuple):
-    groups: dict[shuffles.Kind, shuffles.Groups]
-    #: An estimate of the number of nodes, and the most that are allowed.
-    size: float
-    max_nodes: int
+class ShufflesInPlace(TooLarge):
+    def __init__(self, max_nodes: float) -> None:
+        NoTree.__init__(
+            self,
+            f"{TooLarge(max_nodes)}, with every order of a NumPy array that it shuffles in place. Shuffle a list, or "
+            "call permutation(), so that only the items that it reads are drawn",
+        )
 
 
-def plan(simulator: EnvSimulator, max_nodes: int, required: bool) -> Plan:
+def plan(simulator: EnvSimulator, max_nodes: int, required: bool) -> float:
+    """Choose the simulator's shuffler, and return an estimate of the number of nodes."""
     simulator.copies, simulator.shuffler = False, _unshuffled
     if not required and trials.seconds_per_step(simulator) > SLOWEST_STEP:
         raise TooSlow
     estimate_nodes(simulator, max_nodes)
     simulator.shuffler = in_turn
     trials.require_independent_episodes(simulator)
+    if not (partial := simulator.partial_shuffler):
+        return estimate_nodes(simulator, max_nodes)
     with contextlib.suppress(TooLarge):
-        return Plan({}, estimate_nodes(simulator, min(_CHEAP, max_nodes)), max_nodes)
-    groups = _find_groups(simulator, _SHUFFLE_EPISODES[0], max_nodes)
-    simulator.shuffler = shuffles.grouped(groups)
-    return Plan(groups, estimate_nodes(simulator, max_nodes), max_nodes)
+        return estimate_nodes(simulator, min(_CHEAP, max_nodes))
+    simulator.shuffler = partial
+    while True:
+        try:
+            return estimate_nodes(simulator, max_nodes)
+        except NewRead:
+            continue
+        except TooLarge as obstacle:
+            raise ShufflesInPlace(max_nodes) if partial.met_array else obstacle from None
 
 
-def explore(simulator: EnvSimulator, planned: Plan) -> GameTree:
-    simulator.shuffler = shuffles.grouped(planned.groups)
+def explore(simulator: EnvSimulator, size: float, max_nodes: int) -> GameTree:
+    def root() -> Node:
+        return Explorer(simulator, max_nodes, progress.reporter("Walking the game's tree", size)).explore()
+
     simulator.playout(0, 1)
     simulator.copies = simulator.may_copy and simulator.can_copy()
     try:
-        root = _explore(simulator, planned)
+        graph = root()
     except Uncopyable:
         simulator.copies = False
-        root = _explore(simulator, planned)
-    tree = walk(GraphSimulator(simulator.spec, root), planned.max_nodes)
+        graph = root()
+    tree = walk(GraphSimulator(simulator.spec, graph), max_nodes)
     return dataclasses.replace(tree, is_complete=simulator.game.with_extras)
 
 
 def fall_back(simulator: EnvSimulator, obstacle: NoTree) -> bool:
     """Change the simulator to a way that may avoid the obstacle. Return False if there is none left."""
-    if simulator.copies and not isinstance(obstacle, TooLarge):
+    partial, is_too_large = simulator.partial_shuffler, isinstance(obstacle, TooLarge)
+    if isinstance(obstacle, trials.Leftover):
+        return False
+    if simulator.copies and not is_too_large:
         # Some of the game's state may lie where it is not copied.
         simulator.may_copy = False
     elif simulator.has_extras and simulator.game.with_extras and not isinstance(obstacle, Endless | TooSlow):
         # The global state may show the whole deck, and an info may hold a time.
         simulator.game.with_extras, simulator.may_copy = False, True
+        simulator.partial_shuffler = PartialShuffler()
+    elif partial and partial.has_hidden and not is_too_large:
+        # A placeholder may have been given to code that cannot take it.
+        simulator.partial_shuffler, simulator.may_copy = None, True
     else:
         return False
     return True
 
 
-def _explore(simulator: EnvSimulator, planned: Plan) -> Node:
-    """The groups of a shuffle come from samples. So the game is explored again, in other orders within the groups."""
-    groups, size, max_nodes = planned
-    for episodes in (*_SHUFFLE_EPISODES[1:], None):
-        if not groups:
-            break
-        explorer = Explorer(simulator, max_nodes, progress.reporter(_ACTIVITY, 2 * size))
-        roots = set()
-        for scramble in range(_MOST_SCRAMBLES):
-            simulator.shuffler = shuffles.grouped(groups, scramble)
-            roots.add(explorer.explore())
-            if len(roots) > 1 or (scramble and explorer.steps > _CHEAP):
-                break
-        if len(roots) == 1:
-            return roots.pop()
-        groups = _find_groups(simulator, episodes, max_nodes) if episodes else {}
-        simulator.shuffler = shuffles.grouped(groups)
-        size = estimate_nodes(simulator, max_nodes)
-    return Explorer(simulator, max_nodes, progress.reporter(_ACTIVITY, size)).explore()
-
-
-def _find_groups(simulator: EnvSimulator, episodes: int, max_nodes: int) -> dict[shuffles.Kind, shuffles.Groups]:
-    def play(seed: int, shuffler: Shuffler) -> object:
-        simulator.shuffler = shuffler
-        return trials.shown(simulator.playout(seed, MAX_DEPTH))
-
-    return shuffles.find_groups(play, episodes, max_nodes)
-
-
-def _unshuffled(draws: Draws, size: int, count: int) -> list[int]:
+def _unshuffled(draws: Draws, items: Sequence[Any], count: int, holds_objects: bool) -> list[Any]:
     """A shuffler that counts as a single outcome, for a lower bound on the size of the tree."""
-    return draws.uncounted().sample(range(size), count)
+    return draws.uncounted().sample(items, count)
