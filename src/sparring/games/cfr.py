@@ -73,7 +73,8 @@ class CFR:
             regrets, average, values = np.zeros((3, player.count))
             behaviour, plan = player.behaviour(regrets), self._plans[offsets[index] : offsets[index + 1]]
             plan[:] = player.plan(behaviour)
-            game = player.parents, player.starts, first_ending, stakes[index, order], others
+            indices = (array.astype(np.uint64) for array in (player.parents, player.starts, first_ending))
+            game = *indices, stakes[index, order], others
             self._players.append(_Player(*game, regrets, behaviour, average, plan, values))
 
     def iterate(self, iterations: int) -> None:
@@ -119,14 +120,18 @@ def _update(
     prediction: float,
 ) -> None:
     """Update one player against the others' current plans."""
-    # The counterfactual value of ending on each sequence.
+    # The counterfactual value of ending on each sequence. Unsigned indices spare Numba its test for negative ones.
     for sequence in range(len(values)):
-        value = 0.0
-        for ending in range(first_ending[sequence], first_ending[sequence + 1]):
-            stake = stakes[ending]
-            for other in range(others.shape[1]):
-                stake *= plans[others[ending, other]]
-            value += stake
+        value, endings = 0.0, range(first_ending[sequence], first_ending[sequence + 1])
+        if others.shape[1] == 1:
+            for ending in endings:
+                value += stakes[ending] * plans[others[ending, 0]]
+        else:
+            for ending in endings:
+                stake = stakes[ending]
+                for other in range(others.shape[1]):
+                    stake *= plans[others[ending, other]]
+                value += stake
         values[sequence] = value
 
     # From the last decisions to the first. Each sequence's value is replaced by the regret that it is played by.
