@@ -63,7 +63,9 @@ def test_a_resumed_run_is_the_same_run(variant):
     assert resumed.summary["nash_conv"] == whole.summary["nash_conv"] != values_of(resumed, "nash_conv")[0]
 
 
-@pytest.mark.parametrize(("sampling", "iterations"), [("external", 5000), ("outcome", 20_000)])
+@pytest.mark.parametrize(
+    ("sampling", "iterations"), [("external", 5000), pytest.param("outcome", 20_000, marks=pytest.mark.full)]
+)
 @pytest.mark.parametrize("env", [KUHN, f"{EXAMPLES}/kuhn_pettingzoo.py:Kuhn"])
 def test_mccfr_samples_a_game_whose_tree_does_not_fit(sampling, iterations, env, monkeypatch):
     if env != KUHN and sampling == "outcome":

@@ -167,6 +167,7 @@ def test_the_parts_of_an_action_are_drawn_together():
     np.testing.assert_allclose(run.strategy().player("hider").probabilities(0), 0.5, atol=1e-2)
 
 
+@pytest.mark.full
 def test_one_command_distils_it_into_a_network(kuhn):
     done = command("distill", kuhn.path, "net.safetensors", "--updates", 1000)
     assert done.returncode == 0, done.stderr
