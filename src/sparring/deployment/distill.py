@@ -7,6 +7,7 @@ strategy reaches them, and half to all that it can reach alike, since an opponen
 
 from __future__ import annotations
 
+import importlib
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,6 +65,8 @@ def distill(name: Any, path: Path, settings: SettingsDict, options: DistillOptio
     if not evaluator.can_evaluate(lineups, strategy.policies):
         raise ConfigError(f"'{label}' has a member whose probabilities are not known. Use `record` and learner=bc.")
 
+    # Torch's threads are limited only if it is loaded. On a busy machine, several are far slower than one.
+    importlib.import_module("torch")
     with one_thread():
         targets = _targets(tree, evaluator, lineups, strategy)
         default = GRU if any(_needs_memory(tree, target) for target in targets.values()) else MLP
