@@ -144,7 +144,8 @@ def test_check_reports_shared_state():
 @pytest.mark.parametrize("runtime", ["inline", "process"])
 def test_a_game_whose_state_is_in_its_class_trains_to_the_same_weights_as_a_correct_one(runtime):
     settings = {"rollout.envs": 3, "stop.steps": 1000}
-    sound, faulty = train(settings, env=Echo), train(settings, env=InClass, runtime=runtime)
+    sound = train(settings, env={"name": Echo, "compile": False})
+    faulty = train(settings, env=InClass, runtime=runtime)
     assert weights_of(faulty.strategy()) == weights_of(sound.strategy())
 
 

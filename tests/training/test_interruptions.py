@@ -32,6 +32,10 @@ def short_method(name):
     return {"name": name, **{key: value for key, value in options.items() if key in known}}
 
 
+#: The methods whose learners make updates, between which a signal can be raised.
+LEARNING = [name for name in METHODS.entries if name != "cfr"]
+
+
 def quick_only(names, *quick):
     return [pytest.param(name, marks=[] if name in quick else pytest.mark.full) for name in names]
 
@@ -56,7 +60,7 @@ def stopped_every(batches, monkeypatch, settings):
     raise AssertionError("the run makes no progress")
 
 
-@pytest.mark.parametrize("method", quick_only(METHODS.entries, "league", "self_play", "psro"))
+@pytest.mark.parametrize("method", quick_only(LEARNING, "league", "self_play", "psro"))
 def test_sigterm_in_mid_round_changes_no_weights(method, monkeypatch):
     settings = KUHN | {"method": short_method(method), "stop": {"iterations": 12 if method == "joint" else 2}}
     whole = train(settings)

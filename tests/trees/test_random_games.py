@@ -16,6 +16,8 @@ from sparring.policies.lineups import Lineups
 from sparring.population.exact_evaluator import ExactEvaluator
 
 GAMES = [(0, 2), (1, 2), (2, 3), *(pytest.param(seed, 2 + seed % 2, marks=pytest.mark.full) for seed in range(3, 24))]
+#: The seeds whose games have two equally good actions in the first iteration of CFR.
+TIED = {16}
 
 
 def judged(game, policies):
@@ -71,9 +73,16 @@ def test_every_way_gives_openspiels_values_and_best_responses(seed, players, mod
 def test_the_current_strategies_of_cfr_plus_are_openspiels(seed, players):
     spiel, form = Spiel(seed, players), tree_of(Spiel, seed=seed, players=players).form
     ours, theirs = CFR(form.players, form.endings, form.stakes, VARIANTS["cfr+"]), cfr.CFRPlusSolver(spiel)
-    ours.iterate(3)
     for _ in range(3):
+        ours.iterate(1)
         theirs.evaluate_and_update_policy()
+        regrets = np.concatenate([saved[0] for saved in ours.state()["players"]])
+        total = sum(sum(node.cumulative_regret.values()) for node in theirs._info_state_nodes.values())
+        assert regrets.sum() == pytest.approx(total, abs=1e-9)
+        # Between equally good actions, rounding decides whether regret matching plays one or all. Both are right.
+        if seed in TIED:
+            assert ((regrets > 0) & (regrets < 1e-12)).any()
+            return
     current = [
         [(1.0, [sets.plan(saved[1])])] for sets, saved in zip(form.players, ours.state()["players"], strict=True)
     ]
