@@ -66,7 +66,7 @@ def test_a_resumed_run_is_the_same_run(variant):
 @pytest.mark.parametrize(
     ("sampling", "iterations"), [("external", 5000), pytest.param("outcome", 20_000, marks=pytest.mark.full)]
 )
-@pytest.mark.parametrize("env", [KUHN, f"{EXAMPLES}/kuhn_pettingzoo.py:Kuhn"])
+@pytest.mark.parametrize("env", [KUHN, pytest.param(f"{EXAMPLES}/kuhn_pettingzoo.py:Kuhn", marks=pytest.mark.full)])
 def test_mccfr_samples_a_game_whose_tree_does_not_fit(sampling, iterations, env, monkeypatch):
     if env != KUHN and sampling == "outcome":
         iterations //= 2

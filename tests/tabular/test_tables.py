@@ -182,6 +182,7 @@ def test_a_mixture_is_distilled_into_one_member(kuhn_run):
     assert result["nash_conv"] == pytest.approx(result["source_nash_conv"], abs=0.005)
 
 
+@pytest.mark.full
 def test_a_table_with_memory_is_distilled_into_a_network_with_memory():
     class Recall(Repeat):
         def returns(self):

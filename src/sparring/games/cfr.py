@@ -73,8 +73,9 @@ class CFR:
             regrets, average, values = np.zeros((3, player.count))
             behaviour, plan = player.behaviour(regrets), self._plans[offsets[index] : offsets[index + 1]]
             plan[:] = player.plan(behaviour)
-            indices = (array.astype(np.uint64) for array in (player.parents, player.starts, first_ending))
-            game = *indices, stakes[index, order], others
+            indices: Any = [array.astype(np.uint64) for array in (player.parents, player.starts, first_ending)]
+            parents, starts, first_ending = indices
+            game = parents, starts, first_ending, stakes[index, order], others
             self._players.append(_Player(*game, regrets, behaviour, average, plan, values))
 
     def iterate(self, iterations: int) -> None:
