@@ -110,6 +110,7 @@ def test_memory_is_saved_so_a_resume_is_exact():
         "rollout": {"envs": 8, "length": 3},
     }
     whole, half = (train(settings, stop={"iterations": count}) for count in (4, 2))
+    assert whole.config["score"]["metric"] == "nash_conv"
     assert weights_of(sparring.resume(half.path, stop={"iterations": 4}, quiet=True).strategy()) == weights_of(
         whole.strategy()
     )

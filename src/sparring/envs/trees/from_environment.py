@@ -23,20 +23,15 @@ from sparring.errors import NoTree
 SLOWEST_STEP = 0.002
 #: Every order of a shuffle is tried if the tree then has at most this many nodes, which takes a few seconds.
 _CHEAP = 20_000
+_IN_PLACE = (
+    ", with every order of a NumPy array that it shuffles in place. Shuffle a list, or call permutation(), so that "
+    "only the items that it reads are drawn"
+)
 
 
 class TooSlow(TooLarge):
     def __init__(self) -> None:
         NoTree.__init__(self, f"a step takes more than {1000 * SLOWEST_STEP:g} ms")
-
-
-class ShufflesInPlace(TooLarge):
-    def __init__(self, max_nodes: float) -> None:
-        NoTree.__init__(
-            self,
-            f"{TooLarge(max_nodes)}, with every order of a NumPy array that it shuffles in place. Shuffle a list, or "
-            "call permutation(), so that only the items that it reads are drawn",
-        )
 
 
 def plan(simulator: EnvSimulator, max_nodes: int, required: bool) -> float:
@@ -57,8 +52,8 @@ def plan(simulator: EnvSimulator, max_nodes: int, required: bool) -> float:
             return estimate_nodes(simulator, max_nodes)
         except NewRead:
             continue
-        except TooLarge as obstacle:
-            raise ShufflesInPlace(max_nodes) if partial.met_array else obstacle from None
+        except TooLarge:
+            raise TooLarge(max_nodes, _IN_PLACE if partial.met_array else "") from None
 
 
 def explore(simulator: EnvSimulator, size: float, max_nodes: int) -> GameTree:

@@ -24,8 +24,8 @@ _PLAYOUTS = 24, 1000
 class TooLarge(NoTree):
     """The tree would have more nodes than are allowed."""
 
-    def __init__(self, max_nodes: float) -> None:
-        super().__init__(f"its tree has more than {max_nodes:,.0f} nodes")
+    def __init__(self, max_nodes: float, detail: str = "") -> None:
+        super().__init__(f"its tree has more than {max_nodes:,.0f} nodes{detail}")
 
 
 class Endless(NoTree):

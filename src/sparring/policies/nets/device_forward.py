@@ -6,8 +6,7 @@ compute the same loss. In the backward pass each has the gradient of its share, 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -88,15 +87,7 @@ class DeviceForward:
                 parts = flat.split([tensor.numel() for _, tensor in chosen])
                 moved |= {name: part.view(tensor.shape) for (name, tensor), part in zip(chosen, parts, strict=True)}
         moved |= {name: tensor.to(self._device) for name, tensor in module.named_buffers() if name not in moved}
-        with _without_cudnn() if any(isinstance(part, nn.RNNBase) for part in module.modules()) else nullcontext():
+        # Modules stay in evaluation mode, where cuDNN's recurrent layers have no backward pass. Torch's own do.
+        is_recurrent = any(isinstance(part, nn.RNNBase) for part in module.modules())
+        with torch.backends.cudnn.flags(enabled=False) if is_recurrent else nullcontext():
             return torch.func.functional_call(module, moved, arguments)
-
-
-@contextmanager
-def _without_cudnn() -> Iterator[None]:
-    """Modules stay in evaluation mode, where cuDNN's recurrent layers have no backward pass. Torch's own do."""
-    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
-    try:
-        yield
-    finally:
-        torch.backends.cudnn.enabled = enabled
