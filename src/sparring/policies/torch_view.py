@@ -35,6 +35,8 @@ class TorchView:
         """If `fused`, a plain MLP runs in the compiled kernels. Unless it `learns`, its weights get no gradient."""
         self.model, self.module, self._placement = model, model.module(), placement
         self._pass: Any = None
+        # An encoder that reads bytes scales them itself, so that a picture is never held as floats.
+        self._reads_bytes = getattr(getattr(self.module, "encoder", None), "reads_bytes", False)
         #: The numbers after the model's weights, which are a policy's log standard deviations.
         self.tail = torch.nn.Parameter(torch.empty(len(weights) - model.size))
         from sparring.policies.nets import fused as compiled
@@ -75,7 +77,8 @@ class TorchView:
             if self._placement != CPU and len(memory):
                 return self._step_on_device(rows, scaling, memory, steps)
             self._pass = None
-            return self.module(self._inputs(rows, scaling), torch.from_numpy(rows.seat), memory, steps)
+            inputs = torch.from_numpy(rows.observations) if self._reads_bytes else self._inputs(rows, scaling)
+            return self.module(inputs, torch.from_numpy(rows.seat), memory, steps)
 
     def to_cpu(self, rows: torch.Tensor) -> torch.Tensor:
         """Gather a tensor that a hook captured inside the module from all replicas, and move it to the CPU."""
