@@ -146,6 +146,9 @@ class Settings(Options):
     device: Literal["auto", "cpu", "cuda", "mps"] = option(
         "auto", "The device that learners run on. With auto, a large model uses CUDA if it is available."
     )
+    precision: Literal["float32", "bfloat16"] = option(
+        "float32", "The type of the matrix products of learning, where the device has it. Weights stay in float32."
+    )
     eval: Eval | None = option(None, "Evaluation during training. By default there is none.")
     score: Score = option(
         Score(), "The metric for stop.score and @best. By default, exact NashConv in a competitive game, or the return."

@@ -16,7 +16,7 @@ _CHANGEABLE = {("stop",), ("checkpoint",), ("rollout", "batches"), ("eval", "eve
 #: These say where and how the work is done, so they are fixed while the workers run.
 _CHANGEABLE_ON_RESUME = {
     ("runtime",), ("device",), ("log",), ("rollout", "failures"), ("rollout", "lag"), ("learner", "replicas"),
-    ("learner", "demos"), ("score", "picks_best"),
+    ("learner", "demos"), ("precision",), ("score", "picks_best"),
 }  # fmt: skip
 
 
@@ -36,8 +36,8 @@ def require_allowed(before: dict[str, Any], after: Experiment, running: bool) ->
             name = ".".join(key).removesuffix(".name")
             raise ConfigError(
                 f"'{name}' is {old!r} in this run, and cannot become {new!r} once it has begun. What can change: stop, "
-                f"checkpoint, {'' if running else 'runtime, device, log, '}and most options of the learner and the "
-                "method. To start a new run, give another `out`."
+                f"checkpoint, {'' if running else 'runtime, device, precision, log, '}and most options of the "
+                "learner and the method. To start a new run, give another `out`."
             )
 
 

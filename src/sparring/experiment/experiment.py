@@ -163,6 +163,7 @@ class Experiment:
             "rollout": self.rollout.serialize(),
             "runtime": config.runtime.serialize(),
             "device": config.settings.device,
+            "precision": config.settings.precision,
             "eval": self.eval and self.eval.serialize(),
             "score": self.score.model_dump(exclude={"picks_best"} if self.score.picks_best is None else None),
             "stop": self.stop.limits(),

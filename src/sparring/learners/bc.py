@@ -20,9 +20,12 @@ from sparring.learners.base.modular import ModularLearner, Trainer
 from sparring.learners.base.on_policy import ANY_ACTIONS
 from sparring.learners.contract import Experience, LearnerContext, mean_metrics
 from sparring.learners.modules.action_log_probs import ActionLogProbs, with_recomputed_memory
+from sparring.learners.modules.device_batches import batch_on_device
 from sparring.learners.modules.trainable_net import WeightMode, gradient_step, policy_net
 from sparring.learners.options import DemoOptions, OptimizerOptions
+from sparring.ops.devices import scalar
 from sparring.options import option
+from sparring.policies import placement
 from sparring.policies.network import Network
 from sparring.replay.demonstrations import load_demonstrations
 
@@ -47,10 +50,11 @@ class CloningTrainer(Trainer):
         scorer, all_metrics = ActionLogProbs(self.net, with_recomputed_memory(self.agent_set.networks[0], batch)), []
         for starts in rng.integers(len(batch), size=(options.updates, math.ceil(options.batch_size / self.window), 1)):
             indices = (starts + np.arange(self.window)).ravel() % len(batch)
-            log_prob, entropy = scorer.log_prob_and_entropy(WeightMode.ONLINE, indices)
-            loss = -log_prob.mean()
-            norm = gradient_step(loss - options.entropy * entropy.mean(), [self.net], options.lr, options.max_grad_norm)
-            all_metrics.append({"cloning_loss": loss.item(), "entropy": entropy.mean().item(), "gradient_norm": norm})
+            with placement.replicas().share(len(indices)) as part:
+                log_prob, entropy = scorer.log_prob_and_entropy(WeightMode.ONLINE, indices[part])
+                loss, entropy = -log_prob.mean(), entropy.mean()
+                norm = gradient_step(loss - options.entropy * entropy, [self.net], options.lr, options.max_grad_norm)
+            all_metrics.append({"cloning_loss": scalar(loss), "entropy": scalar(entropy), "gradient_norm": norm})
         return mean_metrics(all_metrics)
 
 
@@ -70,7 +74,8 @@ def demonstrations(options: DemoOptions, network: Network, context: LearnerConte
             "sparring record STRATEGY demos.npz"
         )
     agents = [context.team.agents[seat] for seat in network.seats]
-    return load_demonstrations(remote_files.located(options.demos), agents, network.spaces, network.model.memory)
+    path = remote_files.located(options.demos)
+    return batch_on_device(load_demonstrations(path, agents, network.spaces, network.model.memory))
 
 
 class ImitationLearner(ModularLearner):

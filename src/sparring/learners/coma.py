@@ -24,6 +24,7 @@ from sparring.learners.modules.normalizers import ValueNormalizer
 from sparring.learners.modules.q_critics import CentralQ, JointActions, sample_actions
 from sparring.learners.modules.trainable_net import WeightMode, policy_net
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import to_array, to_tensor
 from sparring.ops.distributions import log_softmax
 
 
@@ -42,9 +43,9 @@ class COMACritic(TeamCritic):
         self.q.on_batch(steps)
         agent_set, joint_obs, probabilities = steps.agent_set, steps.joint_obs(), []
         for net, obs, agents in zip(self._policy_nets, joint_obs.by_network, agent_set.sizes, strict=True):
-            edges, masks = net.model.spaces.actions.head.edges, torch.from_numpy(obs.rows.masks)
+            edges, masks = net.model.spaces.actions.head.edges, to_tensor(obs.rows.masks)
             log_probs = log_softmax(edges, net.on(WeightMode.DETACHED, obs), masks)
-            probabilities.append(log_probs.exp().unflatten(0, (-1, agents)).numpy())
+            probabilities.append(to_array(log_probs.exp().unflatten(0, (-1, agents))))
         # No action was taken at the position where a chain is cut off, so one is sampled from the policies.
         taken = sample_actions(agent_set, probabilities, rng)
         for network, encoded, actions in zip(agent_set.networks, taken, steps.actions, strict=True):
@@ -54,7 +55,7 @@ class COMACritic(TeamCritic):
         def q_values(actions: list[Floats]) -> Floats:
             """`[position, agent]`: each agent's mean value under `actions`, if its teammates act as they did."""
             outputs = self.q(WeightMode.DETACHED, joint_obs, JointActions(actions, taken, no_others))
-            return self.value_normalizer.to_value(outputs.numpy())
+            return self.value_normalizer.to_value(to_array(outputs))
 
         def outputs(indices: Ints) -> torch.Tensor:
             obs, actions = steps.joint_obs(indices), [actions[indices] for actions in steps.actions]

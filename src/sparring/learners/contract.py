@@ -20,10 +20,12 @@ from sparring.envs.contract import EnvSpec, Spaces
 from sparring.envs.teams import Team
 from sparring.errors import Error
 from sparring.experience.trajectory import Trajectory
+from sparring.ops.devices import scalar
 from sparring.options import Component
 from sparring.policies.contract import Policy
 from sparring.policies.network import Network
 from sparring.policies.network_policy import NetworkPolicy, share_seats
+from sparring.policies.placement import network_on_device
 
 
 @dataclass(frozen=True)
@@ -113,12 +115,14 @@ class Learner(ABC):
     self_play_defaults: ClassVar[Mapping[str, Any]] = {}
     #: Whether it is sent every snapshot of the population, which it then finds in `context.snapshots`.
     reads_snapshots: ClassVar[bool] = False
+    #: Whether all its code also works on a GPU's arrays. None decides by the methods that your classes override.
+    runs_on_device: ClassVar[bool | None] = None
 
     def __init__(self, options: Any, policy: NetworkPolicy, seed: int, context: LearnerContext) -> None:
         #: The run may replace these between batches.
         self.options = options
         #: The policy that is being trained. Its weights change in place, so a snapshot must copy it.
-        self.policy = policy.copy()
+        self.policy = dataclasses.replace(policy, networks=tuple(map(network_on_device, policy.copy().networks)))
         self.seed, self.context, self._snapshots = seed, context, dict[str, Policy]()
         if self.reads_snapshots:
             self.context = dataclasses.replace(context, snapshots=MappingProxyType(self._snapshots))
@@ -179,12 +183,17 @@ def mean_metrics(all_metrics: Sequence[Mapping[str, float]]) -> dict[str, float]
     """Each metric's mean over the mappings that have it."""
     names = dict.fromkeys(name for metrics in all_metrics for name in metrics)
     columns = {name: [metrics[name] for metrics in all_metrics if name in metrics] for name in names}
-    return {name: float(sum(values) / len(values)) for name, values in columns.items()}
+    return {name: scalar(sum(values) / len(values)) for name, values in columns.items()}
 
 
-def require_finite(metrics: Mapping[str, float], policy: NetworkPolicy, learner: str, member: str) -> None:
+def weights_size(policy: NetworkPolicy) -> float:
+    """The sum of the squares of the policy's weights."""
     with np.errstate(over="ignore"):
-        size = sum(float(np.square(network.weights).sum()) for network in policy.networks)
+        return sum(scalar(np.square(network.weights).sum()) for network in policy.networks)
+
+
+def require_finite(metrics: Mapping[str, float], size: float, learner: str, member: str) -> None:
+    """`size` is the `weights_size` of the learner's policy."""
     for name, value in {**metrics, "size of the weights": size}.items():
         if not math.isfinite(value):
             raise Error(

@@ -23,6 +23,7 @@ from sparring.learners.losses import td_target
 from sparring.learners.modules.batches import ActorBatch
 from sparring.learners.modules.trainable_net import WeightMode
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import to_tensor
 from sparring.ops.distributions import SQUASHES
 from sparring.options import Component, option
 from sparring.policies.network_policy import NetworkPolicy
@@ -56,7 +57,7 @@ class DDPGTrainer(ActorCriticTrainer):
     def continuous_actions(
         self, number: int, mode: WeightMode, mean: torch.Tensor, noise: torch.Tensor
     ) -> tuple[torch.Tensor, float]:
-        bounded = torch.from_numpy(self.agent_set.networks[number].spaces.actions.head.bounded)
+        bounded = to_tensor(self.agent_set.networks[number].spaces.actions.head.bounded)
         return torch.where(bounded, (mean.tanh() + noise).clamp(-1, 1), mean + noise), 0.0
 
     def noise(self, mode: WeightMode, shape: tuple[int, ...], options: DDPGOptions, rng: np.random.Generator) -> Floats:

@@ -20,6 +20,7 @@ from sparring.learners.contract import LearnerContext
 from sparring.learners.dqn import QLearning, QOptions, QTrainer
 from sparring.learners.modules.batches import QBatch
 from sparring.learners.modules.trainable_net import WeightMode
+from sparring.ops.devices import to_tensor
 from sparring.options import option
 from sparring.policies.network import Network
 
@@ -45,10 +46,10 @@ class DGNTrainer(QTrainer):
                 layers.attend.register_forward_hook(functools.partial(self._record, mode, number))
 
     def _record(self, mode: WeightMode, number: int, _module: Any, _inputs: Any, scores: torch.Tensor) -> None:
-        self._scores[mode][number] = self.nets[0].view(mode).to_cpu(scores)
+        self._scores[mode][number] = scores
 
     def loss(self, batch: QBatch, options: Any) -> torch.Tensor:
-        loss, continues = super().loss(batch, options), torch.from_numpy(batch.sample.discount > 0)
+        loss, continues = super().loss(batch, options), to_tensor(batch.sample.discount > 0)
         # A double target has already run the online network on the next observations.
         if not options.double:
             self.nets[0].on(WeightMode.DETACHED, batch.sample.next_obs.by_network[0])

@@ -7,6 +7,7 @@ max. Duelling and prioritised replay are options, and their files say how they d
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -26,7 +27,7 @@ from sparring.learners.modules.duelling import DuellingAdam
 from sparring.learners.modules.mixer import Mixer
 from sparring.learners.modules.trainable_net import WeightMode, apply_gradients, gradients_of, nets_in
 from sparring.ops.arrays import Floats
-from sparring.ops.kernels.fused_off_policy import best_values
+from sparring.ops.devices import scalar, to_array, to_tensor
 from sparring.options import Component, option
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.replay.replay_buffer import Transitions
@@ -68,10 +69,11 @@ class QTrainer(OffPolicyTrainer):
             return fast_paths.next_q(self.nets[0], joint_obs, options.double)
         utilities = []
         for net, obs in zip(self.nets, joint_obs.by_network, strict=True):
-            target_q = net.on(WeightMode.TARGET, obs).numpy()
-            selecting_q = net.on(WeightMode.DETACHED, obs).numpy() if options.double else target_q
-            utilities.append(best_values(selecting_q, target_q, obs.rows.masks).reshape(len(joint_obs.present), -1))
-        return self.mixer(WeightMode.TARGET, torch.from_numpy(np.concatenate(utilities, axis=1)), joint_obs).numpy()
+            target_q = net.on(WeightMode.TARGET, obs)
+            selecting_q = net.on(WeightMode.DETACHED, obs) if options.double else target_q
+            best = selecting_q.masked_fill(to_tensor(~obs.rows.masks), -math.inf).argmax(1, keepdim=True)
+            utilities.append(target_q.gather(1, best).view(len(joint_obs.present), -1))
+        return to_array(self.mixer(WeightMode.TARGET, torch.cat(utilities, 1), joint_obs))
 
     def loss(self, batch: QBatch, options: Any) -> torch.Tensor:
         """The scalar to minimise. `options` are the learner's, with each schedule at its current value."""
@@ -86,14 +88,14 @@ class QTrainer(OffPolicyTrainer):
             return [gradient], q, {"q_loss": q_loss}
         passes = self.online_passes(sample.obs)
         utilities = [
-            forward.outputs.gather(1, torch.from_numpy(actions.astype(np.int64).reshape(-1, 1))).view(len(targets), -1)
+            forward.outputs.gather(1, to_tensor(actions.astype(np.int64).reshape(-1, 1))).view(len(targets), -1)
             for forward, actions in zip(passes, sample.actions, strict=True)
         ]
         team_q = self.mixer(WeightMode.ONLINE, torch.cat(utilities, 1), sample.obs)
         # The agents of a mixed value share one reward and one discount, so all columns of `targets` are equal.
-        batch = QBatch(self.agent_set, passes, sample, team_q, *map(torch.from_numpy, (targets[:, :1], sample.weight)))
+        batch = QBatch(self.agent_set, passes, sample, team_q, *map(to_tensor, (targets[:, :1], sample.weight)))
         loss = self.loss(batch, options)
-        return gradients_of(loss, self._trained_nets), batch.q.detach().numpy(), {"q_loss": loss.item()} | batch.metrics
+        return gradients_of(loss, self._trained_nets), to_array(batch.q), {"q_loss": scalar(loss)} | batch.metrics
 
     def update(
         self, sample: Transitions, targets: Floats, options: Any, rng: np.random.Generator

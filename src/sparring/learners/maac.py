@@ -20,6 +20,7 @@ from sparring.lazy import torch
 from sparring.learners.modules.q_critics import JointActions, QCritic, continuous_part, expected_q
 from sparring.learners.modules.trainable_net import TrainableMLP, WeightMode, critic_net
 from sparring.learners.sac import SAC, SACOptions
+from sparring.ops.devices import to_tensor
 from sparring.options import option
 
 
@@ -50,7 +51,7 @@ class AttentionQ(QCritic):
             net.rescale(scale, shift)
 
     def __call__(self, mode: WeightMode, joint_obs: JointObsBatch, actions: JointActions) -> torch.Tensor:
-        evaluated, shape = [torch.as_tensor(action) for action in actions.evaluated], (len(joint_obs.present), -1)
+        evaluated, shape = [to_tensor(action) for action in actions.evaluated], (len(joint_obs.present), -1)
         encodings, messages = [], []
         for number, (codec, obs) in enumerate(zip(self._codecs, joint_obs.by_network, strict=True)):
             continuous = continuous_part(codec, evaluated[number])
@@ -71,7 +72,7 @@ class AttentionQ(QCritic):
             projected.unflatten(-1, (self._heads, -1)).transpose(1, 2)
             for projected in (self.query.apply(mode, encoded), *self.key_and_value.apply(mode, messages).chunk(2, -1))
         )
-        mask = torch.from_numpy(joint_obs.present[:, None, None, :] & ~np.eye(self._agent_set.agents, dtype=bool))
+        mask = to_tensor(joint_obs.present[:, None, None, :] & ~np.eye(self._agent_set.agents, dtype=bool))
         scores = query @ key.transpose(2, 3) / math.sqrt(key.shape[-1])
         weights = scores.masked_fill(~mask, -1e30).softmax(-1) * mask
         return (weights @ torch.nn.functional.leaky_relu(value)).transpose(1, 2).flatten(2)

@@ -31,6 +31,7 @@ from sparring.learners.modules.central_input import CentralInput
 from sparring.learners.modules.mixer import Mixer
 from sparring.learners.modules.trainable_net import TrainableMLP, TrainableNet, WeightMode
 from sparring.learners.vdn import TeamQOptions
+from sparring.ops.devices import to_tensor
 from sparring.options import Options, option
 
 _HYPERNETWORK_WIDTH = 64
@@ -66,7 +67,7 @@ class QMixer(Mixer):
 
     def __call__(self, mode: WeightMode, utilities: torch.Tensor, joint_obs: JointObsBatch) -> torch.Tensor:
         w1, b1, w2, b2 = self.hypernetwork.apply(mode, self.central_input(joint_obs)).split(self._sizes, dim=1)
-        utilities = utilities * torch.from_numpy(joint_obs.present)
+        utilities = utilities * to_tensor(joint_obs.present)
         return monotonic_mix(utilities, w1.unflatten(1, (-1, self._width)), b1, w2, b2)
 
     def on_batch(self, steps: JointSteps) -> None:

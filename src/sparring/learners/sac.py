@@ -26,9 +26,10 @@ from sparring.lazy import torch
 from sparring.learners.base.actor_critic import ActorCritic, ActorCriticOptions, ActorCriticTrainer
 from sparring.learners.losses import td_target
 from sparring.learners.modules.batches import ActorBatch
+from sparring.learners.modules.optimizer import Optimizer
 from sparring.learners.modules.trainable_net import WeightMode
-from sparring.ops.adam import Adam
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import to_tensor
 from sparring.ops.distributions import HALF_LOG_TAU, SQUASHES
 from sparring.options import Component, option
 from sparring.policies.network_policy import NetworkPolicy
@@ -67,7 +68,7 @@ class SACTrainer(ActorCriticTrainer):
     def __init__(self, learner: ActorCritic, agent_set: AgentSet, rng: np.random.Generator) -> None:
         super().__init__(learner, agent_set, rng)
         #: Its weights are each network's log temperature, less the log of the option `entropy`.
-        self.temperature_optimizer = Adam(np.zeros(len(agent_set.networks), np.float32))
+        self.temperature_optimizer = Optimizer(np.zeros(len(agent_set.networks), np.float32))
 
     def target(self, sample: Transitions, options: SACOptions, rng: np.random.Generator) -> Floats:
         """R + γⁿ (min Q_target(s', a') + α H), where a' is drawn from the actor and H is its entropy at s'."""
@@ -78,19 +79,19 @@ class SACTrainer(ActorCriticTrainer):
 
     def actor_loss(self, batch: ActorBatch, options: SACOptions) -> torch.Tensor:
         """The mean of -(min Q(s, a) + α H), where a is drawn from the actor, with the penalty on outputs."""
-        temperatures = torch.from_numpy(self.temperatures(options) / self.value_normalizer.deviation)
+        temperatures = to_tensor(self.temperatures(options) / self.value_normalizer.deviation)
         soft_values = batch.q.amin(0) + batch.entropy * temperatures
         return ((options.output_penalty * batch.output_squares - soft_values) * batch.weights).sum()
 
     def update_temperatures(self, entropy: Floats, joint_obs: JointObsBatch, options: SACOptions) -> dict[str, float]:
         """Take a step on log α · (H - target entropy), for each network."""
-        entropies, targets = np.zeros((2, len(self.nets)), np.float32)
+        entropies, targets = np.zeros((2, len(self.nets)), np.float32, like=entropy)
         for number, (network, span) in enumerate(zip(self.agent_set.networks, self.agent_set.spans, strict=True)):
             if count := np.count_nonzero(present := joint_obs.present[:, span]):
                 codec, masks = network.spaces.actions, joint_obs.by_network[number].rows.masks
                 # An absent agent has one legal choice in each part, and so adds nothing.
-                legal = [masks[:, first:end] @ np.ones(end - first) for first, end in pairwise(codec.head.edges)]
-                discrete_target = options.target_share * np.log(legal).sum() / count
+                legal = [masks[:, slice(*part)].sum(axis=1, dtype=np.float64) for part in pairwise(codec.head.edges)]
+                discrete_target = options.target_share * sum(np.log(choices).sum() for choices in legal) / count
                 targets[number] = discrete_target + options.target_entropy * codec.continuous_size
                 entropies[number] = np.vdot(entropy[:, span], present) / count
         if options.tune_entropy:
@@ -106,7 +107,7 @@ class SACTrainer(ActorCriticTrainer):
     def continuous_actions(
         self, number: int, mode: WeightMode, mean: torch.Tensor, noise: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        bounded = torch.from_numpy(self.agent_set.networks[number].spaces.actions.head.bounded)
+        bounded = to_tensor(self.agent_set.networks[number].spaces.actions.head.bounded)
         return squashed_gaussian(mean, self.nets[number].view(mode).tail, noise, bounded)
 
     def noise(self, mode: WeightMode, shape: tuple[int, ...], options: SACOptions, rng: np.random.Generator) -> Floats:

@@ -21,6 +21,7 @@ from sparring.learners.modules.normalizers import ValueNormalizer
 from sparring.learners.modules.trainable_net import WeightMode, critic_net
 from sparring.learners.qmix import MixerOptions, QMixer
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import to_array
 
 
 class MixedValueCritic(TeamCritic):
@@ -39,7 +40,7 @@ class MixedValueCritic(TeamCritic):
     def compute_advantages(self, steps: JointSteps, options: Any, rng: np.random.Generator) -> tuple[Floats, FitCritic]:
         self.mixer.on_batch(steps)
         normalizer = self.value_normalizer
-        values = normalizer.to_value(self.outputs(WeightMode.DETACHED, steps.joint_obs()).numpy())
+        values = normalizer.to_value(to_array(self.outputs(WeightMode.DETACHED, steps.joint_obs())))
         targets, advantages = lambda_returns(steps, values, normalizer, options)
         normalizer.update(targets, lambda scale, shift: self.mixer.rescale(scale, shift, self.nets))
         targets = normalizer.to_output(targets)

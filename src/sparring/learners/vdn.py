@@ -17,6 +17,7 @@ from sparring.lazy import torch
 from sparring.learners.dqn import QLearning, QOptions
 from sparring.learners.modules.mixer import Mixer
 from sparring.learners.modules.trainable_net import TrainableNet, WeightMode
+from sparring.ops.devices import to_tensor
 
 
 class TeamQOptions(QOptions, gamma=0.95, normalize_values=True, batch_size=256, replay_ratio=16.0):
@@ -28,7 +29,7 @@ class VDNMixer(Mixer):
         self._agents = agents
 
     def __call__(self, mode: WeightMode, utilities: torch.Tensor, joint_obs: JointObsBatch) -> torch.Tensor:
-        return (utilities * torch.from_numpy(joint_obs.present)).sum(1, keepdim=True)
+        return (utilities * to_tensor(joint_obs.present)).sum(1, keepdim=True)
 
     def rescale(self, scale: float, shift: float, utility_nets: Sequence[TrainableNet]) -> None:
         """Each agent takes an equal share of the shift, which is exact wherever they all act."""

@@ -82,7 +82,7 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         return np.dtype(str(self.tensor.dtype).removeprefix("torch."))
 
     @property
-    def T(self) -> DeviceArray:  # noqa: N802
+    def T(self) -> DeviceArray:
         return DeviceArray(self.tensor.permute(tuple(reversed(range(self.ndim)))))
 
     def __len__(self) -> int:
@@ -148,8 +148,16 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
         tensor = self.tensor if dtype is None else self.tensor.to(self._dtype(dtype))
         return DeviceArray(getattr(tensor, name)(dim=axis, keepdim=keepdims, **more))
 
+    def min(self, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Any:
+        return self._with(initial)._reduce("amin", axis, keepdims=keepdims)
+
+    def max(self, axis: Any = None, keepdims: bool = False, initial: Any = None) -> Any:
+        return self._with(initial)._reduce("amax", axis, keepdims=keepdims)
+
+    def _with(self, initial: Any) -> DeviceArray:
+        return self if initial is None else self._np_concatenate([self.ravel(), self._np_stack([initial])])
+
     sum, mean = partialmethod(_reduce, "sum"), partialmethod(_reduce, "mean")
-    min, max = partialmethod(_reduce, "amin"), partialmethod(_reduce, "amax")
     any, all = partialmethod(_reduce, "any"), partialmethod(_reduce, "all")
     var, std = partialmethod(_reduce, "var", correction=0), partialmethod(_reduce, "std", correction=0)
     argmax = partialmethod(_reduce, "argmax")
@@ -193,6 +201,12 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def _np_where(self, *arguments: Any) -> DeviceArray:
         return DeviceArray(torch.where(*map(self._as_tensor, arguments)))
+
+    def _np_clip(self, array: DeviceArray, low: Any, high: Any) -> DeviceArray:
+        return array.clip(low, high)
+
+    def _np_vdot(self, first: Any, second: Any) -> Any:
+        return (first * second).sum()
 
     def _np_roll(self, array: DeviceArray, shift: int, axis: int) -> DeviceArray:
         return DeviceArray(array.tensor.roll(shift, axis))

@@ -7,6 +7,8 @@ any result. What it must know later, such as a metric, it asks for with `read_la
 
 from __future__ import annotations
 
+import dataclasses
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -82,15 +84,21 @@ def scalar(value: Any) -> Any:
     return value if is_on_device(value) else float(value)
 
 
+def variable(value: float) -> Any:
+    """Return a number that the device will change: a float on the CPU, and else an array without axes."""
+    return scalar(on_device(np.array(value)))
+
+
 def is_known(condition: Any) -> bool:
     """Whether the condition is true and the host can tell without waiting. Use it only to skip needless work."""
     return not is_on_device(condition) and bool(condition)
 
 
 def to_host(tree: Tree) -> Tree:
-    """Copy the device's arrays in nested dicts, lists and tuples to NumPy. One without axes becomes a Python number.
+    """Copy the device's arrays in nested dicts, lists, tuples and dataclasses to NumPy.
 
-    It waits for the device once, and also completes every `read_later`.
+    An array without axes becomes a Python number. This waits for the device once, and also completes every
+    `read_later`.
     """
     unread = _unread.get() or []
     trees, tensors = [tree, *(values for values, _ in unread)], list[Any]()
@@ -133,11 +141,16 @@ def deferring_reads() -> Iterator[None]:
 
 
 def _map(function: Callable[[DeviceArray], Any], tree: Any) -> Any:
+    """Apply `function` to each of the device's arrays. A container that holds none is returned as it is."""
     if isinstance(tree, DeviceArray):
         return function(tree)
-    if isinstance(tree, dict):
-        return {key: _map(function, value) for key, value in tree.items()}
     if isinstance(tree, list | tuple):
         items = [_map(function, item) for item in tree]
-        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
+        return tree if all(map(operator.is_, items, tree)) else getattr(tree, "_make", type(tree))(items)
+    if isinstance(tree, dict):
+        mapped = _map(function, values := list(tree.values()))
+        return tree if mapped is values else dict(zip(tree, mapped, strict=True))
+    if dataclasses.is_dataclass(type(tree)):
+        mapped = _map(function, fields := {field.name: getattr(tree, field.name) for field in dataclasses.fields(tree)})
+        return tree if mapped is fields else dataclasses.replace(tree, **mapped)
     return tree

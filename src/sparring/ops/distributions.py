@@ -9,12 +9,14 @@ The compiled functions serve acting and the fused update. `log_prob_and_entropy`
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sparring.lazy import torch
 from sparring.ops.arrays import Bools, Floats, Ints
+from sparring.ops.devices import to_tensor
 from sparring.ops.jit import inner_kernel
 from sparring.ops.seeding import normal, uniform
 
@@ -84,6 +86,16 @@ def sample_real(mean: float, log_std: float, bounded: bool, squash: int, greedy:
     return value, log_density
 
 
+def sample_parts(edges: Ints, probabilities: Floats, draws: Floats) -> Ints:
+    """`[row, part]`: `sample_part` for `probabilities[row, output]` and `draws[row, part]`, on any device."""
+    chosen = np.zeros(draws.shape, np.int64, like=probabilities)
+    for part, (first, end) in enumerate(pairwise(edges.tolist())):
+        shares = probabilities[:, first:end]
+        reached = (shares.cumsum(axis=1) - shares <= draws[:, part, None]) & (shares > 0)
+        chosen[:, part] = first + (reached * np.arange(end - first)).max(axis=1)
+    return chosen
+
+
 def log_softmax(edges: Ints, outputs: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
     """`[..., choice]`: each part's log-probabilities. An illegal choice's is hugely negative, but finite."""
     logits = outputs[..., : int(edges[-1])].masked_fill(~masks, -1e30)
@@ -98,7 +110,7 @@ def log_prob_and_entropy(
     """Both results are `[row]`. The continuous values of `actions[row, parts + continuous]` are in network units."""
     parts, logits = len(edges) - 1, int(edges[-1])
     log_p = log_softmax(edges, outputs, masks)
-    log_prob = log_p.gather(1, actions[:, :parts].long() + torch.from_numpy(edges[:-1])).sum(-1)
+    log_prob = log_p.gather(1, actions[:, :parts].long() + to_tensor(edges[:-1], outputs.device)).sum(-1)
     entropy = -(log_p.exp() * log_p.masked_fill(~masks, 0)).sum(-1)
     if len(log_std):
         noise = (actions[:, parts:] - outputs[:, logits:]) / log_std.exp()

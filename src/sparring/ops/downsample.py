@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from sparring.ops.arrays import Array, Floats
+from sparring.ops.devices import is_on_device
 
 WIDEST = 2048
 
@@ -14,6 +15,10 @@ def shrunk(rows: Array) -> Floats:
     if rows.shape[1] <= WIDEST:
         return rows.astype(np.float32, copy=False)
     edges = np.arange(WIDEST + 1) * rows.shape[1] // WIDEST
+    if is_on_device(rows):
+        columns = edges[:-1, None] + np.arange(np.diff(edges).max())  # [output, neighbour]
+        weights = (columns < edges[1:, None]) / np.diff(edges)[:, None]
+        return (rows[:, columns % rows.shape[1]] * weights.astype(np.float32)).sum(axis=2)
     return np.add.reduceat(rows, edges[:-1], axis=1, dtype=np.float32) / np.diff(edges).astype(np.float32)
 
 

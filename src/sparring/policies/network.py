@@ -13,9 +13,10 @@ from sparring.envs.contract import Spaces
 from sparring.errors import ConfigError, EnvError, Error
 from sparring.lazy import torch
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import is_on_device, to_array, to_tensor
 from sparring.ops.kernels import mlp
 from sparring.options import Component
-from sparring.policies import normalizer, placement
+from sparring.policies import normalizer
 from sparring.policies.models import MODELS, Model, NetworkIO, actor_model, build, critic_choice
 from sparring.policies.torch_view import ObsBatch, TorchView
 from sparring.policies.trust import Trust
@@ -25,10 +26,10 @@ INITIAL_LOG_STD = -0.5
 
 
 @functools.lru_cache(maxsize=32)
-def _acting_view(model: Model, acting_placement: placement.Placement) -> TorchView:
+def _acting_view(model: Model, device: torch.device) -> TorchView:
     """One module serves every member of a population, by viewing each one's weights in turn."""
-    weights = np.zeros(model.size + model.spaces.actions.continuous_size, np.float32)
-    return TorchView(model, weights, learns=False, placement=acting_placement)
+    weights = torch.zeros(model.size + model.spaces.actions.continuous_size, device=device)
+    return TorchView(model, to_array(weights), learns=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,7 @@ class Network:
     def outputs(self, rows: ObsBatch) -> tuple[Floats, Floats]:
         """Return the logits and means, `[row, output]`, and the next memory."""
         model, scaling = self.model, self.scaling()
-        if model.mlp and placement.acts_in_kernels(model):
+        if model.mlp and not is_on_device(self.weights):
             outputs = mlp.evaluate(model.mlp, self.weights, scaling, rows.observations, np.arange(len(rows.seat)))
             return outputs, rows.memory
         view = self._view()
@@ -116,11 +117,11 @@ class Network:
             values, memory = view.step(rows, scaling)
             if model.has_head:
                 values = view.user_distribution(values, rows, scaling).logits()
-        return values.contiguous().numpy(), memory.numpy()
+        return to_array(values.contiguous()), to_array(memory)
 
     def remember(self, rows: ObsBatch) -> Floats:
         """Return the memory after these rows."""
-        return self._view().step(rows, self.scaling())[1].numpy()
+        return to_array(self._view().step(rows, self.scaling())[1])
 
     def choose(self, rows: ObsBatch, greedy: bool, seed: int) -> tuple[Floats, Floats, Floats]:
         """Act with the user's head. Returns the action rows, their log-probabilities and the next memory."""
@@ -149,7 +150,7 @@ class Network:
         return network
 
     def _view(self) -> TorchView:
-        view = _acting_view(self.model, placement.current().for_acting(self.model))
+        view = _acting_view(self.model, to_tensor(self.weights, "cpu").device)
         view.bind(self.weights)
         return view
 

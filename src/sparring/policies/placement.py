@@ -1,31 +1,32 @@
-"""Where a network's layers run: on which device, and divided among which replicas.
+"""Where and how a learner computes: on which device, in which precision, and beside which replicas.
 
-Only the layers move. Weights, optimisers and losses stay on the CPU, and every replica has all of them. So neither a
-learner's code nor anything that is saved depends on the placement.
+Nothing that is saved depends on any of these.
 """
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from sparring.lazy import torch
+from sparring.ops import devices
+from sparring.ops.replicas import Replicas
 from sparring.policies.models import Model
+
+if TYPE_CHECKING:
+    from sparring.policies.network import Network
 
 #: A network is large if it has this many weights, or if it needs torch and has this many inputs.
 LARGE_WEIGHTS, LARGE_INPUTS = 200_000, 4096
 
 
 class Placement(NamedTuple):
-    device: str = "cpu"
-    #: The replicas' process group, if there are several.
-    group: Any = None
-
-    def for_acting(self, model: Model) -> Placement:
-        """A small network acts on the CPU, because that takes less time than the transfer to a device."""
-        return Placement(self.device) if self.device != CPU.device and is_large(model) else CPU
+    device: str = devices.CPU
+    #: The type in which the matrix products of learning are computed.
+    precision: str = "float32"
+    replicas: Replicas = Replicas()
 
 
 CPU = Placement()
@@ -36,19 +37,25 @@ def current() -> Placement:
     return _current.get()
 
 
+def replicas() -> Replicas:
+    return _current.get().replicas
+
+
 @contextmanager
 def using(placement: Placement) -> Iterator[None]:
-    """Apply `placement` to the networks that begin to learn in this block, and to those that act in it."""
+    """Apply `placement` to the learners that are made or that learn in this block."""
     token = _current.set(placement)
     try:
-        # By default cuDNN rounds to 10 bits, and picks algorithms that add up in no fixed order.
-        is_cuda = placement.device.startswith("cuda")
-        with (
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False) if is_cuda else nullcontext()
-        ):
+        with devices.using(placement.device):
             yield
     finally:
         _current.reset(token)
+
+
+def network_on_device(network: Network) -> Network:
+    """Return the network with its weights and its normaliser on the current device."""
+    statistics = None if network.statistics is None else devices.on_device(network.statistics)
+    return dataclasses.replace(network, weights=devices.on_device(network.weights), statistics=statistics)
 
 
 def is_large(model: Model) -> bool:
@@ -57,4 +64,4 @@ def is_large(model: Model) -> bool:
 
 
 def acts_in_kernels(model: Model) -> bool:
-    return bool(model.mlp) and current().for_acting(model) == CPU
+    return bool(model.mlp)

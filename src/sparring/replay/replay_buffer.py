@@ -1,4 +1,7 @@
-"""The replay buffer holds recent joint steps in preallocated ring buffers, with each observation stored once."""
+"""The replay buffer holds recent joint steps in preallocated ring buffers, with each observation stored once.
+
+On a GPU, the observations, actions and rewards are stored there. The indices and discounts stay on the host.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,8 @@ from sparring.experience.agent_set import AgentSet
 from sparring.experience.joint import JointSteps
 from sparring.experience.joint_obs import JointObsBatch, JointObsTable
 from sparring.experience.links import ages
-from sparring.ops.arrays import Bools, Floats, Ints
+from sparring.ops import devices
+from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.returns import n_step
 from sparring.replay.priorities import Priorities
 from sparring.replay.ring_buffers import ObsRingBuffer, RingBuffer
@@ -38,13 +42,14 @@ class ReplayBuffer:
         sizes = list(zip(agent_set.networks, agent_set.sizes, strict=True))
         rows = [ObsRingBuffer(network, capacity * size) for network, size in sizes]
         row, age = np.zeros((2, *shape), np.int64)
-        state = np.zeros((capacity, agent_set.state_size), np.float32)
+        state = devices.zeros((capacity, agent_set.state_size))
         self._positions = JointObsTable(tuple(ring.rows for ring in rows), row, age, np.zeros(shape, bool), state)
         self._steps = RingBuffer(
             *np.zeros((3, capacity), np.int64),  # the positions of its chain's start, the step, and its bootstrap
-            np.zeros((capacity, agent_set.others_size), np.float32),
-            *np.zeros((2, *shape), np.float32),  # the reward, the discount
-            *(np.zeros((capacity, size, network.spaces.actions.size), np.float32) for network, size in sizes),
+            devices.zeros((capacity, agent_set.others_size)),
+            devices.zeros(shape),  # the reward
+            np.zeros(shape, np.float32),  # the discount
+            *(devices.zeros((capacity, size, network.spaces.actions.size)) for network, size in sizes),
         )
         self._rings = self._steps, RingBuffer(*self._positions[1:]), *rows
         #: For each step, whether it bootstraps from a position whose value is never trained.
@@ -85,7 +90,7 @@ class ReplayBuffer:
         bootstrap_index = np.maximum(bootstrap_index.max(axis=1), batch.obs_index)
         indices = np.stack([batch.obs_index - ages(batch.continues), batch.obs_index, bootstrap_index])
         places = np.arange(step_ring.written, step_ring.written + len(batch)) % self.capacity
-        self._untrained[places[-self.capacity :]] = _untrained(batch)[bootstrap_index[-self.capacity :]]
+        self._mark_untrained(batch, places[-self.capacity :], bootstrap_index[-self.capacity :])
         step_ring.write(*(indices + positions.written), batch.others, reward, discount, *batch.actions)
 
         offsets = np.repeat([ring.written for ring in rows], self._agent_set.sizes)
@@ -94,10 +99,15 @@ class ReplayBuffer:
             ring.write(*new_rows)
         self._forget_overwritten(len(batch))
 
-    def sample(
-        self, count: int, rng: np.random.Generator, run: int = 1, burn_in: int = 0, correction: float = 1.0
-    ) -> Transitions:
-        """Draw about `count` steps, in runs of neighbours, so that a recurrent network unrolls each window once."""
+    def sample(self, count: int, rng: np.random.Generator, run: int = 1, burn_in: int = 0) -> Transitions:
+        """Draw about `count` steps, and gather them."""
+        return self.transitions(*self.draw(count, rng, run), burn_in)
+
+    def draw(self, count: int, rng: np.random.Generator, run: int = 1, correction: float = 1.0) -> tuple[Ints, Floats]:
+        """Draw about `count` steps, in runs of neighbours, so that a recurrent network unrolls each window once.
+
+        Returns their places, `[run, step in it]`, and each run's importance weight.
+        """
         runs, weight = -(-count // run), np.ones(-(-count // run), np.float32)
         if self.priorities:
             starts, weight = self.priorities.draw(runs, correction, rng)
@@ -106,13 +116,16 @@ class ReplayBuffer:
             starts = rng.integers(len(self), size=runs)
         # Runs do not overlap, so that a step is always drawn with those that share its priority.
         starts -= (starts + self._oldest) % run
-        index = (self._oldest + (starts[:, None] + np.arange(run)) % len(self)) % self.capacity
+        return (self._oldest + (starts[:, None] + np.arange(run)) % len(self)) % self.capacity, weight
+
+    def transitions(self, places: Ints, weight: Floats, burn_in: int = 0) -> Transitions:
+        """Gather the steps that `draw` chose."""
         _, obs_index, bootstrap_index, others, reward, discount, *actions = (
-            column.take(index.ravel(), axis=0) for column in self._steps.columns
+            column.take(places.ravel(), axis=0) for column in self._steps.columns
         )
         obs, next_obs = (self._positions.joint_obs(self._agent_set, at, burn_in) for at in (obs_index, bootstrap_index))
-        weight, untrained = weight.repeat(run)[:, None], self._untrained[index.ravel()]
-        return Transitions(index, obs, next_obs, tuple(actions), others, reward, discount, weight, untrained)
+        weight, untrained = weight.repeat(places.shape[1])[:, None], self._untrained[places.ravel()]
+        return Transitions(places, obs, next_obs, tuple(actions), others, reward, discount, weight, untrained)
 
     def one_step_earlier(self, sample: Transitions, chosen: Ints, burn_in: int) -> Transitions:
         """Return the chosen transitions, changed to bootstrap from the position before their `next_obs`."""
@@ -126,6 +139,15 @@ class ReplayBuffer:
         places = np.arange(self._steps.written - min(count, len(self)), self._steps.written) % self.capacity
         reward, discount = self._steps.columns[4:6]
         return reward[places], discount[places]
+
+    def _mark_untrained(self, batch: JointSteps, places: Ints, bootstrap_index: Ints) -> None:
+        def mark(untrained: Bools) -> None:
+            self._untrained[places] = untrained[bootstrap_index]
+
+        # Until a GPU has answered, every final observation counts.
+        mark(batch.final)
+        if batch.final.any():
+            devices.read_later(_untrained(batch), mark)
 
     def _forget_overwritten(self, added: int) -> None:
         """Drop each chain whose first position has been overwritten. Its rows are stored by agent, and not by time."""
@@ -160,12 +182,20 @@ class ReplayBuffer:
 
 def _untrained(batch: JointSteps) -> Bools:
     """Return `[position]`: whether the episode was truncated at an observation that nobody acted on in this batch."""
-    untrained, final = np.zeros_like(batch.final), np.flatnonzero(batch.final)
-    if not len(final):
-        return untrained
+    untrained = devices.zeros(len(batch.final), bool)
     for (rows, obs_index, _), span in zip(batch.observed(), batch.agent_set.spans, strict=True):
-        acted_on = {hash(rows.observations[row].tobytes()) for row in obs_index[obs_index >= 0].tolist()}
-        for position, agents in zip(final, batch.positions.row[final, span].tolist(), strict=True):
-            final_hashes = (hash(rows.observations[row].tobytes()) for row in agents if row >= 0)
-            untrained[position] |= not acted_on.issuperset(final_hashes)
+        hashes, final_rows = _hashes(rows.observations), batch.positions.row[batch.final, span]
+        is_new = final_rows >= 0
+        if len(acted_on := np.sort(hashes[obs_index[obs_index >= 0]])):
+            nearest = np.searchsorted(acted_on, hashes[final_rows]) % len(acted_on)
+            is_new = is_new & (acted_on[nearest] != hashes[final_rows])
+        untrained[batch.final] |= is_new.any(axis=1)
     return untrained
+
+
+def _hashes(observations: Array) -> Ints:
+    """Return `[row]`: a sum of each row's bits, with random factors, that wraps around at 64 bits."""
+    words = observations.view(np.int32) if observations.dtype == np.float32 else observations
+    factors = np.random.default_rng(0).integers(2**62, size=words.shape[1]) * 2 + 1
+    parts = range(0, len(words), rows := max(1, 2**22 // max(1, len(factors))))
+    return np.concatenate([(words[first : first + rows] * factors).sum(axis=1) for first in parts])

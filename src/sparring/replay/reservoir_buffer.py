@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparring.experience.decisions import Decisions
+from sparring.ops import devices
 from sparring.ops.arrays import Array
 from sparring.policies.network import Network
 from sparring.policies.torch_view import ObsBatch
@@ -19,10 +20,10 @@ class ReservoirBuffer:
         observations, actions = network.spaces.observations, network.spaces.actions
         shape, self._memory_size, self._offered = (max(1, capacity // run), run), network.model.memory, 0
         self._columns: list[Array] = [
-            np.zeros((*shape, observations.size), observations.dtype),
-            np.zeros((*shape, actions.mask_size), bool),
+            devices.zeros((*shape, observations.size), observations.dtype),
+            devices.zeros((*shape, actions.mask_size), bool),
             np.zeros(shape, np.int64),  # the seat
-            np.zeros((*shape, actions.size), np.float32),
+            devices.zeros((*shape, actions.size)),
             np.zeros(shape, bool),  # whether the next decision in the run followed it
         ]
 
@@ -41,7 +42,9 @@ class ReservoirBuffer:
         places = np.where(run_numbers < capacity, run_numbers, rng.integers(run_numbers + 1))
         self._offered += count
 
-        runs, places = runs[places < capacity], places[places < capacity]
+        # Of the runs that draw one place, the last stays. A GPU would write them in no fixed order.
+        places, latest = np.unique(places[::-1], return_index=True)
+        runs, places = runs[::-1][latest[places < capacity]], places[places < capacity]
         continues = batch.continues[runs] & (np.roll(runs, -1, axis=1) == runs + 1) & (np.arange(run) < run - 1)
         obs_columns = (column[batch.obs_index[runs]] for column in batch.rows[:3])
         for column, new in zip(self._columns, (*obs_columns, batch.action[runs], continues), strict=True):
@@ -54,7 +57,7 @@ class ReservoirBuffer:
             column.take(chosen, axis=0).reshape(len(chosen) * column.shape[1], *column.shape[2:])
             for column in self._columns
         )
-        rows = ObsBatch(observations, masks, seat, np.zeros((len(seat), self._memory_size), np.float32))
+        rows = ObsBatch(observations, masks, seat, devices.zeros((len(seat), self._memory_size)))
         return Decisions.consecutive(rows, continues, action, reward=np.zeros(len(seat), np.float32))
 
     def state(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sparring.envs.observations import is_image
+from sparring.ops import devices
 from sparring.ops.arrays import Array, Floats, Ints
 from sparring.policies.network import Network
 from sparring.policies.torch_view import ObsBatch
@@ -41,13 +42,14 @@ class ObsRingBuffer(RingBuffer):
         self._is_pixel = np.zeros(network.spaces.observations.size, bool)
         for _, leaf, span in network.spaces.observations.leaves:
             self._is_pixel[span] = is_image(leaf)
-        self._pixels = np.zeros((capacity, np.count_nonzero(self._is_pixel)), np.uint8)
-        self._floats = np.zeros((capacity, np.count_nonzero(~self._is_pixel)), np.float32)
+        self._pixels = devices.zeros((capacity, np.count_nonzero(self._is_pixel)), np.uint8)
+        self._floats = devices.zeros((capacity, np.count_nonzero(~self._is_pixel)))
         observations: Any = self._pixels if self._pixels.size else self._floats
         if self._pixels.size and self._floats.size:
             # Readers only call `take` on the observations, so this object can stand in for a mixed array.
             observations = self
-        self.rows: ObsBatch = network.rows(observations)
+        masks = devices.on_device(np.ones((capacity, network.spaces.actions.mask_size), bool))
+        self.rows: ObsBatch = network.rows(observations, masks, memory=devices.zeros((capacity, network.model.memory)))
         super().__init__(self._pixels, self._floats, *self.rows[1:])
 
     def __len__(self) -> int:
@@ -58,7 +60,7 @@ class ObsRingBuffer(RingBuffer):
         super().write(observations[:, self._is_pixel], observations[:, ~self._is_pixel], *rest)
 
     def take(self, at: Ints, axis: int) -> Floats:
-        joined = np.empty((len(at), len(self._is_pixel)), np.float32)
+        joined = np.empty((len(at), len(self._is_pixel)), np.float32, like=self._floats)
         joined[:, self._is_pixel] = self._pixels.take(at, axis)
         joined[:, ~self._is_pixel] = self._floats.take(at, axis)
         return joined

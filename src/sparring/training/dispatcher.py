@@ -180,7 +180,8 @@ class Dispatcher:
                 # The worker cannot use a GPU that joined the cluster after it started.
                 device = "cpu"
             state, stores = self._recovery.learners.get(name), self._recovery.stores.get(name, {})
-            init = LearnerInit(configurator.context(name), device, state, stores)
+            precision = configurator.experiment.config.settings.precision
+            init = LearnerInit(configurator.context(name), device, precision, state, stores)
         handle.learners[name] = lane
         policy = self._roster.policies[name] if restart or init else None
         component, snapshots = configurator.component(name), {}

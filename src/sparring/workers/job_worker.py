@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -14,13 +14,13 @@ from sparring.envs.teams import Team
 from sparring.experience.env_runner import CreditSpec, EnvRunner, RolloutSpec
 from sparring.experience.episodes import CAPPED, Episodes
 from sparring.experience.frequencies import count_actions
-from sparring.learners.contract import Experience, Learner, require_finite
+from sparring.experience.trajectory import Trajectory
+from sparring.learners.contract import Experience, Learner, require_finite, weights_size
 from sparring.methods.jobs import NOTHING, Amount, Training
-from sparring.ops import threads
+from sparring.ops import devices, threads
 from sparring.ops.arrays import Floats
 from sparring.ops.seeding import named_seed
 from sparring.options import Component
-from sparring.policies import placement
 from sparring.policies.contract import Policy
 from sparring.population.ledger import MatchRows, team_returns
 from sparring.runtimes.contract import ShouldStop
@@ -79,32 +79,37 @@ class JobWorker:
         learners = {name: replicas.learner for name, replicas in replicated.items()}
         behaviours = {name: learner.behaviour() for name, learner in learners.items()}
         policies = self._receive(job.lane, policy_delta) | behaviours
-        acting = self._acting_placement(replicated.values())
-        with placement.using(acting):
-            collector.set_policies(policies, job.lineups, self._credit_spec(job, learners))
-
+        # If only some of the learners are on a GPU, all act there.
+        device = max((replicas.device for replicas in replicated.values()), key=lambda name: name != devices.CPU)
         done, updates = NOTHING, {name: learner.updates for name, learner in learners.items()}
         trained: list[TrainedBatch] = []
         batch, spent = None, dict[str, float]()
-        with one_thread(), threads.using(lane.workers):
+        with one_thread(), threads.using(lane.workers), devices.using(device), devices.deferring_reads():
+            collector.set_policies(policies, job.lineups, self._credit_spec(job, learners))
             while not (job.budget.minus(done).spent or (done.batches and past_deadline())) or collector.drain():
-                with placement.using(acting), clock.adding_to(spent, "playing"):
+                with clock.adding_to(spent, "playing"):
                     batch = collector.collect({name: learner.behaviour() for name, learner in learners.items()})
                 if batch is None:
                     break
                 trajectory, episodes = batch
                 if not trajectory.steps:
                     continue
-                metrics = {}
-                for name, request in requests.items():
-                    with clock.adding_to(spent, "learning"):
-                        metrics[name] = replicated[name].learn(Experience(trajectory, request.source))
-                    require_finite(metrics[name], learners[name].policy, request.learner.name, name)
+                with clock.adding_to(spent, "learning"):
+                    metrics = _learn(trajectory, replicated, requests)
                 done = done.plus(Amount(trajectory.steps, len(episodes), 1))
                 trained.append(TrainedBatch(done, episodes, metrics))
+            # Only now do a GPU's weights come to the host. The last batch's metrics and checks come first.
+            devices.to_host(None)
+            trained_policies, states = devices.to_host(
+                [
+                    {name: learner.policy.copy() for name, learner in learners.items()},
+                    {name: learner.state() for name, learner in learners.items()},
+                ]
+            )
+            # This must come before the collector is saved, since saving rolls its trajectory over.
+            counts = list(count_actions(batch[0])) if batch else []
+            open_episodes = collector.save()
 
-        # This must come before the collector is saved, since saving rolls its trajectory over.
-        counts = list(count_actions(batch[0])) if batch else []
         ended = Episodes.join([item.episodes for item in trained]) if done.episodes else None
         stats = summarize_episodes(ended, list(policies), self._rollout_spec, medians) if ended else None
 
@@ -125,17 +130,16 @@ class JobWorker:
             for name, learner in learners.items():
                 rate = (learner.updates - updates[name]) / done.steps
                 segments[-1].metrics[name] |= collector_metrics | {"updates_per_step": rate}
-        states = {name: learner.state() for name, learner in learners.items()}
         has_stores = any(learner.stores() for learner in learners.values())
         return TrainingResult(
             done,
-            {name: learner.policy.copy() for name, learner in learners.items()},
+            trained_policies,
             stats,
             segments,
             latest_of(trained, summarize),
             team_returns(ended, self._rollout_spec.teams) if ended and needs_medians else None,
             {name: learner.steps for name, learner in learners.items()},
-            ResumeState(states, collector.save(), sorted(collector.in_play()), has_stores),
+            ResumeState(states, open_episodes, sorted(collector.in_play()), has_stores),
             collector.take_faults(),
             clock.left_out() - left_out,
             spent,
@@ -180,12 +184,6 @@ class JobWorker:
             for resource in filter(None, (self._collectors, self._evaluator, *self._learners.values())):
                 closing.callback(resource.close)
 
-    def _acting_placement(self, replicated: Iterable[ReplicatedLearner]) -> placement.Placement:
-        """Each shard takes a forward pass, and a pass for a single copy is not worth the transfer to a device."""
-        if self._rollout_spec.shards == self._rollout_spec.envs:
-            return placement.CPU
-        return placement.Placement(max((learner.device for learner in replicated), key=lambda name: name != "cpu"))
-
     def _credit_spec(self, job: Training, learners: Mapping[str, Learner]) -> CreditSpec:
         def is_joint(team_index: int, team: Team) -> bool:
             # A team that no learner plays in this job may still have one of them in an open episode.
@@ -225,6 +223,27 @@ class JobWorker:
     def _receive(self, lane: str | None, policy_delta: PolicyDelta) -> dict[str, Policy]:
         self._policies[lane] = policy_delta.added_to(self._policies.get(lane, {}))
         return self._policies[lane]
+
+
+def _learn(
+    trajectory: Trajectory, replicated: Mapping[str, ReplicatedLearner], requests: Mapping[str, LearnerRequest]
+) -> dict[str, Mapping[str, float]]:
+    """Give a batch to each learner. On a GPU, the metrics that this returns are filled in when the host next waits."""
+    metrics: dict[str, Mapping[str, float]] = {}
+
+    def record(name: str, result: tuple[Mapping[str, float], float]) -> None:
+        metrics[name], size = result
+        require_finite(metrics[name], size, requests[name].learner.name, name)
+
+    # What the learners asked to read in the last batch must be known before this one, wherever the job began.
+    devices.to_host(None)
+    leaves_device = any(replicas.device != devices.current() for replicas in replicated.values())
+    on_host = devices.to_host(trajectory) if leaves_device else trajectory
+    for name, replicas in replicated.items():
+        batch = trajectory if replicas.device == devices.current() else on_host
+        result = replicas.learn(Experience(batch, requests[name].source)), weights_size(replicas.learner.policy)
+        devices.read_later(result, functools.partial(record, name))
+    return metrics
 
 
 def _print_notice(text: str) -> None:

@@ -36,6 +36,7 @@ class LearnerInit(NamedTuple):
 
     context: LearnerContext
     device: str
+    precision: str
     #: The learner's state after the last round that it took part in, if there was one.
     state: Saved | None
     stores: Saved

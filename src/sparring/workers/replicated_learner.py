@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import os
-import socket
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -17,18 +14,14 @@ from sparring import clock
 from sparring.errors import Error
 from sparring.lazy import torch
 from sparring.learners.contract import Experience, Learner
-from sparring.ops import threads
+from sparring.ops import devices, threads
+from sparring.ops.replicas import ReplicaLost, Replicas
 from sparring.policies import placement
-from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.placement import CPU, Placement
-from sparring.policies.torch_view import TorchView
 from sparring.runtimes.contract import Call, Reply, RuntimeOptions, ShouldStop, WorkerLost
 from sparring.runtimes.process import Process
+from sparring.workers.device_choice import choose_device, choose_precision
 from sparring.workers.messages import LearnerRequest, Saved
-
-#: A replica that hangs also blocks its job worker, which the driver watches. So gloo's timeout should never fire.
-_GLOO_TIMEOUT = datetime.timedelta(days=7)
-_RENDEZVOUS_TIMEOUT = datetime.timedelta(minutes=1)
 
 
 class Rank(NamedTuple):
@@ -49,11 +42,11 @@ class Replica:
     def build(self, request: LearnerRequest, seed: int, worker_index: int, rank: Rank) -> None:
         """Job workers, and the replicas of each, take the visible GPUs in turn."""
         assert request.init and request.policy  # noqa: PT018
-        context, device, state, stores = request.init
-        if device == "cuda":
-            device = _usable_gpu(worker_index * rank.replicas + rank.replica, request.policy)
-        self.placement = Placement(device, _process_group(rank) if rank.replicas > 1 else None)
-        with placement.using(self.placement):
+        context, device, precision, state, stores = request.init
+        device = choose_device(device, request.learner, request.policy, worker_index * rank.replicas + rank.replica)
+        self.placement = Placement(device, choose_precision(precision, device), Replicas(*rank))
+        self._is_large = any(placement.is_large(network.model) for network in request.policy.networks)
+        with placement.using(self.placement), _naming_a_full_gpu(device):
             self.learner: Learner = request.learner.cls(self._options(request), request.policy, seed, context)
             if state:
                 self.learner.restore(state)
@@ -65,22 +58,31 @@ class Replica:
         self.learner.options = self._options(request)
         self.learner.add_snapshots(request.snapshots)
         if request.restart and request.policy:
-            self.learner.restart(request.policy)
+            with placement.using(self.placement):
+                self.learner.restart(request.policy)
 
     def learn(self, experience: Experience) -> Mapping[str, float]:
-        if self.placement == CPU:
-            return self.learner.learn(experience)
-        # Replicas must add up their gradients in one order, so no other thread may take part.
-        with placement.using(self.placement), threads.using(1), torch.autograd.set_multithreading_enabled(False):
+        device = self.placement.device
+        with placement.using(self.placement), contextlib.ExitStack() as stack:
+            # A GPU gains nothing from a second thread, and replicas must average their gradients in one order.
+            if device != CPU.device or self.placement.replicas.count > 1:
+                stack.enter_context(threads.using(1))
+            if device != CPU.device:
+                stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+                stack.enter_context(_naming_a_full_gpu(device))
             return self.learner.learn(experience)
 
     def close(self) -> None:
         self.placement = CPU
 
     def _options(self, request: LearnerRequest) -> Any:
-        """The fused kernels run only on the CPU and with one replica."""
-        options = request.learner.options
-        return options if self.placement == CPU else options.model_copy(update={"fused": False})
+        """The fused kernels run on the CPU in float32. In bfloat16, only a small MLP stays with them."""
+        device, precision, _ = self.placement
+        options, is_fused = (
+            request.learner.options,
+            device == CPU.device and (precision == "float32" or not self._is_large),
+        )
+        return options if is_fused else options.model_copy(update={"fused": False})
 
 
 class _ChildReplica(Replica):
@@ -91,8 +93,8 @@ class _ChildReplica(Replica):
             super().build(request, seed, worker_index, rank)
 
     def learn(self, experience: Experience) -> Mapping[str, float]:
-        with self._exiting_on_error():
-            return super().learn(experience)
+        with self._exiting_on_error(), devices.deferring_reads():
+            return devices.to_host(super().learn(experience))
 
     @contextlib.contextmanager
     def _exiting_on_error(self) -> Iterator[None]:
@@ -133,7 +135,7 @@ class ReplicatedLearner:
             return self._local.learn(experience)
 
     def stores(self) -> Saved:
-        return {name: store.state() for name, store in self.learner.stores().items()}
+        return devices.to_host({name: store.state() for name, store in self.learner.stores().items()})
 
     def close(self) -> None:
         self._runtime.close()
@@ -159,8 +161,6 @@ class ReplicatedLearner:
         if not replies:
             yield
             return
-        from sparring.policies.nets.device_forward import ReplicaLost
-
         try:
             yield
         except ReplicaLost as error:
@@ -174,37 +174,14 @@ class ReplicatedLearner:
                 raise WorkerLost(f"its replica, {reply.lost}")
 
 
-def _usable_gpu(preferred: int, policy: NetworkPolicy) -> str:
-    """Return the first GPU that can run the policy, starting from the preferred one, or else the CPU.
-
-    A GPU that torch counts may be full, taken or too old for this torch, and a Ray node may have a CPU-only torch. The
-    user's module may make a tensor on the CPU.
-    """
-    count, reason = torch.cuda.device_count(), "torch finds none"
-    for device in (f"cuda:{(preferred + offset) % count}" for offset in range(count)):
-        try:
-            for network in policy.networks:
-                view = TorchView(network.model, network.weights, learns=False, placement=Placement(device))
-                view.step(network.blank(), network.scaling())
-        except (RuntimeError, AssertionError, Error) as error:
-            reason = str(error).partition("\n")[0]
-        else:
-            return device
-    print(f"No GPU on {socket.gethostname()} can be used ({reason}), so its learner runs on the CPU.", file=sys.stderr)
-    return CPU.device
-
-
-def _process_group(rank: Rank) -> Any:
-    """Make a separate process group on loopback, so that one job worker can hold several replicated learners."""
-    from sparring.policies.nets.device_forward import ReplicaLost
-
-    distributed: Any = torch.distributed
-    gloo, store = distributed.ProcessGroupGloo, distributed.FileStore(rank.rendezvous_file, rank.replicas)
-    options = gloo._Options()
-    options._devices, options._timeout = [gloo.create_device(hostname="127.0.0.1")], _RENDEZVOUS_TIMEOUT
+@contextlib.contextmanager
+def _naming_a_full_gpu(device: str) -> Iterator[None]:
     try:
-        group = gloo(store, rank.replica, rank.replicas, options)
+        yield
     except RuntimeError as error:
-        raise ReplicaLost("the replicas of its learner could not connect to each other") from error
-    group.set_timeout(_GLOO_TIMEOUT)
-    return group
+        if device == CPU.device or not isinstance(error, torch.OutOfMemoryError):
+            raise
+        raise Error(
+            f"the GPU '{device}' is out of memory. It holds the learner's batch and its replay buffer, so lower "
+            "rollout.envs or learner.replay_size, or use device=cpu."
+        ) from error

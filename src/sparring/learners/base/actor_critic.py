@@ -24,6 +24,7 @@ from sparring.learners.modules.q_critics import JointActions, LocalQ, QCritic, s
 from sparring.learners.modules.trainable_net import WeightMode, apply_gradients, gradients_of, nets_in
 from sparring.learners.options import CriticOptions
 from sparring.ops.arrays import Bools, Floats
+from sparring.ops.devices import scalar, to_array, to_tensor
 from sparring.ops.distributions import log_softmax
 from sparring.options import option
 from sparring.replay.replay_buffer import Transitions
@@ -127,9 +128,9 @@ class ActorCriticTrainer(OffPolicyTrainer):
             return self.value_normalizer.to_value(outputs), entropy
         outputs_by_network = [net.on(mode, obs) for net, obs in zip(self.nets, joint_obs.by_network, strict=True)]
         actions, entropies, _ = self._act(mode, outputs_by_network, joint_obs, noises)
-        visible = sample_actions(self.agent_set, [action.numpy() for action in actions], rng)
+        visible = sample_actions(self.agent_set, [*map(to_array, actions)], rng)
         q = _stacked_q(self.critics, WeightMode.TARGET, joint_obs, JointActions(actions, visible, others))
-        return self.value_normalizer.to_value(q.amin(0).numpy()), entropies.numpy()
+        return self.value_normalizer.to_value(to_array(q.amin(0))), to_array(entropies)
 
     def critic_gradients(
         self, joint_obs: JointObsBatch, taken: JointActions, targets: Floats, weights: Floats
@@ -138,8 +139,8 @@ class ActorCriticTrainer(OffPolicyTrainer):
         if self.fused:
             return self.fused.critic_gradients(joint_obs, taken, targets, weights)
         q = _stacked_q(self.critics, WeightMode.ONLINE, joint_obs, taken)
-        loss = self.critic_loss(q, torch.from_numpy(targets), torch.from_numpy(weights))
-        return gradients_of(loss, self._critic_nets), q[0].detach().numpy(), loss.item()
+        loss = self.critic_loss(q, to_tensor(targets), to_tensor(weights))
+        return gradients_of(loss, self._critic_nets), to_array(q[0]), scalar(loss)
 
     def actor_gradients(
         self, sample: Transitions, taken: JointActions, weights: Floats, options: Any, rng: np.random.Generator
@@ -157,11 +158,11 @@ class ActorCriticTrainer(OffPolicyTrainer):
         actions, entropy, squares = self._act(WeightMode.ONLINE, outputs, joint_obs, noises)
         critics, visible = self.critics[:1], taken.visible
         if self.soft:
-            critics, visible = self.critics, sample_actions(self.agent_set, [a.detach().numpy() for a in actions], rng)
+            critics, visible = self.critics, sample_actions(self.agent_set, [*map(to_array, actions)], rng)
         q = _stacked_q(critics, WeightMode.DETACHED, joint_obs, JointActions(actions, visible, taken.others))
-        batch = ActorBatch(self.agent_set, passes, sample, q, entropy, squares, torch.from_numpy(weights))
+        batch = ActorBatch(self.agent_set, passes, sample, q, entropy, squares, to_tensor(weights))
         loss = self.actor_loss(batch, options)
-        return gradients_of(loss, self.nets), entropy.detach().numpy(), {"policy_loss": loss.item()} | batch.metrics
+        return gradients_of(loss, self.nets), to_array(entropy), {"policy_loss": scalar(loss)} | batch.metrics
 
     def _noises(
         self, mode: WeightMode, joint_obs: JointObsBatch, options: Any, rng: np.random.Generator
@@ -178,14 +179,14 @@ class ActorCriticTrainer(OffPolicyTrainer):
         """Each network's actions for its outputs, and the entropy and mean square output `[position, agent]`."""
         actions, entropies, squares = [], [], []
         for number, (obs, span) in enumerate(zip(joint_obs.by_network, self.agent_set.spans, strict=True)):
-            codec, present = self.nets[number].model.spaces.actions, torch.from_numpy(joint_obs.present[:, span])
+            codec, present = self.nets[number].model.spaces.actions, to_tensor(joint_obs.present[:, span])
             outputs = by_network[number].unflatten(0, present.shape)
-            masks = torch.from_numpy(obs.rows.masks).unflatten(0, present.shape)
+            masks = to_tensor(obs.rows.masks).unflatten(0, present.shape)
             log_probs = log_softmax(codec.head.edges, outputs, masks)
             action = log_probs.exp()
             entropy = -(action * log_probs.clamp(min=-100)).sum(-1)
             if codec.continuous_size:
-                noise = torch.from_numpy(noises[number]).unflatten(0, present.shape)
+                noise = to_tensor(noises[number]).unflatten(0, present.shape)
                 continuous, log_density = self.continuous_actions(number, mode, outputs[..., codec.mask_size :], noise)
                 action, entropy = torch.cat([action, continuous * present[..., None]], -1), entropy - log_density
             actions.append(action)

@@ -28,8 +28,10 @@ from sparring.learners.modules.policy_updater import (
 )
 from sparring.learners.modules.trainable_net import gradient_step, nets_in
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import scalar, to_tensor
 from sparring.ops.returns import gae
 from sparring.ops.threads import side_by_side
+from sparring.policies import placement
 
 #: A call that trains a critic on one batch, and returns metrics. It may run while the policies are updated.
 FitCritic = Callable[[], Mapping[str, float]]
@@ -49,9 +51,10 @@ class TeamCritic(Checkpointable):
         minibatches, nets = shuffled(len(targets), options, rng), list(nets_in(self))
 
         def update(indices: Ints) -> dict[str, float]:
-            loss = value_loss(outputs(indices), torch.from_numpy(targets[indices]))
-            norm = gradient_step(loss, nets, options.critic_learning_rate, options.max_grad_norm)
-            return {"value_loss": loss.item(), "value_gradient_norm": norm}
+            with placement.replicas().share(len(indices)) as part:
+                loss = value_loss(outputs(indices[part]), to_tensor(targets[indices[part]]))
+                norm = gradient_step(loss, nets, options.critic_learning_rate, options.max_grad_norm)
+            return {"value_loss": scalar(loss), "value_gradient_norm": norm}
 
         return lambda: mean_metrics([update(indices) for indices in minibatches])
 
@@ -87,7 +90,9 @@ class JointOnPolicyTrainer(Trainer):
             minibatches = grouped(decisions.obs_index, len(decisions.rows.seat), updater.shuffle(scorer, options, rng))
             all_metrics.append(updater.improve(scorer, advantages[step, agent] * factor[step], minibatches, options))
             if self._sequential and turn < len(self.updaters):
-                np.multiply.at(factor, step, np.exp(scorer.log_probs(np.arange(len(decisions))) - decisions.log_prob))
+                log_ratios = np.zeros_like(advantages)
+                log_ratios[step, agent] = scorer.log_probs(np.arange(len(decisions))) - decisions.log_prob
+                factor = factor * np.exp(log_ratios.sum(axis=1))
         return mean_metrics(all_metrics)
 
 
@@ -112,7 +117,7 @@ def lambda_returns(
     """The λ-returns `[step, column]` of the team's reward, and their advantages, from `values[position, column]`."""
     reward, links = np.ascontiguousarray(steps.reward[:, 0]), (steps.obs_index, steps.next_obs_index)
     values = normalizer.center_values(values, reward, *links, options.gamma)
-    columns = np.array(values.T, order="C")
+    columns = np.ascontiguousarray(values.T)
     by_column = [gae(reward, column, *links, steps.continues, options.gamma, options.gae_lambda) for column in columns]
     advantages = np.stack(by_column, axis=1)
     return advantages + values[steps.obs_index], advantages

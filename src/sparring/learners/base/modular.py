@@ -13,8 +13,10 @@ from sparring.experience.decisions import Decisions
 from sparring.experience.joint import JointSteps, joint_steps
 from sparring.learners.contract import Experience, Learner, LearnerContext, Store, mean_metrics
 from sparring.learners.modules.checkpointable import Checkpointable, require_saved
+from sparring.learners.modules.device_batches import batch_on_device
 from sparring.learners.modules.rnd import RND
 from sparring.learners.modules.trainable_net import nets_in
+from sparring.ops.devices import scalar
 from sparring.ops.seeding import named_seed
 from sparring.policies import normalizer
 from sparring.policies.network import Network
@@ -78,7 +80,7 @@ class ModularLearner(Learner):
         rng, options = np.random.default_rng(named_seed(self.seed, "batch", self._batches)), self.options.at(self.steps)
         all_metrics: list[Mapping[str, float]] = []
         for trainer in self.trainers:
-            if batch := trainer.view(experience):
+            if batch := batch_on_device(trainer.view(experience)):
                 if weight := getattr(options, "curiosity", 0):
                     all_metrics.append(self._add_curiosity_bonus(trainer.agent_set, batch, weight, rng))
                 all_metrics.append(trainer.learn(batch, options, rng))
@@ -143,7 +145,7 @@ class ModularLearner(Learner):
         bonus = weight * np.concatenate(bonuses, axis=1)
         reward = bonus.mean(axis=1, keepdims=True) if agent_set.team_reward else bonus.reshape(batch.reward.shape)
         batch.reward[...] += reward
-        return {"curiosity_bonus": float(bonus.mean())}
+        return {"curiosity_bonus": scalar(bonus.mean())}
 
 
 def _update_normalizers(agent_set: AgentSet, batch: Decisions | JointSteps) -> None:

@@ -20,12 +20,13 @@ that have changed since would mislead.
 
 A network with memory is trained on sequences of steps, over which it is unrolled from the memory that it had when it
 acted. A critic reads that stored memory.
+
+On a GPU the host does not wait for an update's TD errors, so priorities change between batches and not within one.
 """
 
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
@@ -41,11 +42,13 @@ from sparring.learners.contract import LearnerContext, mean_metrics
 from sparring.learners.modules.auxiliary_heads import AuxiliaryHeads, HeadsMixin
 from sparring.learners.modules.batches import ForwardPass
 from sparring.learners.modules.normalizers import ValueNormalizer
-from sparring.learners.modules.trainable_net import WeightMode, policy_net
+from sparring.learners.modules.trainable_net import WeightMode, joint_norm, policy_net
 from sparring.learners.modules.value_range import ValueRange
 from sparring.learners.options import RewardOptions
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import read_later, scalar
 from sparring.options import option
+from sparring.policies import placement
 from sparring.policies.network import Network
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.replay.replay_buffer import ReplayBuffer, Transitions
@@ -177,22 +180,29 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
             return {}
         self.updates_due += len(batch) * options.replay_ratio / options.batch_size
         due, self.updates_due = divmod(self.updates_due, 1)
-        all_metrics = []
+        all_metrics, mean_values, replicas = [], [], placement.replicas()
+        noise_rng = replicas.own_rng(rng)
         for number in range(int(due)):
             buffer = self._choose_buffer(options.early_share, rng)
-            sample = buffer.sample(
-                options.batch_size, rng, self._sequence_length, options.burn_in, options.priority_correction
-            )
-            targets = self.limited_target(buffer, sample, options, rng)
-            if number == 0:
-                normalizer.update(targets[sample.obs.alive], self.rescale)
-            self.updates += 1
-            targets = normalizer.to_output(targets)
-            errors, metrics = self.update(sample, targets, options, rng)
-            self._check_values(normalizer.to_value(targets + errors))
-            if buffer.priorities:
-                buffer.priorities.update(sample.places, np.abs(errors).mean(axis=1), options.priority_exponent)
+            places, weights = buffer.draw(options.batch_size, rng, self._sequence_length, options.priority_correction)
+            with replicas.share(len(places)) as part:
+                sample = buffer.transitions(places[part], weights[part], options.burn_in)
+                targets = self.limited_target(buffer, sample, options, noise_rng)
+                if number == 0:
+                    normalizer.update(targets[sample.obs.alive], self.rescale)
+                self.updates += 1
+                targets = normalizer.to_output(targets)
+                errors, metrics = self.update(sample, targets, options, noise_rng)
+                if buffer.priorities:
+                    sizes = replicas.gather(np.abs(errors).mean(axis=1).reshape(sample.places.shape))
+                    read_later(sizes, partial(buffer.priorities.update, places, exponent=options.priority_exponent))
+            values = normalizer.to_value(targets + errors)
+            if self.updates == 1:
+                read_later(scalar(np.abs(values).max()), self.value_range.allow_noise)
+            mean_values.append(scalar(values.sum()) / values.size)
             all_metrics.append(metrics)
+        if mean_values:
+            read_later(np.stack([*self.value_range.bounds, *mean_values]), self._check_values)
         return mean_metrics(all_metrics)
 
     def limited_target(
@@ -219,7 +229,7 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
     def step_heads(self, options: Any) -> dict[str, float]:
         """Apply the latest loss's gradient to the auxiliary heads, and return metrics."""
         norms = [heads.step(options.lr, options.max_grad_norm) for heads in self._heads or ()]
-        return {"heads_gradient_norm": math.hypot(*norms)} if norms else {}
+        return {"heads_gradient_norm": joint_norm(norms)} if norms else {}
 
     def restart(self) -> None:
         super().restart()
@@ -237,17 +247,17 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
         for network, rows in zip(self.agent_set.networks, batch.positions.rows, strict=True):
             centre, scale = network.scaling()
             extremes = np.stack([rows.observations.min(axis=0), rows.observations.max(axis=0)])
-            largest = float(np.abs((extremes - centre) * scale).max(initial=0))
-            self.value_range.allow_noise(min(largest, network.model.clip))
+            largest = np.abs((extremes - centre) * scale).max(initial=0)
+            read_later(scalar(np.minimum(largest, network.model.clip)), self.value_range.allow_noise)
 
-    def _check_values(self, values: Floats) -> None:
-        if self.updates == 1:
-            self.value_range.allow_noise(float(np.abs(values).max()))
-        if self.value_range.has_diverged(value := float(values.sum()) / values.size):
-            low, high = self.value_range.bounds
-            raise Error(
-                f"learner '{self._learner_name}' diverged while it trained team '{self.context.team.name}': its values "
-                f"reached {value:.3g} on average, but its rewards allow only {low:.3g} to {high:.3g}. The last "
-                "checkpoint is intact. Lower learner.lr or learner.gamma, or scale down the observations "
-                "(model.normalize=true)."
-            )
+    def _check_values(self, numbers: Floats) -> None:
+        """`numbers` are the bounds of the range, and then the mean value in each of a batch's updates."""
+        low, high, *values = numbers.tolist()
+        for value in values:
+            if self.value_range.has_diverged(value, low, high):
+                raise Error(
+                    f"learner '{self._learner_name}' diverged while it trained team '{self.context.team.name}': its "
+                    f"values reached {value:.3g} on average, but its rewards allow only {low:.3g} to {high:.3g}. The "
+                    "last checkpoint is intact. Lower learner.lr or learner.gamma, or scale down the observations "
+                    "(model.normalize=true)."
+                )

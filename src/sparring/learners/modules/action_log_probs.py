@@ -11,7 +11,9 @@ from sparring.experience.decisions import Decisions
 from sparring.experience.links import ages
 from sparring.lazy import torch
 from sparring.learners.modules.trainable_net import TrainableNet, WeightMode, chunks
+from sparring.ops import devices
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import to_array, to_tensor
 from sparring.ops.distributions import log_prob_and_entropy
 from sparring.policies.network import Network
 
@@ -39,16 +41,16 @@ class ActionLogProbs:
         """Each action's log-probability and the policy's entropy, as `[index]`. Give `outputs` to save a pass."""
         outputs = self.outputs(mode, indices) if outputs is None else outputs
         model, view, rows = self.net.model, self.net.view(mode), self.batch.rows
-        obs_index, actions = self.batch.obs_index[indices], torch.from_numpy(self.actions[indices])
+        obs_index, actions = self.batch.obs_index[indices], to_tensor(self.actions[indices])
         if model.has_head:
             with model.naming_errors("running", Error):
                 distribution = view.user_distribution(outputs, rows.take(obs_index), self.net.scaling())
                 return distribution.log_prob(actions), distribution.entropy()
-        masks = torch.from_numpy(rows.masks[obs_index])
+        masks = to_tensor(rows.masks[obs_index])
         return log_prob_and_entropy(model.spaces.actions.head.edges, outputs, view.tail, masks, actions)
 
     def log_probs(self, indices: Ints, mode: WeightMode = WeightMode.DETACHED) -> Floats:
-        return torch.cat([self.log_prob_and_entropy(mode, chunk)[0] for chunk in self.chunks(indices)]).numpy()
+        return to_array(torch.cat([self.log_prob_and_entropy(mode, chunk)[0] for chunk in self.chunks(indices)]))
 
     def chunks(self, indices: Ints) -> list[Ints]:
         return chunks(indices, self.batch.rows.observations.shape[1])
@@ -61,7 +63,7 @@ def _ages(batch: Decisions) -> Ints:
 
 def with_recomputed_memory(network: Network, batch: Decisions) -> Decisions:
     """The same decisions, with the memory that `network` would have had if it had begun each chain with none."""
-    rows = batch.rows._replace(memory=np.zeros((len(batch.rows.seat), network.model.memory), np.float32))
+    rows = batch.rows._replace(memory=devices.zeros((len(batch.rows.seat), network.model.memory)))
     indices, continues = np.flatnonzero(_ages(batch) == 0), batch.continues & batch.valid
     while network.model.memory and len(indices := indices[continues[indices]]):
         rows.memory[batch.obs_index[indices + 1]] = network.remember(rows.take(batch.obs_index[indices]))

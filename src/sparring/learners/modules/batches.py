@@ -16,8 +16,8 @@ from sparring.learners.modules.auxiliary_heads import AuxiliaryHeads
 from sparring.learners.modules.reference_policy import ReferencePolicy
 from sparring.learners.modules.trainable_net import TrainableNet, WeightMode
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import scalar, to_tensor
 from sparring.ops.distributions import log_softmax
-from sparring.ops.kernels.passes import scaled
 from sparring.policies.contract import Policy
 from sparring.policies.torch_view import ObsBatch
 from sparring.replay.replay_buffer import Transitions
@@ -32,7 +32,7 @@ class _LogsMetrics:
     def log(self, **metrics: torch.Tensor | float) -> None:
         """Log numbers, or the means of tensors. Each reaches `metrics.csv` as its mean over the updates."""
         for name, value in metrics.items():
-            self.metrics[name] = float(value.detach().float().mean() if isinstance(value, torch.Tensor) else value)
+            self.metrics[name] = scalar(value.detach().float().mean() if isinstance(value, torch.Tensor) else value)
 
 
 class _Arrays(NamedTuple):
@@ -60,8 +60,10 @@ class ForwardPass(NamedTuple):
         return cls(net, outputs, heads, features)
 
     def take(self, indices: Ints) -> ForwardPass:
-        features = None if self.features is None else self.features[indices]
-        return self._replace(outputs=self.outputs[indices], features=features)
+        rows = to_tensor(indices)
+        return self._replace(
+            outputs=self.outputs[rows], features=None if self.features is None else self.features[rows]
+        )
 
 
 class NetworkBatch:
@@ -89,22 +91,22 @@ class NetworkBatch:
     @cached_property
     def masks(self) -> torch.Tensor:
         """`[batch, choice]`: which discrete choices were legal."""
-        return torch.from_numpy(self._arrays.rows.masks[self._arrays.obs_index[self._indices]])
+        return to_tensor(self._arrays.rows.masks[self._arrays.obs_index[self._indices]])
 
     @cached_property
     def actions(self) -> torch.Tensor:
         """`[batch, size]` floats: the index of each discrete choice, then the continuous actions (bounds at ±1)."""
-        return torch.from_numpy(self._arrays.actions[self._indices])
+        return to_tensor(self._arrays.actions[self._indices])
 
     @cached_property
     def rewards(self) -> torch.Tensor:
         """`[batch]`: the reward of each decision. Off-policy, it is the discounted sum of `n_step` rewards."""
-        return torch.from_numpy(self._arrays.rewards[self._indices])
+        return to_tensor(self._arrays.rewards[self._indices])
 
     @cached_property
     def has_next(self) -> torch.Tensor:
         """`[batch]`: whether the agent has a next observation. It has none once its episode has terminated."""
-        return torch.from_numpy(self._arrays.next_obs_index[self._indices] >= 0)
+        return to_tensor(self._arrays.next_obs_index[self._indices] >= 0)
 
     @cached_property
     def next_observations(self) -> torch.Tensor:
@@ -113,7 +115,7 @@ class NetworkBatch:
 
     def _scaled(self, rows: ObsBatch, obs_index: Ints) -> torch.Tensor:
         observations = rows.observations[obs_index[self._indices]]
-        return torch.from_numpy(scaled(self._net.model.clip, self._net.scaling(), observations))
+        return self._net.view(WeightMode.ONLINE).inputs(observations, self._net.scaling())
 
 
 class PolicyBatch(NetworkBatch, _LogsMetrics):
@@ -135,9 +137,9 @@ class PolicyBatch(NetworkBatch, _LogsMetrics):
         #: `[batch]`: the log-probability of each action under the current weights, and the policy's entropy there.
         self.log_prob, self.entropy = scorer.log_prob_and_entropy(WeightMode.ONLINE, indices, self.outputs)
         #: `[batch]`: the log-probability of each action when it was taken.
-        self.old_log_prob = torch.from_numpy(batch.log_prob[indices])
+        self.old_log_prob = to_tensor(batch.log_prob[indices])
         #: `[batch]`: the advantages, standardised over the whole batch that the minibatch is drawn from.
-        self.advantages = torch.from_numpy(advantages[indices])
+        self.advantages = to_tensor(advantages[indices])
 
     @cached_property
     def choice_log_probs(self) -> torch.Tensor:
@@ -151,7 +153,7 @@ class PolicyBatch(NetworkBatch, _LogsMetrics):
 
         That policy must sample from a network, and have the spaces of the learner's team.
         """
-        return torch.from_numpy(self._as_reference(policy).log_probs(self._decisions, self._indices))
+        return to_tensor(self._as_reference(policy).log_probs(self._decisions, self._indices))
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from sparring.errors import Error
+from sparring.ops.devices import is_on_device
 
 
 class Checkpointable:
@@ -52,7 +53,7 @@ class Checkpointable:
                 continue
             if hasattr(value, "restore"):
                 value.restore(state[key])
-            elif isinstance(value, np.ndarray):
+            elif isinstance(value, np.ndarray) or is_on_device(value):
                 value[...] = state[key]
             else:
                 setattr(self, name, state[key])

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from sparring.ops.adam import Adam
+from sparring.learners.modules.optimizer import Optimizer
 from sparring.ops.arrays import Floats
 from sparring.policies.models import Model
 
 
-class DuellingAdam(Adam):
+class DuellingAdam(Optimizer):
     """Adam on a copy of the network's weights in which A replaces the output layer, followed by V's weights."""
 
     def __init__(self, model: Model, weights: Floats) -> None:
@@ -34,7 +34,7 @@ class DuellingAdam(Adam):
         unfolded = np.concatenate([gradient, q_grads.sum(axis=1)])
         unfolded[self._units] = q_grads - q_grads.mean(axis=1, keepdims=True)
         norm = super().step(unfolded, lr, max_norm)
-        self._folded[:], value = np.split(self.weights, [len(self._folded)])
+        self._folded[:], value = self.weights[: len(self._folded)], self.weights[len(self._folded) :]
         advantage = self.weights[self._units]
         self._folded[self._units] = value[:, None] + advantage - advantage.mean(axis=1, keepdims=True)
         return norm

@@ -14,6 +14,7 @@ from sparring.experience.links import link
 from sparring.experience.trajectory import FIRST, Trajectory
 from sparring.learners.contract import Experience, LearnerContext
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import to_host
 from sparring.options import Options, option
 
 
@@ -84,12 +85,12 @@ def _positions(trajectory: Trajectory, options: NeighbourOptions) -> Floats:
     frames, spec, features = trajectory.frames, trajectory.spec, list(options.position)
     if options.position_in == "state":
         declared_order = [list(spec.spaces).index(agent) for agent in spec.agents]
-        return frames.state.reshape(*frames.alive.shape, -1)[..., features][:, :, declared_order]
+        return to_host(frames.state.reshape(*frames.alive.shape, -1)[..., features][:, :, declared_order])
     positions = np.full((*frames.alive.shape, len(features)), np.nan, np.float32)
     for group, observations in zip(spec.groups, frames.observation, strict=True):
         # Another team's observations may be shorter.
         if max(features) < observations.shape[-1]:
-            positions[:, :, group.slots] = observations[..., features]
+            positions[:, :, group.slots] = to_host(observations[..., features])
     positions[~frames.acting] = np.nan
     for time in range(FIRST, len(positions)):
         waits = ~frames.acting[time] & ~(frames.ended[time] | frames.aborted[time])[:, None]

@@ -9,8 +9,9 @@ import numpy as np
 
 from sparring.learners.modules.checkpointable import Checkpointable
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import on_device, scalar, variable
 from sparring.ops.kernels import mlp
-from sparring.policies import normalizer
+from sparring.policies import normalizer, placement
 
 #: Values drift as a policy improves, so their statistics remember about this many batches.
 _BATCHES_REMEMBERED = 100
@@ -24,7 +25,7 @@ class RunningNormalizer(Checkpointable):
     saved: ClassVar = {"statistics": "statistics"}
 
     def __init__(self, size: int, clip: float = mlp.CLIP) -> None:
-        self.statistics, self._clip = normalizer.empty(size), clip
+        self.statistics, self._clip = on_device(normalizer.empty(size)), clip
 
     def update(self, rows: Floats) -> None:
         normalizer.update(self.statistics, rows, np.ones(len(rows), np.int64))
@@ -42,25 +43,27 @@ class ValueNormalizer(Checkpointable):
     saved: ClassVar = {"batches": "batches", "mean": "mean", "variance": "variance"}
 
     def __init__(self, adapts: bool) -> None:
-        self._adapts, self.batches, self.mean, self.variance = adapts, 0, 0.0, 1.0
+        self._adapts, self.batches, self.mean, self.variance = adapts, 0, variable(0.0), variable(1.0)
 
     @property
     def deviation(self) -> float:
-        return max(self.variance**0.5, _MIN_DEVIATION)
+        return scalar(np.maximum(self.variance**0.5, _MIN_DEVIATION))
 
     def update(self, targets: Floats, rescale: Callable[[float, float], None] | None = None) -> None:
         """Add one batch to the statistics. `rescale(scale, shift)` changes the outputs, to preserve the values."""
         if self._adapts and targets.size:
             mean, deviation = self.mean, self.deviation
             self.batches = min(self.batches + 1, _BATCHES_REMEMBERED)
-            share, shift = 1 / self.batches, float(targets.mean(dtype=np.float64)) - self.mean
-            batch_variance = float(targets.var(dtype=np.float64))
-            self.variance += share * (batch_variance - self.variance + (1 - share) * shift * shift)
-            self.mean += share * shift
+            batch_mean, batch_variance = _moments(targets)
+            share, shift = 1 / self.batches, batch_mean - mean
+            self.variance = self.variance + share * (batch_variance - self.variance + (1 - share) * shift * shift)
+            self.mean = mean + share * shift
             # If the first targets are all alike, preserving an untrained network's values would blow up its outputs.
             # The resulting error can kill every ReLU before them.
-            if rescale and (self.batches > 1 or self.deviation > _MIN_DEVIATION):
-                rescale(deviation / self.deviation, (mean - self.mean) / self.deviation)
+            preserves = (self.batches > 1) | (self.deviation > _MIN_DEVIATION)
+            if rescale:
+                scale = scalar(np.where(preserves, deviation / self.deviation, 1))
+                rescale(scale, preserves * (mean - self.mean) / self.deviation)
 
     def center_values(
         self, values: Floats, reward: Floats, obs_index: Ints, next_obs_index: Ints, gamma: float
@@ -75,12 +78,21 @@ class ValueNormalizer(Checkpointable):
             return values
         row_values, continues = values.reshape(len(values), -1).mean(axis=1), next_obs_index >= 0
         error = (reward + gamma * continues * row_values[next_obs_index] - row_values[obs_index]).mean()
-        shift = float(error / max(1 - gamma * continues.mean(), 1 / _MAX_HORIZON))
-        self.mean += shift
-        return values + np.float32(shift)
+        shift = scalar(error / max(1 - gamma * continues.mean(), 1 / _MAX_HORIZON))
+        self.mean = self.mean + shift
+        return values + shift
 
     def to_output(self, values: Floats) -> Floats:
         return (values - self.mean) / self.deviation if self._adapts else values
 
     def to_value(self, outputs: Floats) -> Floats:
         return outputs * self.deviation + self.mean if self._adapts else outputs
+
+
+def _moments(values: Floats) -> tuple[float, float]:
+    """The mean and the variance of all the replicas' values."""
+    mean, variance = values.mean(dtype=np.float64), values.var(dtype=np.float64)
+    if (replicas := placement.replicas()).count > 1:
+        mean, mean_square = replicas.average(np.stack([mean, variance + mean * mean]))
+        variance = np.maximum(mean_square - mean * mean, 0)
+    return scalar(mean), scalar(variance)

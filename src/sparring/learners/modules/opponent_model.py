@@ -13,11 +13,11 @@ import numpy as np
 from sparring.experience.agent_set import AgentSet
 from sparring.experience.joint import JointSteps
 from sparring.experience.joint_obs import JointObsBatch
-from sparring.lazy import torch
 from sparring.learners.modules.central_input import CentralInput
 from sparring.learners.modules.checkpointable import Checkpointable
 from sparring.learners.modules.trainable_net import TrainableMLP, WeightMode, gradient_step
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import to_array, to_tensor
 
 _WIDTH, _UPDATES, _BATCH_SIZE, _LEARNING_RATE = 64, 16, 256, 3e-3
 
@@ -40,11 +40,11 @@ class OpponentModel(Checkpointable):
             self.central_input.on_batch(steps)
             inputs = self.central_input(steps.joint_obs(slice(None)))
             for indices in rng.integers(len(steps), size=(_UPDATES, _BATCH_SIZE)):
-                errors = self.net.apply(WeightMode.ONLINE, inputs[indices]) - torch.from_numpy(steps.others[indices])
+                errors = self.net.apply(WeightMode.ONLINE, inputs[indices]) - to_tensor(steps.others[indices])
                 gradient_step(errors.square().mean(), [self.net], _LEARNING_RATE, None)
 
     def predict(self, joint_obs: JointObsBatch) -> Floats:
         """`[position, feature]`."""
         if self.net and self.central_input:
-            return self.net.apply(WeightMode.DETACHED, self.central_input(joint_obs)).numpy()
+            return to_array(self.net.apply(WeightMode.DETACHED, self.central_input(joint_obs)))
         return np.zeros((len(joint_obs.present), 0), np.float32)

@@ -23,6 +23,8 @@ from sparring.learners.modules.checkpointable import Checkpointable
 from sparring.learners.modules.mixer import Mixer
 from sparring.learners.modules.trainable_net import WeightMode, critic_net
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import is_on_device, to_tensor
+from sparring.ops.distributions import sample_parts
 from sparring.ops.kernels.fused_off_policy import one_hot_sample
 
 
@@ -84,7 +86,7 @@ class LocalQ(QCritic):
     def __call__(self, mode: WeightMode, joint_obs: JointObsBatch, actions: JointActions) -> torch.Tensor:
         values = []
         for number, context in enumerate(self.contexts(joint_obs, actions)):
-            codec, action = self._agent_set.networks[number].spaces.actions, torch.as_tensor(actions.evaluated[number])
+            codec, action = self._agent_set.networks[number].spaces.actions, to_tensor(actions.evaluated[number])
             outputs = self.nets[number](
                 mode, joint_obs.by_network[number].rows, context, continuous_part(codec, action)
             )
@@ -127,7 +129,7 @@ class CentralQ(LocalQ):
         # Unscaled, so many inputs would outweigh the agent's own observation, which says most about its choices.
         common /= math.sqrt(common.shape[1])
         for span, agents in zip(self._agent_set.spans, self._agent_set.sizes, strict=True):
-            context = np.empty((count, agents, common.shape[1] + agents), np.float32)
+            context = np.empty((count, agents, common.shape[1] + agents), np.float32, like=common)
             context[..., :-agents], context[..., -agents:] = common[:, None], np.eye(agents)
             # An agent's own action is masked out, since it picks the critic's output or is a separate input.
             context[..., -agents - len(agent_of) : -agents] *= agent_of != np.arange(span.start, span.stop)[:, None]
@@ -141,7 +143,13 @@ def sample_actions(agent_set: AgentSet, actions: Sequence[Floats], rng: np.rando
     for network, action in zip(agent_set.networks, actions, strict=True):
         codec, rows = network.spaces.actions, action.reshape(-1, action.shape[-1])
         uniforms = rng.random((len(rows), codec.parts))
-        samples.append(one_hot_sample(codec.head.edges, rows, uniforms).reshape(action.shape))
+        if is_on_device(rows):
+            one_hot = rows.copy()
+            one_hot[:, : codec.mask_size] = 0
+            np.put_along_axis(one_hot, sample_parts(codec.head.edges, rows, uniforms), 1, axis=1)
+        else:
+            one_hot = one_hot_sample(codec.head.edges, rows, uniforms)
+        samples.append(one_hot.reshape(action.shape))
     return samples
 
 

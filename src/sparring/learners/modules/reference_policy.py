@@ -10,10 +10,12 @@ from sparring.errors import Error
 from sparring.experience.decisions import Decisions
 from sparring.learners.modules.action_log_probs import ActionLogProbs, with_recomputed_memory
 from sparring.learners.modules.trainable_net import policy_net
+from sparring.ops import devices
 from sparring.ops.arrays import Floats, Ints
 from sparring.policies.contract import Policy
 from sparring.policies.network import Network
 from sparring.policies.network_policy import NetworkPolicy
+from sparring.policies.placement import network_on_device
 
 
 class ReferencePolicy:
@@ -25,14 +27,14 @@ class ReferencePolicy:
         if not all(seat < len(policy.seats) and policy.seats[seat] == network.spaces for seat in network.seats):
             raise Error("a learner asked for the log-probabilities of a policy whose agents have other spaces.")
         self._networks = []
-        for other in policy.networks:
+        for other in map(network_on_device, policy.networks):
             seats = np.array([other.seats.index(seat) if seat in other.seats else -1 for seat in network.seats])
             if (seats >= 0).any():
                 self._networks.append((other, policy_net(other, fused), seats))
 
     def log_probs(self, batch: Decisions, indices: Ints) -> Floats:
         """`[index]`. A reference policy with memory remembers nothing from before the batch."""
-        log_probs = np.zeros(len(indices), np.float32)
+        log_probs = devices.zeros(len(indices))
         for network, net, seats in self._networks:
             rows = batch.rows._replace(seat=seats[batch.rows.seat])
             if (plays := rows.seat[batch.obs_index[indices]] >= 0).any():

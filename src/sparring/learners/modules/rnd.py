@@ -15,7 +15,9 @@ from sparring.experience.decisions import ObsIndices
 from sparring.learners.modules.checkpointable import Checkpointable
 from sparring.learners.modules.normalizers import RunningNormalizer, ValueNormalizer
 from sparring.learners.modules.trainable_net import TrainableMLP, WeightMode, gradient_step
+from sparring.ops import devices
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import to_array, to_tensor
 from sparring.ops.downsample import shrunk, shrunk_size
 from sparring.policies.network import Network
 
@@ -39,17 +41,18 @@ class RND(Checkpointable):
 
     def bonus(self, observed: ObsIndices, rng: np.random.Generator) -> Floats:
         """`[step, agent]`: how novel the observation after each step was. The predictor then trains on them."""
-        bonus, has_next = np.zeros(observed.next_obs_index.shape, np.float32), observed.next_obs_index >= 0
+        bonus, has_next = devices.zeros(observed.next_obs_index.shape), observed.next_obs_index >= 0
         if not has_next.any():
             return bonus
         inputs = shrunk(observed.rows.observations)[observed.next_obs_index[has_next]]
         self.input_normalizer.update(inputs)
         inputs = self.input_normalizer(inputs)
         features = self.random_net.apply(WeightMode.DETACHED, inputs)
-        errors = (self.predictor.apply(WeightMode.DETACHED, inputs) - features).square().sum(1).numpy()
+        errors = to_array((self.predictor.apply(WeightMode.DETACHED, inputs) - features).square().sum(1))
         self.value_normalizer.update(errors)
         bonus[has_next] = errors / self.value_normalizer.deviation
         for indices in rng.integers(len(inputs), size=(_UPDATES, _BATCH_SIZE)):
-            loss = (self.predictor.apply(WeightMode.ONLINE, inputs[indices]) - features[indices]).square().mean()
+            predicted = self.predictor.apply(WeightMode.ONLINE, inputs[indices])
+            loss = (predicted - features[to_tensor(indices)]).square().mean()
             gradient_step(loss, [self.predictor], _LEARNING_RATE, None)
         return bonus

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-import math
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar
 
@@ -14,8 +14,9 @@ from sparring.envs.contract import Spaces
 from sparring.experience.joint_obs import NetworkObs
 from sparring.lazy import torch
 from sparring.learners.modules.checkpointable import Checkpointable
-from sparring.ops.adam import Adam
+from sparring.learners.modules.optimizer import Optimizer
 from sparring.ops.arrays import Array, Floats, Ints
+from sparring.ops.devices import on_device, scalar, to_tensor
 from sparring.ops.kernels import passes
 from sparring.policies import placement
 from sparring.policies.models import MODELS, Model, NetworkIO, build
@@ -39,22 +40,22 @@ class WeightMode(enum.Enum):
 class TrainableNet(Checkpointable):
     """A model with flat weights that are changed in place, their Adam optimiser, and a target copy of them.
 
-    Its layers run on the learner's device. Its inputs and outputs are on the CPU.
+    All of these are on the learner's device, and so are its outputs.
     """
 
     saved: ClassVar = {"target_weights": "target", "optimizer": "optimizer"}
 
     def __init__(self, model: Model, weights: Floats, scaling: Callable[[], Floats], fused: bool) -> None:
-        self.model, self.weights, self.scaling, self.fused = model, weights, scaling, fused
-        self.optimizer, self.target_weights = Adam(weights), weights.copy()
+        self.model, self.weights, self.scaling, self.fused = model, on_device(weights), scaling, fused
+        self.optimizer, self.target_weights = Optimizer(self.weights), self.weights.copy()
         self._views: dict[WeightMode, TorchView] = {}
-        self._placement = placement.current()
+        self._precision = placement.current().precision
 
     def view(self, mode: WeightMode) -> TorchView:
         """Return the model as a torch function of those weights."""
         if mode not in self._views:
             weights = self.target_weights if mode is WeightMode.TARGET else self.weights
-            self._views[mode] = TorchView(self.model, weights, self.fused, mode is WeightMode.ONLINE, self._placement)
+            self._views[mode] = TorchView(self.model, weights, self.fused, mode is WeightMode.ONLINE, self._precision)
         return self._views[mode]
 
     def __call__(
@@ -71,7 +72,7 @@ class TrainableNet(Checkpointable):
             return self(mode, network_obs.rows)
         outputs = self.view(mode).outputs(network_obs.history, network_obs.at, network_obs.start, self.scaling())
         if (absent := network_obs.at < 0).any():
-            return torch.where(torch.from_numpy(absent)[:, None], self(mode, network_obs.rows), outputs)
+            return torch.where(to_tensor(absent)[:, None], self(mode, network_obs.rows), outputs)
         return outputs
 
     @property
@@ -134,7 +135,7 @@ class TrainableMLP(TrainableNet):
     def apply(self, mode: WeightMode, inputs: Floats | torch.Tensor) -> torch.Tensor:
         """`[..., output]` for `inputs[..., feature]`."""
         flat = inputs.reshape(-1, inputs.shape[-1])
-        if isinstance(flat, np.ndarray):
+        if not isinstance(flat, torch.Tensor):
             return self(mode, self.rows(flat)).unflatten(0, inputs.shape[:-1])
         return self(mode, self.rows(np.zeros((len(flat), 0), np.float32)), extra=flat).unflatten(0, inputs.shape[:-1])
 
@@ -178,7 +179,12 @@ def apply_gradients(
     nets: Sequence[TrainableNet], gradients: Sequence[Floats], lr: float, max_norm: float | None
 ) -> float:
     """Clip each network's gradient on its own, and take a step. Returns the norm of all the gradients together."""
-    return math.hypot(*(net.optimizer.step(grads, lr, max_norm) for net, grads in zip(nets, gradients, strict=True)))
+    return joint_norm([net.optimizer.step(grads, lr, max_norm) for net, grads in zip(nets, gradients, strict=True)])
+
+
+def joint_norm(norms: Sequence[float]) -> float:
+    """The norm of several gradients together."""
+    return scalar(functools.reduce(np.hypot, norms)) if norms else 0.0
 
 
 def gradient_step(loss: torch.Tensor, nets: Sequence[TrainableNet], lr: float, max_norm: float | None) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sparring.learners.modules.checkpointable import Checkpointable
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import scalar, variable
 
 #: Without a discount, a reward is taken to repeat this many times at most.
 _MAX_HORIZON = 1e6
@@ -41,9 +42,9 @@ class ValueRange(Checkpointable):
     def restart(self) -> None:
         #: False until it includes every transition of the replay buffer.
         self.is_known = False
-        self.lowest = self.highest = 0.0
+        self.lowest, self.highest = variable(0.0), variable(0.0)
         #: What the entropy bonuses of a soft actor can add to a value.
-        self.lowest_bonus = self.highest_bonus = 0.0
+        self.lowest_bonus, self.highest_bonus = variable(0.0), variable(0.0)
         #: How large a network's outputs may be without training being at fault.
         self.noise = 1.0
         #: The running mean of how far the values lie above the range, or below it if negative.
@@ -56,14 +57,15 @@ class ValueRange(Checkpointable):
     def include(self, reward: Floats, discount: Floats) -> None:
         """Widen the range for some n-step transitions."""
         repeated = reward / np.maximum(1 - discount.astype(np.float64), 1 / _MAX_HORIZON)
-        self.lowest, self.highest = float(repeated.min(initial=self.lowest)), float(repeated.max(initial=self.highest))
+        self.lowest = scalar(repeated.min(initial=self.lowest))
+        self.highest = scalar(repeated.max(initial=self.highest))
         self.is_known = True
 
     def include_bonus(self, bonus: Floats, gamma: float) -> None:
         """Widen the range for bonuses that are paid at every step."""
         horizon = 1 / max(1 - gamma, 1 / _MAX_HORIZON)
-        self.lowest_bonus = min(self.lowest_bonus, float(bonus.min()) * horizon)
-        self.highest_bonus = max(self.highest_bonus, float(bonus.max()) * horizon)
+        self.lowest_bonus = scalar(np.minimum(self.lowest_bonus, scalar(bonus.min()) * horizon))
+        self.highest_bonus = scalar(np.maximum(self.highest_bonus, scalar(bonus.max()) * horizon))
 
     def allow_noise(self, size: float) -> None:
         self.noise = max(self.noise, size)
@@ -73,10 +75,9 @@ class ValueRange(Checkpointable):
         low, high = self.bounds
         return np.minimum(np.maximum(targets, reward + discount * low), reward + discount * high)
 
-    def has_diverged(self, value: float) -> bool:
-        """Record an update's mean value, and say if recent ones are far out of range. The run checks for NaN itself."""
+    def has_diverged(self, value: float, low: float, high: float) -> bool:
+        """Record an update's mean value, and say if recent ones are far outside these `bounds`. NaN is ignored."""
         if not math.isfinite(value):
             return False
-        low, high = self.bounds
         self.excess += (value - min(max(value, low), high) - self.excess) / _UPDATES_AVERAGED
         return abs(self.excess) > _TOLERANCE * (high - low) + self.noise

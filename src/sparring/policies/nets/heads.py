@@ -10,12 +10,13 @@ from torch import Tensor
 
 from sparring.envs.contract import Spaces
 from sparring.envs.spaces import assemble, value_at
+from sparring.ops.devices import to_tensor
 from sparring.policies.nets.encoders import structured
 
 
 class UserDistribution:
     def __init__(self, head: Any, spaces: Spaces, features: Tensor, inputs: Tensor, masks: Tensor) -> None:
-        self._codec, self._rows = spaces.actions, features.shape[0]
+        self._codec, self._rows, self._device = spaces.actions, features.shape[0], features.device
         self._distribution = head(features, structured(spaces.observations, inputs), masks if masks.shape[1] else None)
 
     def choose(self, greedy: bool) -> Tensor:
@@ -24,14 +25,14 @@ class UserDistribution:
         columns = []
         for leaf in sorted(self._codec.leaves, key=lambda leaf: leaf.span.start):
             values = value_at(action, leaf.path).reshape(self._rows, leaf.span.stop - leaf.span.start).float()
-            columns.append(values if leaf.lowest is None else values - torch.tensor(leaf.lowest.tolist()))
+            columns.append(values if leaf.lowest is None else values - to_tensor(leaf.lowest, values.device))
         return torch.cat(columns, 1)
 
     def log_prob(self, rows: Tensor) -> Tensor:
         def leaf_value(leaf: Any) -> Tensor:
             values = rows[:, leaf.span]
             if leaf.lowest is not None and not isinstance(leaf.space, MultiBinary):
-                values = values.long() + torch.tensor(leaf.lowest.tolist())
+                values = values.long() + to_tensor(leaf.lowest, values.device)
             return values.reshape(self._rows, *leaf.space.shape)
 
         values = map(leaf_value, self._codec.leaves)
@@ -42,8 +43,8 @@ class UserDistribution:
 
     def logits(self) -> Tensor:
         """Return `[row, choice]`. The action must have exactly one part, which is discrete."""
-        choices = range(self._codec.mask_size)
-        return torch.stack([self.log_prob(torch.full((self._rows, 1), float(choice))) for choice in choices], 1)
+        choices = torch.arange(self._codec.mask_size, dtype=torch.float32, device=self._device)
+        return torch.stack([self.log_prob(choice.expand(self._rows, 1)) for choice in choices], 1)
 
     def _total(self, values: Tensor) -> Tensor:
         """Sum over an action's parts, since a distribution may give a value for each."""

@@ -1,0 +1,62 @@
+"""Finding a device and a precision that work on this machine, which may not be the one that the run began on."""
+
+from __future__ import annotations
+
+import socket
+import sys
+
+from sparring.errors import Error
+from sparring.lazy import torch
+from sparring.learners.device_support import cpu_only_reason
+from sparring.ops import devices
+from sparring.options import Component
+from sparring.policies.network_policy import NetworkPolicy
+from sparring.policies.placement import network_on_device
+from sparring.policies.torch_view import TorchView
+
+
+def choose_device(device: str, learner: Component, policy: NetworkPolicy, preferred_gpu: int) -> str:
+    """Return the first GPU that can run the policy, starting from the preferred one, or else the CPU.
+
+    A GPU that torch counts may be full, taken or too old for this torch, and a Ray node may have a CPU-only torch. The
+    user's module may make a tensor on the CPU.
+    """
+    if device == devices.CPU:
+        return device
+    if reason := cpu_only_reason(learner.cls):
+        print(f"Learner '{learner.name}' runs on the CPU, since {reason}.", file=sys.stderr)
+        return devices.CPU
+    reason = "torch finds none"
+    for candidate in gpus_from(preferred_gpu) if device == "cuda" else [device]:
+        try:
+            with devices.using(candidate):
+                for network in map(network_on_device, policy.networks):
+                    TorchView(network.model, network.weights, learns=False).step(network.blank(), network.scaling())
+        except (RuntimeError, AssertionError, Error) as error:
+            reason = str(error).partition("\n")[0]
+        else:
+            return candidate
+    print(f"No GPU on {socket.gethostname()} can be used ({reason}), so its learner runs on the CPU.", file=sys.stderr)
+    return devices.CPU
+
+
+def gpus_from(first: int) -> list[str]:
+    count = torch.cuda.device_count()
+    return [f"cuda:{(first + offset) % count}" for offset in range(count)]
+
+
+def choose_precision(precision: str, device: str) -> str:
+    if precision == "bfloat16" and not has_bfloat16(device):
+        print(f"The {device} of {socket.gethostname()} has no bfloat16, so it learns in float32.", file=sys.stderr)
+        return "float32"
+    return precision
+
+
+def has_bfloat16(device: str) -> bool:
+    """Whether the device has instructions for bfloat16's matrix products. Without them it is slower than float32."""
+    if device.startswith("cuda"):
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    if device == devices.CPU:
+        features = torch.cpu.get_capabilities()
+        return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return False
