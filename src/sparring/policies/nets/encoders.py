@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparring.envs.observations import ObservationCodec, is_grid
 from sparring.envs.spaces import assemble
+from sparring.policies.nets.convolutions import Convolutions, GridLayers
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
 MIX_WIDTH = 64
@@ -50,31 +52,6 @@ def _joined(parts: list[Tensor]) -> Tensor:
     return wide[0] if len(wide) == 1 else torch.cat(parts, 1)
 
 
-class Convolutions(nn.Module):
-    """The layers of Mnih et al. (2015) for an image, and 3×3 ones for a small grid."""
-
-    def __init__(self, shape: tuple[int, ...], channels: Sequence[int]) -> None:
-        super().__init__()
-        self.shape = shape if len(shape) == 3 else (1, *shape)
-        first, middle, last = self.shape
-        # Two equal adjacent axes are the height and width. Otherwise the channels are the shorter of the two end axes.
-        self.channels_last = first == middle if middle in (first, last) else last <= first
-        depth, *size = (self.shape[-1], *self.shape[:2]) if self.channels_last else self.shape
-        layers: list[nn.Module] = []
-        for number, width in enumerate(channels):
-            if min(size) >= 36 and number == 0:
-                kernel, stride, padding = 8, 4, 0
-            else:
-                kernel, stride, padding = (4, 2, 0) if min(size) >= 16 else (3, 1, int(max(size) < 9 or min(size) < 3))
-            layers += [orthogonal(nn.Conv2d(depth, width, kernel, stride, padding)), nn.ReLU()]
-            depth, size = width, [(side + 2 * padding - kernel) // stride + 1 for side in size]
-        self.layers, self.width = nn.Sequential(*layers), depth * math.prod(size)
-
-    def forward(self, rows: Tensor) -> Tensor:
-        grid = rows.reshape(-1, *self.shape)
-        return self.layers(grid.permute(0, 3, 1, 2) if self.channels_last else grid).flatten(1)
-
-
 class Neighbours(nn.Module):
     """Attention from an agent over a set of neighbours, as in graph attention networks (Veličković et al., 2018).
 
@@ -104,19 +81,28 @@ class Neighbours(nn.Module):
 class Encoder(nn.Module):
     """Grids and sets get separate layers, and so may each key of a Dict. Dense layers join the results."""
 
-    def __init__(self, codec: ObservationCodec, options: Any, extra: int, grids: bool, sets: bool) -> None:
-        """`extra` more features join the first dense layer."""
+    def __init__(
+        self,
+        codec: ObservationCodec,
+        options: Any,
+        extra: int,
+        grids: bool,
+        sets: bool,
+        grid_layers: Callable[[tuple[int, ...]], GridLayers] | None = None,
+    ) -> None:
+        """`extra` more features join the first dense layer. `grid_layers` replaces the plain convolutions."""
         super().__init__()
+        grid_layers = grid_layers or (lambda shape: Convolutions(shape, options.channels))
         self.grid_spans, self.set_spans = [], []
         self.grids, self.sets, self.keys = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         by_key: dict[Any, list[slice]] = {}
         neighbour_sets = []
         if shape := grids and options.grid:
-            self.grids.append(Convolutions(shape, options.channels))
+            self.grids.append(grid_layers(shape))
             self.grid_spans.append(slice(0, codec.size))
         for path, leaf, span in () if shape else codec.leaves:
             if grids and is_grid(leaf):
-                self.grids.append(Convolutions(leaf.shape, options.channels))
+                self.grids.append(grid_layers(leaf.shape))
                 self.grid_spans.append(span)
             elif sets and len(leaf.shape) == 2 and not hasattr(leaf, "start"):
                 neighbour_sets.append((span, leaf.shape[1]))
@@ -140,6 +126,9 @@ class Encoder(nn.Module):
         joined = sum(width for _, width in branches) + sum(part.width for part in (*self.grids, *self.sets))
         widths = options.hidden if one_branch or self.grids else options.hidden[1:] or options.hidden
         self.trunk, self.width = dense(joined + extra, widths, options)
+        only_convolves = bool(self.grids and options.channels) and not (sizes or self.sets)
+        #: Whether `forward` also takes rows of bytes, which the first convolutions then scale.
+        self.reads_bytes = only_convolves and codec.dtype == np.uint8 and not options.normalize
 
     def forward(self, rows: Tensor, extra: Tensor) -> Tensor:
         vectors = [_joined([rows[:, span] for span in spans]) for spans in self.key_spans]
