@@ -1,9 +1,11 @@
 """What collecting from a Python environment costs: python -m benchmarks.collection
 
 Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
+With --no-training it measures only the cost over the bare loop, which takes under a minute.
 """
 
 import contextlib
+import sys
 import time
 
 from mpe2 import simple_spread_v4
@@ -18,7 +20,7 @@ from sparring.learners.ppo import PPO
 from sparring.policies.lineups import Lineups
 from sparring.policies.trust import Trust
 
-ENV, REPEATS, BATCHES = "pettingzoo/mpe/simple_spread", 5, 20
+ENV, REPEATS, PAIRS, BATCHES = "pettingzoo/mpe/simple_spread", 5, 12, 20
 
 
 def overhead():
@@ -33,12 +35,12 @@ def overhead():
         rollout.collect({}), rollout.collect({})
         for _ in range(REPEATS):
             bare = ours = 0.0
-            for _ in range(4):
+            for _ in range(PAIRS):
                 bare += bare_seconds(env, steps)
                 began = time.perf_counter()
                 rollout.collect({})
                 ours += time.perf_counter() - began
-            yield 4 * steps / bare, 4 * steps / ours
+            yield PAIRS * steps / bare, PAIRS * steps / ours
 
 
 def training_rate(cores):
@@ -47,11 +49,16 @@ def training_rate(cores):
     return summary["steps"] / summary["seconds"]
 
 
-if __name__ == "__main__":
+def compare_cores():
     one, two = zip(*((training_rate(1), training_rate(2)) for _ in range(REPEATS)), strict=True)
     show("training on one core, steps/s", one, ",.0f")
     show("training on two cores, steps/s", two, ",.0f")
     show("two cores against one", [b / a for a, b in zip(one, two, strict=True)], ".2f")
+
+
+if __name__ == "__main__":
+    if "--no-training" not in sys.argv:
+        compare_cores()
     pinned(1)()
     bare, ours = zip(*overhead(), strict=True)
     show("bare loop, steps/s", bare, ",.0f")

@@ -37,6 +37,20 @@ def test_an_action_comes_back_and_is_always_in_its_space(space):
         assert space.contains(codec.decode(row))
 
 
+@pytest.mark.parametrize(
+    "space", [spaces.Discrete(3, start=-1), spaces.Box(-0.1, 0.3, (2, 3)), spaces.Box(0, 0.1, (1,), np.float64)]
+)
+def test_a_batch_of_actions_is_decoded_as_each_is_alone(space):
+    codec = ActionCodec(space)
+    rows = codec.sample(np.ones((4, 2, codec.mask_size), bool), np.random.default_rng(0))
+    rows[..., codec.parts :] *= 3
+    batch = codec.decode_batch(rows)
+    for env, agent in np.ndindex(4, 2):
+        alone = codec.decode(rows[env, agent])
+        assert type(batch[env][agent]) is type(alone)
+        np.testing.assert_array_equal(batch[env][agent], alone, strict=True)
+
+
 @given(space=OBSERVATION_SPACES)
 def test_a_space_survives_a_file(tmp_path, space):
     storage.save_tree(tmp_path / "space", "strategy", {"space": serialize(space)})

@@ -133,6 +133,14 @@ class ActionCodec:
         values = (_decode_leaf(leaf, row[leaf.span]) for leaf in self.leaves)
         return assemble(self.space, lambda: next(values))
 
+    def decode_batch(self, rows: Floats) -> Any:
+        """Return the actions `[env][agent]` for `rows[env, agent, size]`, or None if each must be decoded alone."""
+        if self._start is not None:
+            return (rows[..., 0].astype(np.int64) + self._start).tolist()
+        if isinstance(box := self.space, spaces.Box) and box.shape and not self.parts:
+            return rows.astype(box.dtype).reshape(*rows.shape[:2], *box.shape).clip(box.low, box.high)
+        return None
+
     def encode(self, action: Any, row: Floats) -> None:
         """Write `action` into `row[size]`. Raises ValueError if it does not fit."""
         try:

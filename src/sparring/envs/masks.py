@@ -38,6 +38,9 @@ def find_mask(actions: ActionCodec, observation: Any, info: Any = None, given: A
     """Return the mask that applies, or None if every action is legal."""
     if given is not None or not actions.mask_size:
         return given
+    # Most steps have nowhere to hold a mask, and looking for one would take longer than copying the observation.
+    if type(observation) is np.ndarray and (info is None or (type(info) is dict and not info)):
+        return None
     location = named_mask(observation, info) or inferred_mask(actions, observation, info)
     return location.mask if location else None
 

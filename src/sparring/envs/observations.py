@@ -21,7 +21,6 @@ class ObservationCodec:
         self.space = space
         self.leaves = []
         self.size = 0
-        self._shape = space.shape if isinstance(space, spaces.Box) else None
         for path, leaf in leaves(space):
             width = spaces.flatdim(leaf)
             self.leaves.append((path, leaf, slice(self.size, self.size + width)))
@@ -29,6 +28,8 @@ class ObservationCodec:
         #: Whether the space is a Dict with several entries besides a mask.
         self.has_keys = isinstance(space, spaces.Dict) and len(space.keys() - {"action_mask"}) > 1
         self.dtype = np.uint8 if all(is_image(leaf) for _, leaf, _ in self.leaves) else np.float32
+        #: The shape and type of an array that can be copied into a row as it is, if the space has such arrays.
+        self.array_form = (space.shape, np.dtype(self.dtype)) if isinstance(space, spaces.Box) else None
         #: [2, size]: what a network subtracts from each feature, and multiplies it by, to bring pixels into [0, 1].
         self.scaling = np.zeros((2, self.size), np.float32)
         for _, leaf, span in self.leaves:
@@ -36,8 +37,7 @@ class ObservationCodec:
 
     def encode(self, observation: Any, row: Array) -> None:
         """Write `observation` into `row[size]`. Raises ValueError, in the user's terms, if it does not fit."""
-        is_ready = type(observation) is np.ndarray and observation.dtype == self.dtype
-        if is_ready and self._shape and observation.shape == self._shape:
+        if type(observation) is np.ndarray and (observation.shape, observation.dtype) == self.array_form:
             row[:] = observation.ravel()
             return
         observation = self.content(observation)

@@ -60,10 +60,16 @@ class ParallelAdapter(EnvAdapter):
 
     def step(self, actions: Mapping[str, Any]) -> TimeStep:
         observations, rewards, terminations, truncations, infos = _step(self.env, self.ids, actions)
+        listed = list(getattr(self.env, "agents", observations))
+        is_named = type(infos) is dict and observations.keys() == rewards.keys() == infos.keys() == actions.keys()
+        if is_named and listed == list(actions) and not any(terminations.values()) and not any(truncations.values()):
+            # In most steps nobody comes or goes, and the agents' ids are their names.
+            self._latest = dict(observations)
+            return TimeStep(self._latest, dict(infos), listed, listed, dict(rewards))
         terminated, truncated, warning = _endings(terminations, truncations, actions)
-        listed = map(str, getattr(self.env, "agents", observations))
         is_over = terminations.get(ALL) or truncations.get(ALL)
-        alive = [] if is_over else [name for name in listed if name not in terminated and name not in truncated]
+        left = terminated | truncated
+        alive = [] if is_over else [name for name in map(str, listed) if name not in left]
         # An agent that leaves the list without a flag has nothing more to earn.
         terminated.update(actions.keys() - alive - truncated)
         # An agent that is truncated without a new observation is bootstrapped from its previous one.
@@ -179,13 +185,19 @@ def _infos_by_agent(infos: Mapping[Any, Any] | None, agents: Collection[str]) ->
 
 def _step(env: Any, ids: Mapping[str, Any], named_actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
     actions = {ids[name]: action for name, action in named_actions.items()}
-    observations, rewards, *raw_flags, infos = gym_compat.step(env, actions)
+    observations, rewards, terminations, truncations, infos = result = gym_compat.step(env, actions)
+    # Testing for a dict is several times quicker than testing for a Mapping.
+    if isinstance(rewards, dict) and type(observations) is type(terminations) is type(truncations) is dict:
+        return result
     for name, values in (("observations", observations), ("rewards", rewards)):
         if not isinstance(values, Mapping):
             raise EnvError(f"the {name} that step gave are {values!r:.80}, but should be a dict keyed by agent.")
     # A single flag applies to every agent.
-    flags = [flag if isinstance(flag, Mapping) else dict.fromkeys([*actions, ALL], flag) for flag in raw_flags]
-    return observations, rewards, flags[0], flags[1], infos
+    terminations, truncations = (
+        flag if isinstance(flag, Mapping) else dict.fromkeys([*actions, ALL], flag)
+        for flag in (terminations, truncations)
+    )
+    return observations, rewards, terminations, truncations, infos
 
 
 def spaces_of(env: Any, agent: Any) -> Spaces:

@@ -58,22 +58,41 @@ class FrameWriter:
             actions[agent] = spaces.actions.decode(rows[group][env_index, position])
         return actions
 
+    def all_actions(self, rows: Sequence[Floats]) -> list[dict[str, Any]]:
+        """Return what `actions` would for every copy."""
+        self.steps += 1
+        decoded = [group.spaces.actions.decode_batch(part) for group, part in zip(self._spec.groups, rows, strict=True)]
+        chosen: list[dict[str, Any]] = [{} for _ in self._acting]
+        for env_index, actions in enumerate(chosen):
+            for agent in self._acting[env_index]:
+                _, group, position, spaces = self._places[agent]
+                if (batch := decoded[group]) is None:
+                    actions[agent] = spaces.actions.decode(rows[group][env_index, position])
+                else:
+                    actions[agent] = batch[env_index][position]
+        return chosen
+
     def write_start(self, env_index: int, timestep: TimeStep, frame: Frame) -> None:
         if self.on_timestep:
             self.on_timestep(timestep)
         if not timestep.alive:
             raise EnvError("the environment has no agents after a reset.")
+        self._acting[env_index] = timestep.acting
         self._write_observations(env_index, timestep, frame)
 
     def write_step(self, env_index: int, timestep: TimeStep, frame: Frame) -> None:
         """Write the result of a step. If no agent is alive, the episode ends, and `write_start` must come next."""
-        if self.on_timestep:
-            self.on_timestep(timestep)
-        self.latest_infos[env_index] = timestep.infos
+        self.note_step(env_index, timestep)
         self._write_events(env_index, timestep, frame)
         self._write_observations(env_index, timestep, frame)
         if not timestep.alive:
             self._finish(env_index, frame)
+
+    def note_step(self, env_index: int, timestep: TimeStep) -> None:
+        """Keep track of a step, without writing it."""
+        if self.on_timestep:
+            self.on_timestep(timestep)
+        self.latest_infos[env_index], self._acting[env_index] = timestep.infos, timestep.acting
 
     def abort(self, env_indices: range, frame: Frame) -> None:
         """Drop the episodes of these copies, unless they have just ended. `write_start` must come next."""
@@ -87,19 +106,19 @@ class FrameWriter:
 
     def check(self, frame: Frame) -> None:
         """Raise if the frame holds a value that would silently ruin training."""
-        faults = [(f"reward is NaN or infinite. {_ADVICE}", 0, ~np.isfinite(frame.reward))]
+        # Whole arrays are tested first, which is quicker than testing only the rows that are used.
+        if not np.isfinite(frame.reward).all():
+            self._refuse(~np.isfinite(frame.reward), 0, f"reward is NaN or infinite. {_ADVICE}")
         for group, (spaces, slots) in enumerate(self._spec.groups):
-            acting, truncated = frame.acting[:, slots], frame.truncated[:, slots]
-            for used, rows in ((acting, frame.observation[group]), (truncated, frame.final_observation[group])):
-                if rows.dtype.kind == "f" and used.any():
-                    broken = used & ~np.isfinite(rows).all(axis=-1)
-                    faults.append((f"observation holds NaN or infinity. {_ADVICE}", slots.start, broken))
-            problem = "action mask allows nothing, though it has to act. Allow a pass, or end its episode"
-            faults.append((problem, slots.start, acting & ~spaces.actions.has_choice(frame.mask[group])))
-        for problem, first_slot, faulty in faults:
-            if faulty.any():
-                env_index, position = np.argwhere(faulty)[0].tolist()
-                raise self._fault(env_index, self._spec.agents[first_slot + position], problem)
+            observed = (frame.acting, frame.observation[group]), (frame.truncated, frame.final_observation[group])
+            for used, rows in observed:
+                if rows.dtype.kind == "f" and (used is frame.acting or used.any()) and not np.isfinite(rows).all():
+                    broken = used[:, slots] & ~np.isfinite(rows).all(axis=-1)
+                    self._refuse(broken, slots.start, f"observation holds NaN or infinity. {_ADVICE}")
+            if not frame.mask[group].all():
+                problem = "action mask allows nothing, though it has to act. Allow a pass, or end its episode"
+                stuck = frame.acting[:, slots] & ~spaces.actions.has_choice(frame.mask[group])
+                self._refuse(stuck, slots.start, problem)
 
     def call(self, env_index: int, method: Callable[..., Any], *arguments: Any) -> Any:
         """Call the user's code, and report an exception in it as `EnvRaised`."""
@@ -109,6 +128,12 @@ class FrameWriter:
             raise
         except Exception as error:
             raise EnvRaised(f"{self._when(env_index)}, the environment raised {describe_exception(error)}") from error
+
+    def _refuse(self, faulty: Bools, first_slot: int, problem: str) -> None:
+        """Raise for the first agent that is marked in `faulty[env, agent]`, if any is."""
+        if faulty.any():
+            env_index, position = np.argwhere(faulty)[0].tolist()
+            raise self._fault(env_index, self._spec.agents[first_slot + position], problem)
 
     def _finish(self, env_index: int, frame: Frame) -> None:
         frame.ended[env_index] = True
@@ -140,11 +165,11 @@ class FrameWriter:
             frame.truncated[env_index, self._place(env_index, agent).slot] = True
         for agent in (*timestep.terminated, *timestep.truncated):
             if timestep.observations.get(agent) is not None:
-                self._observe(env_index, agent, timestep, frame.final_observation, frame.final_mask)
+                has_mask = self._observe(env_index, agent, timestep, frame.final_observation, frame.final_mask)
                 _, group, position, spaces = self._places[agent]
                 mask = frame.final_mask[group][env_index, position]
                 # Games often mask everything once an agent cannot move, but its value is that of going on.
-                if agent in timestep.truncated and not spaces.actions.has_choice(mask):
+                if has_mask and agent in timestep.truncated and not spaces.actions.has_choice(mask):
                     mask[:] = True
             elif agent in timestep.truncated:
                 # With no last observation there is nothing to bootstrap from.
@@ -152,7 +177,6 @@ class FrameWriter:
                 frame.terminated[env_index, self._places[agent].slot] = True
 
     def _write_observations(self, env_index: int, timestep: TimeStep, frame: Frame) -> None:
-        self._acting[env_index] = timestep.acting
         for agent in timestep.alive:
             frame.alive[env_index, self._place(env_index, agent).slot] = True
         for agent in timestep.acting:
@@ -164,7 +188,8 @@ class FrameWriter:
 
     def _observe(
         self, env_index: int, agent: str, timestep: TimeStep, rows: Sequence[Array], masks: Sequence[Bools]
-    ) -> None:
+    ) -> bool:
+        """Write an agent's observation and mask, and return whether the game gave a mask."""
         _, group, position, spaces = self._places[agent]
         observation, part = timestep.observations[agent], "observation"
         try:
@@ -174,6 +199,7 @@ class FrameWriter:
             spaces.actions.encode_mask(mask, masks[group][env_index, position])
         except ValueError as error:
             raise self._fault(env_index, agent, f"{part} {error}") from None
+        return mask is not None
 
     def _place(self, env_index: int, agent: str) -> AgentPlace:
         if agent not in self._places:

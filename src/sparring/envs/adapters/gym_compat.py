@@ -48,6 +48,8 @@ def _is_list_of_infos(info: Any) -> bool:
 def step(env: Any, action: Any) -> tuple[Any, Any, Any, Any, Any]:
     """Return Gymnasium's five values. Where `step` gives old Gym's four, the info says if `done` is a truncation."""
     result = env.step(action)
+    if type(result) is tuple and len(result) == 5:
+        return result
     if not isinstance(result, tuple | list) or len(result) not in (4, 5):
         described = f"{len(result)} values" if isinstance(result, tuple | list) else f"{result!r:.80}"
         raise TypeError(f"step returned {described}, and not (observation, reward, terminated, truncated, info)")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparring.envs.adapters.env_adapter import EnvAdapter, TimeStep
+from sparring.envs.adapters.plain_steps import PlainSteps
 from sparring.envs.adapters.user_env_base import UserEnvBase, small_seed
 from sparring.envs.contract import EnvSpec, Frame
 from sparring.envs.privileged import observed_state
@@ -28,6 +29,9 @@ class SerialVectorEnv(UserEnvBase):
         super().__init__(spec, make, env_indices)
         self._adapter_class, self._time_limit, self._restarts = adapter, time_limit, True
         self._adapters = [adapter(env, spec) for env in self.objects]
+        self._plain_steps = PlainSteps(spec)
+        #: Each copy's actions in the current step.
+        self._chosen: list[dict[str, Any]] = []
         #: [env, feature]: the latest global state that came in the observations.
         self._observed_states = np.zeros((len(env_indices), spec.state_size), np.float32)
 
@@ -36,14 +40,26 @@ class SerialVectorEnv(UserEnvBase):
             self._adapters[index] = self._adapter_class(self.objects[index], self.spec)
         self._begin(index, small_seed(seeds[0]), frame)
 
+    def step_objects(self, actions: Sequence[Floats], frame: Frame) -> None:
+        self._chosen = self.frame_writer.all_actions(actions)
+        try:
+            super().step_objects(actions, frame)
+        finally:
+            self._plain_steps.flush(frame)
+
     def step_object(self, index: int, actions: Sequence[Floats], frame: Frame) -> None:
         writer, adapter = self.frame_writer, self._adapters[index]
-        chosen = writer.actions(index, actions)
-        timestep = writer.call(index, lambda: adapter.with_masks(adapter.step(chosen)))
-        times_out = timestep.alive and writer.steps[index] == self._time_limit
-        self._write_state(index, timestep, frame.final_state if times_out or not timestep.alive else frame.state)
+        timestep = writer.call(index, adapter.step, self._chosen[index])
+        if adapter.mask_method:
+            timestep = writer.call(index, adapter.with_masks, timestep)
+        times_out = self._time_limit and timestep.alive and writer.steps[index] == self._time_limit
+        if frame.state.size:
+            self._write_state(index, timestep, frame.final_state if times_out or not timestep.alive else frame.state)
         if times_out:
             timestep = writer.call(index, adapter.cut, timestep)
+        elif self._plain_steps.add(index, timestep, frame):
+            writer.note_step(index, timestep)
+            return
         writer.write_step(index, timestep, frame)
         if not timestep.alive and self._restarts:
             self._begin(index, None, frame)

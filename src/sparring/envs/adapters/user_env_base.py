@@ -58,12 +58,15 @@ class UserEnvBase(Env):
         self.frame_writer.check(frame)
 
     def step(self, actions: Sequence[Floats], frame: Frame) -> None:
+        self.step_objects(actions, frame)
+        self.frame_writer.check(frame)
+
+    def step_objects(self, actions: Sequence[Floats], frame: Frame) -> None:
         for object_index in range(len(self.objects)):
             try:
                 self.step_object(object_index, actions, frame)
             except EnvRaised as error:
                 self._recover(object_index, error, frame)
-        self.frame_writer.check(frame)
 
     def tolerate_failures(self, in_a_row: int) -> None:
         self._max_lost = in_a_row
