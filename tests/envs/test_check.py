@@ -133,6 +133,36 @@ def test_a_correct_environment_has_no_findings(env):
     assert report["episodes"] > 10
 
 
+class Guess:
+    """Rules without chance: the one player wins by choosing action 1."""
+
+    num_players, num_actions, move = 1, 2, None
+
+    def current_player(self):
+        return 0
+
+    def legal_actions(self):
+        return [0, 1]
+
+    def apply_action(self, action):
+        self.move = action
+
+    def observation(self, player):
+        return [1.0]
+
+    def is_terminal(self):
+        return self.move is not None
+
+    def returns(self):
+        return [float(self.move)]
+
+
+@pytest.mark.parametrize("env", [Guess, "openspiel/matrix_rps"])
+def test_a_game_that_is_given_no_seed_is_not_told_to_use_it(env):
+    report = sparring.check(env)
+    assert (report["errors"], report["warnings"]) == ([], [])
+
+
 def test_the_command_prints_the_api_teams_and_speed():
     good = command("check", f"{PROBES}:Endless", "env.limit=5", "teams.solo.agents=agent")
     assert good.returncode == 0

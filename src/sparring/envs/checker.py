@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from sparring.envs.adapters.env_adapter import TimeStep
+from sparring.envs.adapters.recognize import PythonEnvFactory
 from sparring.envs.contract import Env, EnvFactory, Frame
 from sparring.envs.random_play import RandomPlay, open_smallest
 from sparring.envs.spaces import leaves, subscript, value_at
@@ -163,7 +164,8 @@ def _compare_seeds(env: Env, factory: EnvFactory, limits: CheckLimits, result: C
             "the seed has no effect: two resets with one seed played out differently, so a run cannot be repeated. "
             "Draw all randomness from a generator that reset(seed=...) seeds.",
         )
-    elif limits is THOROUGH and first == trace(1000) == trace(2000):
+    # Only an environment is given the seed. For rules and for OpenSpiel, Sparring draws the chance moves itself.
+    elif limits is THOROUGH and isinstance(factory, PythonEnvFactory) and first == trace(1000) == trace(2000):
         result.warn(
             "same",
             "the seed has no effect: three seeds played out alike. That is fine for a game without chance. "
