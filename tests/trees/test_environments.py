@@ -307,7 +307,7 @@ class HighCard(gymnasium.Env):
         )
 
 
-@pytest.mark.parametrize(("cards", "hand"), [(30, 1), (9, 3)])
+@pytest.mark.parametrize(("cards", "hand"), [(52, 1), (9, 3)])
 def test_the_orders_of_a_shuffle_that_play_alike_are_merged(cards, hand):
     tree = tree_of(HighCard, cards=cards, hand=hand)
     assert distribution(tree) == pytest.approx({1: hand / (hand + 1), -1: 1 / (hand + 1)})
