@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sparring.config.config import Score
+from sparring.config.config import Score, Stop
 from sparring.experiment.experiment import Experiment
 from sparring.experiment.scoring import UNILATERAL_GAIN
 from sparring.methods.contract import Metric
@@ -60,7 +60,7 @@ class ScoreTracker:
         self._score, self._sides, self._exact = experiment.score, experiment.sides, exact
         self._agents, self._teams = experiment.source.spec.agents, experiment.game.teams
         self._has_nash_conv, self._plays_episodes = experiment.has_nash_conv, experiment.plays_episodes
-        self._stops_at_score = "score" in experiment.stop.limits()
+        self.set_stop(experiment.stop)
         #: Whether NashConv takes a walk of the game's rules, so that it is computed only at evaluations and at the end.
         self.is_costly = exact is not None and experiment.tree is None
         #: Whether the run's evaluations give the score, and not its training episodes.
@@ -81,6 +81,10 @@ class ScoreTracker:
         self._best_score: float | None = None
         #: The best strategy, if it is newer than the one on disk.
         self.unsaved_best: Strategy | None = None
+
+    def set_stop(self, stop: Stop) -> None:
+        """Follow the run's limits, since a target decides whether the score is the exact return."""
+        self._stops_at_score = "score" in stop.limits()
 
     def metrics(self, segment: Segment, learner_teams: Mapping[str, str]) -> list[Metric]:
         """Return the metrics of one point on a training job's curve."""
