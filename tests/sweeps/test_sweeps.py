@@ -14,6 +14,7 @@ from probes import Single
 import sparring
 from sparring.arguments.words import without_words
 from sparring.sweeps import grid
+from sparring.workers.gpu_order import gpus_in_order
 
 SMALL = {"runtime": "inline", "rollout": {"envs": 4, "length": 8}, "stop": {"steps": 64}, "quiet": True, "out": "grid"}
 
@@ -199,3 +200,22 @@ def test_cells_run_in_parallel_and_the_exit_status_reports_a_failure():
     assert "out of order" in bad.stderr
     assert "Cell 1 failed" in bad.stdout
     assert [line["seeds"] for line in table()] == ["1", "0"]
+
+
+class NotesItsGPU(Single):
+    """Writes down the GPU that a learner in its process would try first if there were two, and what CUDA may see."""
+
+    def __init__(self, note=None):
+        self.note = note
+
+    def play(self, action):
+        Path(f"gpu-{self.note}").write_text(f"{gpus_in_order(2, 0)[0]} of {os.environ['CUDA_VISIBLE_DEVICES']}")
+        return action, True, False
+
+
+def test_the_cells_of_a_job_array_take_the_visible_gpus_in_turn(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    for index, runtime in enumerate(["inline", "process", "inline"]):
+        sweep({"env.note": [0, 1, 2]}, env={"name": NotesItsGPU, "compile": False}, index=index, runtime=runtime)
+        assert Path(f"gpu-{index}").read_text() == f"{index % 2} of 5,7"
+    assert gpus_in_order(3, 1) == [1, 2, 0]

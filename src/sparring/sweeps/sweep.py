@@ -30,6 +30,7 @@ from sparring.training import loggers
 from sparring.training.display import Display
 from sparring.training.driver import Driver
 from sparring.training.score_tracker import MIN_EPISODES
+from sparring.workers import gpu_order
 
 #: These say where and how the cells run, and so may change from one call to the next.
 _MAY_CHANGE = ("out", "resume", "runtime", "device", "checkpoint", "log")
@@ -148,7 +149,10 @@ class Sweep:
                 return
         for index, unfinished in cells.items():
             announce(index)
-            yield index, pool.run_cell(unfinished, self._quiet, self._trust)
+            # The cells of a job array may run side by side on one machine, so each begins with another GPU.
+            with gpu_order.starting_from(index if len(self._selected) == 1 else 0):
+                error = pool.run_cell(unfinished, self._quiet, self._trust)
+            yield index, error
 
     def _label(self, index: int) -> str:
         cell = self._cells[index]
