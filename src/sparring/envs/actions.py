@@ -81,7 +81,7 @@ class ActionCodec:
 
     def features(self, rows: Floats) -> Floats:
         """Convert `rows[..., size]` to a critic's input `[..., outputs]`: one-hot choices, then the clipped values."""
-        features = np.zeros((*rows.shape[:-1], self.outputs), np.float32)
+        features = np.zeros((*rows.shape[:-1], self.outputs), np.float32, like=rows)
         np.put_along_axis(features, rows[..., : self.parts].astype(np.int64) + self.head.edges[:-1], 1, axis=-1)
         if self.continuous_size:
             features[..., self.mask_size :] = self.standardize(self.clip(rows))[..., self.parts :]
@@ -213,6 +213,11 @@ class ActionCodec:
         """Whether every part has a legal choice under `masks[..., mask_size]`."""
         if not self.parts:
             return np.ones(masks.shape[:-1], bool)
+        if not isinstance(masks, np.ndarray):
+            # An array on a device has no `reduceat`.
+            return np.stack([masks[..., first:end].any(axis=-1) for first, end in pairwise(self.head.edges)]).all(
+                axis=0
+            )
         return np.asarray(np.logical_or.reduceat(masks, self.head.edges[:-1], axis=-1).all(axis=-1))
 
 
