@@ -51,8 +51,9 @@ def runs():
         found[f"method-{name}"] = {"env": "openspiel/kuhn_poker", "method": method, "model": small}
     for name in names_of("model"):
         model = options_of("model", name, {"hidden": [4], "window": 3, "context": 3, "channels": [2]})
-        model |= {"grid": [3, 3, 3]} if name == "cnn" else {}
-        env = "openspiel/tic_tac_toe" if name == "cnn" else SPREAD
+        model |= {"blocks": 1, "channels": 2} if name == "resnet" else {}
+        model |= {"grid": [3, 3, 3]} if name in ("cnn", "resnet") else {}
+        env = "openspiel/tic_tac_toe" if name in ("cnn", "resnet") else SPREAD
         found[f"model-{name}"] = {"env": env, "model": model}
     for name in ("ppo", "trpo", "sac", "maddpg", "facmac"):
         learner = options_of("learner", name, LEARNER_OPTIONS | {"fused": False, "curiosity": 0.1})

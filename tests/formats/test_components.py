@@ -38,3 +38,13 @@ def test_a_released_run_plays_the_same_and_resumes_with_the_same_keys(released, 
 def test_programs_find_every_key_that_a_release_gave_them():
     then, now = json.loads((RELEASE / interfaces.FILE).read_text()), interfaces.interfaces()
     assert {name: missing for name in then if (missing := set(then[name]) - set(now[name]))} == {}
+
+
+def test_a_released_run_of_a_board_keeps_its_separate_networks(released):
+    with contextlib.chdir(released):
+        teams = {team: {"policy": "model-cnn"} for team in ("player_0", "player_1")}
+        settings = {"env": "openspiel/tic_tac_toe", "teams": teams, "rollout": components.ROLLOUT}
+        assert sparring.train(**components.SHARED, **settings).config["learner"]["share_encoder"] is False
+        with pytest.raises(sparring.ConfigError, match="share_encoder' is False for team 'player_0'"):
+            sparring.resume("model-cnn", learner={"share_encoder": True}, stop={"iterations": 4}, quiet=True)
+        assert components.resume("model-cnn").config["learner"]["share_encoder"] is False

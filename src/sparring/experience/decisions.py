@@ -49,6 +49,8 @@ class Decisions:
     valid: Bools
     #: [row, feature]: what a central critic sees, if it was asked for.
     states: Floats | None = None
+    #: [decision, size]: the acting network's features, if they were asked for. NaN where they must be computed again.
+    features: Floats | None = None
 
     @classmethod
     def consecutive(cls, rows: ObsBatch, continues: Bools, action: Floats, reward: Floats) -> Decisions:
@@ -62,17 +64,28 @@ class Decisions:
     def __len__(self) -> int:
         return len(self.obs_index)
 
+    @property
+    def has_features(self) -> Bools:
+        """`[decision]`: whether the current weights made it, and recorded its features."""
+        return np.zeros(len(self), bool) if self.features is None else self.valid & ~np.isnan(self.features[:, 0])
+
     def observed(self) -> list[ObsIndices]:
         return [ObsIndices(self.rows, np.where(self.valid, self.obs_index, -1)[:, None], self.next_obs_index[:, None])]
 
 
 def decisions(
-    trajectory: Trajectory, policy: str, *sides: Sequence[int], memory: int | None = None, central: bool = False
+    trajectory: Trajectory,
+    policy: str,
+    *sides: Sequence[int],
+    memory: int | None = None,
+    central: bool = False,
+    features_of: int | None = None,
 ) -> Decisions:
     """Return the decisions that `policy` made in some slots, whose agents have equal spaces. The arrays are copies.
 
     Each side lists one network's slots by seat. With a `memory` size, even 0, each row belongs to one agent and holds
     its seat and recurrent state, and the rows are laid out in order. `central` states need that layout.
+    `features_of` is the version of the policy whose recorded features are wanted.
     """
     frames, spec, credit = trajectory.frames, trajectory.spec, trajectory.credit()
     slots, group_index = np.concatenate(sides), spec.group_of(sides[0][0])
@@ -106,8 +119,21 @@ def decisions(
         rows.memory[obs_index] = recurrent_states[:, 0]
     states = shrunk(trajectory.states(places, is_final)) if central else None
     log_prob, version = trajectory.log_prob.take(links.place), trajectory.version.take(links.place)
+    features = None
+    if features_of is not None and trajectory.features.size:
+        features = trajectory.features_of(features_of, links.place)
     return Decisions(
-        rows, obs_index, next_obs_index, links.continues, action, log_prob, version, links.reward, valid, states
+        rows,
+        obs_index,
+        next_obs_index,
+        links.continues,
+        action,
+        log_prob,
+        version,
+        links.reward,
+        valid,
+        states,
+        features,
     )
 
 

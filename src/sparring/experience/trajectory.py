@@ -44,6 +44,9 @@ class Trajectory:
     policy: Ints  # [time, env, agent]: an index into `policies`
     version: Ints  # [time, env, agent]: that policy's version when it acted
     memory: Floats  # [time, env, agent, 2, size]: the recurrent state, before and after it acted
+    #: [time, env, agent, size]: the acting network's features, for a critic that shares its encoder. They are NaN where
+    #: none were ever recorded, which includes row `WAITING`.
+    features: Floats
     pending_reward: Floats  # [env, agent]: what a waiting decision has earned so far
     pending_state: Floats  # [env, agent, feature]: the state in which it was made, if states are recorded
     policies: Sequence[str] = ()
@@ -57,7 +60,9 @@ class Trajectory:
     withheld: Bools | None = None
 
     @classmethod
-    def allocate(cls, spec: EnvSpec, length: int, envs: int, with_state: bool = False, memory: int = 0) -> Trajectory:
+    def allocate(
+        cls, spec: EnvSpec, length: int, envs: int, with_state: bool = False, memory: int = 0, features: int = 0
+    ) -> Trajectory:
         shape = (length + 2, envs, len(spec.agents))
         return cls(
             spec,
@@ -67,6 +72,7 @@ class Trajectory:
             np.zeros(shape, np.int32),
             np.zeros(shape, np.int32),
             np.zeros((*shape, 2, memory), np.float32),
+            np.full((*shape, features), np.nan, np.float32),
             np.zeros(shape[1:], np.float32),
             np.zeros((*shape[1:], spec.central_size * with_state), np.float32),
         )
@@ -124,7 +130,8 @@ class Trajectory:
         return restored
 
     def _allocate_like(self, envs: int) -> Trajectory:
-        blank = self.allocate(self.spec, len(self.policy) - 2, envs, self.pending_state.size > 0, self.memory.shape[-1])
+        sizes = self.memory.shape[-1], self.features.shape[-1]
+        blank = self.allocate(self.spec, len(self.policy) - 2, envs, self.pending_state.size > 0, *sizes)
         blank.policies, blank.team_reward, blank.joint_teams = self.policies, self.team_reward, self.joint_teams
         return blank
 
@@ -132,7 +139,9 @@ class Trajectory:
         """Return every array that has a time axis, by its key in a checkpoint."""
         actions = {f"action.{group}": array for group, array in enumerate(self.action)}
         columns = {"log_prob": self.log_prob, "policy": self.policy, "version": self.version, "memory": self.memory}
-        return self.frames.arrays() | actions | columns
+        return (
+            self.frames.arrays() | actions | columns | ({"features": self.features} if self.features.shape[-1] else {})
+        )
 
     @property
     def steps(self) -> int:
@@ -154,8 +163,9 @@ class Trajectory:
             visible = frames.acting[time, env] & ~over[:, None]
             parts = []
             for group, now, last in zip(self.spec.groups, frames.observation, frames.final_observation, strict=True):
-                obs = np.where(visible[:, group.slots, None], now[time, env], 0)
-                obs = np.where(truncated[:, group.slots, None], last[time, env], obs)
+                obs, (index, agent) = now[time, env], np.nonzero(truncated[:, group.slots])
+                obs[~visible[:, group.slots]] = 0
+                obs[index, agent] = last[time[index], env[index], agent]
                 parts.append(obs.reshape(len(places), group.size * obs.shape[2]))
             states = np.concatenate(parts, axis=1, dtype=np.float32)
         waiting = time == WAITING
@@ -184,6 +194,14 @@ class Trajectory:
     def recurrent_states(self, places: Ints, size: int) -> Floats:
         """Return `[place, 2, size]`: the recurrent state at each place, before and after its agent acted."""
         return self.memory[np.unravel_index(places, self.policy.shape)][..., :size]
+
+    def features_of(self, version: int, places: Ints) -> Floats:
+        """Return `[place, size]`: the features of decisions, or NaN unless that version made them in this batch."""
+        time, env, slot = np.unravel_index(places, self.policy.shape)
+        features = self.features[time, env, slot]
+        # A column that waited for late rewards counts as skipped.
+        features[(self.version[time, env, slot] != version) | self.frames.skipped[time + 1, env]] = np.nan
+        return features
 
     def living(self) -> Bools:
         """Return `[time, env, agent]`: who was in the game. Row `WAITING` is as of its team's open step."""

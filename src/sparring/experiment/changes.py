@@ -10,6 +10,7 @@ from sparring.config.layers import Key, SettingsDict
 from sparring.envs import privileged
 from sparring.errors import ConfigError
 from sparring.experiment.experiment import Experiment
+from sparring.experiment.shared_encoder import recorded_sharing
 from sparring.references import is_reference
 
 _CHANGEABLE = {("stop",), ("checkpoint",), ("rollout", "batches"), ("eval", "every"), ("eval", "episodes")}
@@ -25,7 +26,16 @@ def overlay(recorded: SettingsDict, overrides: SettingsDict) -> SettingsDict:
     new, old = overrides.get("env", {}).get("name"), recorded["env"]["name"]
     if new is not None and (is_reference(new) == is_reference(old)):
         recorded = recorded | {"env": recorded["env"] | {"name": new}}
-    return layers.merge(recorded, overrides)
+    teams = {name: _with_separate_networks(team) for name, team in recorded.get("teams", {}).items()}
+    return layers.merge(_with_separate_networks(recorded) | ({"teams": teams} if teams else {}), overrides)
+
+
+def _with_separate_networks(settings: Any) -> Any:
+    """A run's or a team's settings. An on-policy learner from before `share_encoder` goes on with it turned off."""
+    learner = settings.get("learner") if isinstance(settings, dict) else None
+    if isinstance(learner, dict) and learner.keys() >= {"name", "gae_lambda", "anchor", "anchor_weight"}:
+        return settings | {"learner": {"share_encoder": False} | learner}
+    return settings
 
 
 def require_allowed(before: dict[str, Any], after: Experiment, running: bool) -> None:
@@ -38,6 +48,13 @@ def require_allowed(before: dict[str, Any], after: Experiment, running: bool) ->
                 f"'{name}' is {old!r} in this run, and cannot become {new!r} once it has begun. What can change: stop, "
                 f"checkpoint, {'' if running else 'runtime, device, precision, log, '}and most options of the "
                 "learner and the method. To start a new run, give another `out`."
+            )
+    for team, spec in after.training.items():
+        old = recorded_sharing(before, team)
+        if bool(getattr(spec.learner.options, "share_encoder", old)) != old:
+            raise ConfigError(
+                f"'learner.share_encoder' is {old} for team '{team}', and cannot change once the run has begun. To "
+                "start a new run, give another `out`."
             )
 
 

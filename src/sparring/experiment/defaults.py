@@ -14,6 +14,7 @@ from sparring.envs.teams import Team
 from sparring.errors import ConfigError
 from sparring.experience.env_runner import RolloutSpec
 from sparring.experiment.resolved_env import ResolvedEnv
+from sparring.experiment.shared_encoder import with_shared_encoders
 from sparring.experiment.strategy_lookup import likeliest
 from sparring.policies.network_policy import as_trainable
 from sparring.policies.trust import Trust
@@ -89,11 +90,11 @@ def with_models(config: Config, game: ResolvedEnv, trust: Trust) -> Config:
                 filled.setdefault("teams", {})[team.name] = {"model": {"name": model.given, **dict(model.options)}}
     config = Config.of(layers.merge(config.layer, filled))
     _require_grids(config, learning)
-    return config
+    return with_shared_encoders(config, game, trust)
 
 
 def _require_grids(config: Config, teams: Sequence[Team]) -> None:
-    """Refuse a `model.grid` that does not fit the observations, and a `cnn` that has no grid to convolve."""
+    """Refuse a `model.grid` that does not fit the observations, and convolutions that have no grid."""
     convolving = []
     for team in teams:
         model = config.model_of(team.name)
@@ -104,12 +105,12 @@ def _require_grids(config: Config, teams: Sequence[Team]) -> None:
                         f"'model.grid' is {list(shape)}, but should be two or three sides that hold the whole "
                         f"observation, and team '{team.name}' {spaces}."
                     )
-        elif model.name == "cnn":
+        elif model.name in ("cnn", "resnet"):
             convolving.append(team)
     if convolving and not any(map(_grids, convolving)):
         raise ConfigError(
-            f"model 'cnn' needs an image or a Box of three dimensions, but team '{convolving[0].name}' "
-            f"{convolving[0].seats[0]}. Use model=mlp, or give its shape as model.grid."
+            f"model '{config.model_of(convolving[0].name).name}' needs an image or a Box of three dimensions, but team "
+            f"'{convolving[0].name}' {convolving[0].seats[0]}. Use model=mlp, or give its shape as model.grid."
         )
 
 

@@ -6,7 +6,7 @@ The estimates are lower bounds, so a run that is refused would not have fitted.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sparring.config.config import Config, RolloutSettings
@@ -15,6 +15,7 @@ from sparring.errors import ConfigError
 from sparring.experiment.defaults import step_bytes
 from sparring.experiment.pairing import TeamSpec
 from sparring.machine import memory_limit
+from sparring.policies.features import recorded_size
 from sparring.policies.network import Network
 from sparring.replay.reservoir_buffer import ReservoirBuffer
 
@@ -71,6 +72,7 @@ def _weights(team: TeamSpec, learners: int, has_average: bool) -> Allocation:
     # A critic reads its actor's recurrent state, and a torch actor has to be built to tell its size.
     if weights * _BYTES_PER_WEIGHT <= memory_limit() or all(network.model.mlp for network in team.networks):
         critics = getattr(team.learner.options, "critics", hasattr(team.learner.options, "critic_lr"))
+        critics *= not _shares_encoder(team)
         weights += sum(network.critic().footprint.weights for network in team.networks for _ in range(critics))
     replicas = learners * getattr(team.learner.options, "replicas", 1)
     each = f" in each of {replicas:,} learners" * (replicas > 1)
@@ -82,14 +84,24 @@ def _weights(team: TeamSpec, learners: int, has_average: bool) -> Allocation:
     )
 
 
+def _shares_encoder(team: TeamSpec) -> bool:
+    return bool(getattr(team.learner.options, "share_encoder", False))
+
+
+def recorded_features(teams: Iterable[TeamSpec]) -> int:
+    """How many features a trajectory holds for each decision."""
+    return max((recorded_size(n.model) for team in teams if _shares_encoder(team) for n in team.networks), default=0)
+
+
 def _batch(teams: Sequence[TeamSpec], source: EnvFactory, rollout: RolloutSettings) -> Allocation:
     assert rollout.envs and rollout.length  # noqa: PT018
     with_state = any(team.learner.cls.supports.state for team in teams)
     # Each agent's recurrent state is recorded before and after every decision.
     state_size = max(network.model.memory for team in teams for network in team.networks)
     state_bytes = 2 * 4 * len(source.spec.agents) * state_size
+    feature_bytes = 4 * len(source.spec.agents) * recorded_features(teams)
     return Allocation(
-        (step_bytes(source, with_state) + state_bytes) * rollout.envs * (rollout.length + 2),
+        (step_bytes(source, with_state) + state_bytes + feature_bytes) * rollout.envs * (rollout.length + 2),
         f"a batch of rollout.envs={rollout.envs} by rollout.length={rollout.length}",
         "Lower one of them.",
     )

@@ -1,8 +1,8 @@
 """Advantage actor-critic: the synchronous form of Mnih et al. (2016).
 
-Departures from the paper: Adam replaces RMSProp; the actor and the critic share no layers; and advantages are
-generalised and standardised. A batch is far larger than the paper's, so it is split into several updates, with each
-decision weighted by its probability ratio. Every decision is still used once.
+Departures from the paper: Adam replaces RMSProp; the actor and the critic share layers by default only on pictures and
+boards; values are normalised; and advantages are generalised and standardised. A batch is far larger than the paper's,
+so it is split into several updates, with each decision weighted by its probability ratio. Each is still used once.
 """
 
 from __future__ import annotations
@@ -39,3 +39,4 @@ class A2C(OnPolicyLearner):
 
     Options = A2COptions
     updater = A2CUpdater
+    prefers_shared_encoder = True

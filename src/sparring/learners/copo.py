@@ -2,7 +2,7 @@
 
 It is PPO on cos φ times an agent's own advantage, plus sin φ times its neighbours' advantage. The local coordination
 factor φ maximises the team's advantage, by a meta-gradient through each update. Three critics see what the agent sees.
-They value its own reward, its neighbours' mean reward, and its team's.
+They value its own reward, its neighbours' mean reward, and its team's. Only the first can share the policy's encoder.
 
 Departures from the authors' code, beside those of `ppo`:
 - φ is one number for each network. Theirs is drawn for each car from a learned normal, and is an input of its policy.
@@ -41,6 +41,7 @@ from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.ops.returns import gae
 from sparring.options import option
 from sparring.policies.network import Network
+from sparring.policies.torch_view import ObsBatch
 
 
 class CoPOOptions(NeighbourOptions, PPOOptions, normalize_values=True):
@@ -98,18 +99,18 @@ class CoPOTrainer(OnPolicyTrainer):
         scorer, metrics = ActionLogProbs(self.updater.net, batch), dict[str, float]()
         minibatches, critic_minibatches = self.minibatches(scorer, options, rng)
 
-        def fit(prefix: str, critic: ValueCritic, reward: Floats) -> Floats:
+        def fit(prefix: str, critic: ValueCritic, rows: ObsBatch, reward: Floats) -> Floats:
             """Train one critic, and return the advantages that it gave before."""
             links = batch.obs_index, batch.next_obs_index
-            values = critic.value_normalizer.center_values(critic.values(batch.rows), reward, *links, options.gamma)
+            values = critic.value_normalizer.center_values(critic.values(rows), reward, *links, options.gamma)
             advantages = gae(reward, values, *links, batch.continues, options.gamma, options.gae_lambda)
             fitted = critic.fit(batch.obs_index, advantages + values[batch.obs_index], critic_minibatches, options)
             metrics.update({prefix + name: value for name, value in fitted.items()})
             return advantages
 
-        individual = fit("", self.critic, batch.reward)
-        neighbourhood = fit("neighbourhood_", self.neighbourhood_critic, batch.neighbourhood_reward)
-        team = fit("global_", self.global_critic, batch.global_reward)
+        individual = fit("", self.critic, self.critic_rows(batch), batch.reward)
+        neighbourhood = fit("neighbourhood_", self.neighbourhood_critic, batch.rows, batch.neighbourhood_reward)
+        team = fit("global_", self.global_critic, batch.rows, batch.global_reward)
 
         cos, sin = math.cos(self.coordination.angle), math.sin(self.coordination.angle)
         coordinated = cos * individual + sin * neighbourhood
@@ -124,9 +125,9 @@ class CoPOTrainer(OnPolicyTrainer):
         return metrics | {"coordination": math.degrees(self.coordination.angle)}
 
     def _gradient(self, scorer: ActionLogProbs, advantages: Floats, epoch: Sequence[Minibatch], options: Any) -> Floats:
-        """The loss's gradient over the whole batch, without entropy. The batch may be too large for one pass."""
+        """The gradient of the surrogate alone, over the whole batch. The batch may be too large for one pass."""
         total, count = np.zeros_like(self.updater.net.weights), sum(len(minibatch.samples) for minibatch in epoch)
-        options = options.model_copy(update={"entropy": 0.0})
+        options = options.model_copy(update={"entropy": 0.0, "value_weight": 0.0})
         for minibatch in epoch:
             if size := len(minibatch.samples):
                 total += size / count * self.updater.gradient(scorer, advantages, minibatch, options)[0]

@@ -14,3 +14,4 @@ class MAA2C(A2C):
     """A2C whose critic also sees the global state, or else the observations of all who act."""
 
     supports = dataclasses.replace(A2C.supports, state=True)
+    prefers_shared_encoder = False

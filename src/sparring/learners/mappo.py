@@ -2,7 +2,8 @@
 
 The critic has the paper's agent-specific global state: the environment's state, and the agent's own observation.
 Departures from the paper: the value loss is the squared error, neither clipped nor Huber's. Unless a method asks for
-the team's reward, each agent learns from its own reward, and dead agents add no samples.
+the team's reward, each agent learns from its own reward, and dead agents add no samples. With `share_encoder`, the
+critic reads the policy's features in place of the observation.
 """
 
 import dataclasses
@@ -17,3 +18,4 @@ class MAPPO(PPO):
         pass
 
     supports = dataclasses.replace(PPO.supports, state=True)
+    prefers_shared_encoder = False

@@ -13,3 +13,5 @@ class PG(A2C):
 
     class Options(A2COptions, gae_lambda=1.0):
         pass
+
+    prefers_shared_encoder = False

@@ -5,8 +5,9 @@ the advantages with `gae` and fits the critic, and `modules/policy_updater.py` r
 On a plain MLP a fused kernel computes the gradient of this loss in place of torch. Tests hold it equal to autograd's,
 and `fused=false` turns it off.
 
-Departures from the authors' code: values are not clipped, and advantages are standardised over the whole batch. The
-policy and the critic are separate networks. The entropy bonus is 0.01, or 0.25 in self-play at a turn-based game.
+Departures from the authors' code: values are not clipped, and advantages are standardised over the whole batch. On
+pictures and boards the policy and the critic share an encoder, as theirs do on Atari, but the values are normalised and
+the rewards are not clipped. The entropy bonus is 0.01, or 0.25 in self-play at a turn-based game.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ class PPOUpdater(PolicyUpdater):
     has_kernel = True
 
     def loss(self, batch: PolicyBatch, options: PPOOptions) -> torch.Tensor:
-        """Equation 9 of the paper, without its value term, since the critic is a separate network."""
+        """Equation 9 of the paper, without its value term, which is added for a critic that shares the encoder."""
         ratio = (batch.log_prob - batch.old_log_prob).exp()
         policy_loss = clipped_surrogate_loss(ratio, batch.advantages, options.clip)
         batch.log(policy_loss=policy_loss, clipped=clipped_fraction(ratio, options.clip))
@@ -45,3 +46,4 @@ class PPO(OnPolicyLearner):
 
     Options = PPOOptions
     updater = PPOUpdater
+    prefers_shared_encoder = True

@@ -17,6 +17,7 @@ from sparring.ops.devices import is_on_device, to_array, to_tensor
 from sparring.ops.kernels import mlp
 from sparring.options import Component
 from sparring.policies import normalizer
+from sparring.policies.features import appending_features, split_features
 from sparring.policies.models import MODELS, Model, NetworkIO, actor_model, build, critic_choice
 from sparring.policies.torch_view import ObsBatch, TorchView
 from sparring.policies.trust import Trust
@@ -105,8 +106,8 @@ class Network:
         codec = self.spaces.observations
         return self.rows(np.zeros((1, codec.size), codec.dtype))
 
-    def outputs(self, rows: ObsBatch) -> tuple[Floats, Floats]:
-        """Return the logits and means, `[row, output]`, and the next memory."""
+    def outputs(self, rows: ObsBatch, features: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the logits and means, `[row, output]`, and the next memory. A torch model fills in any `features`."""
         model, scaling = self.model, self.scaling()
         if model.mlp and not is_on_device(self.weights):
             outputs = mlp.evaluate(model.mlp, self.weights, scaling, rows.observations, np.arange(len(rows.seat)))
@@ -114,7 +115,7 @@ class Network:
         view = self._view()
         model.require_known(rows.observations)
         with torch.no_grad(), model.naming_errors("running", Error):
-            values, memory = view.step(rows, scaling)
+            values, memory = _step(view, rows, scaling, features)
             if model.has_head:
                 values = view.user_distribution(values, rows, scaling).logits()
         return to_array(values.contiguous()), to_array(memory)
@@ -123,13 +124,15 @@ class Network:
         """Return the memory after these rows."""
         return to_array(self._view().step(rows, self.scaling())[1])
 
-    def choose(self, rows: ObsBatch, greedy: bool, seed: int) -> tuple[Floats, Floats, Floats]:
+    def choose(
+        self, rows: ObsBatch, greedy: bool, seed: int, features: Floats | None = None
+    ) -> tuple[Floats, Floats, Floats]:
         """Act with the user's head. Returns the action rows, their log-probabilities and the next memory."""
         view, scaling, codec = self._view(), self.scaling(), self.spaces.actions
         with torch.no_grad(), torch.random.fork_rng(devices=[]), self.model.naming_errors("running", Error):
             torch.default_generator.manual_seed(seed)
-            features, memory = view.step(rows, scaling)
-            distribution = view.user_distribution(features, rows, scaling)
+            values, memory = _step(view, rows, scaling, features)
+            distribution = view.user_distribution(values, rows, scaling)
             actions = distribution.choose(greedy)
             log_prob = distribution.log_prob(actions).numpy()
         if not codec.allows(rows.masks, actions.numpy()):
@@ -166,6 +169,19 @@ class Network:
         except Error as error:
             raise ConfigError(str(error)) from error
         _ = self.critic().size
+
+
+def _step(
+    view: TorchView, rows: ObsBatch, scaling: Floats, features: Floats | None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the outputs and the next memory, and write into `features[row, size]` if it is given."""
+    if features is None:
+        return view.step(rows, scaling)
+    with appending_features(view.module):
+        both, memory = view.step(rows, scaling)
+    outputs, computed = split_features(view.model, both)
+    features[:] = computed.numpy()
+    return outputs, memory
 
 
 def _trusted(model: dict[str, Any], trust: Trust, kind: str = "model") -> dict[str, Any]:

@@ -29,6 +29,8 @@ class NetworkPolicy(Policy):
     version: int = 0
     #: How continuous actions are kept within their bounds, as an index into `SQUASHES`.
     squash: int = 0
+    #: Whether it records its features with each decision, for a critic that shares its encoder. This is not saved.
+    records_features: bool = False
 
     @classmethod
     def uniform(cls, seats: Sequence[Spaces]) -> Self:

@@ -1,13 +1,16 @@
 """The on-policy loop in which each agent has its own value: estimate advantages, then update the policy and critic.
 
-The policy and the critic are separate networks, each with its own optimiser and gradient clipping. So the value loss,
-which is half the squared error from the λ-return, needs no weight, and the two can be trained in parallel. Advantages
-are standardised over the batch. A critic has no memory of its own, and reads the policy's.
+The value loss is half the squared error from the λ-return. A separate critic has its own optimiser and gradient
+clipping, so its loss needs no weight, and it is trained in parallel with the policy. It has no memory of its own, and
+reads the policy's. With `share_encoder` the critic is the head in `modules/shared_critic.py`. Advantages are
+standardised over the batch.
 """
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +22,7 @@ from sparring.learners.contract import Experience, Supports
 from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.normalizers import RunningNormalizer
 from sparring.learners.modules.policy_updater import SELF_PLAY_DEFAULTS, PolicyUpdater, grouped, standardized
+from sparring.learners.modules.shared_critic import SharedCritic
 from sparring.learners.modules.trainable_net import critic_net
 from sparring.learners.modules.value_critic import ValueCritic
 from sparring.ops.arrays import Floats
@@ -26,6 +30,8 @@ from sparring.ops.downsample import shrunk_size
 from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.ops.returns import gae
 from sparring.ops.threads import side_by_side
+from sparring.policies.features import recorded_size
+from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.torch_view import ObsBatch
 
 ANY_ACTIONS = Supports(discrete=True, continuous=True, compound=True, head=True)
@@ -42,7 +48,14 @@ class OnPolicyTrainer(Trainer):
         self.updater, self._central = learner.updater(network, options, context, rng), learner.has_central_critic
         state_size = shrunk_size(context.spec.central_size) * self._central
         self.state_normalizer = RunningNormalizer(state_size)
-        self.critic = ValueCritic(critic_net(network, state_size, 1, rng, options.fused), options.normalize_values)
+        self.critic: ValueCritic
+        if options.share_encoder:
+            shared = SharedCritic(self.updater.net, state_size, options.normalize_values, rng)
+            self.critic = self.updater.shared_critic = shared
+        else:
+            self.critic = ValueCritic(critic_net(network, state_size, 1, rng, options.fused), options.normalize_values)
+        records_features = options.share_encoder and recorded_size(network.model)
+        self._version = lambda: learner.policy.version if records_features else None
         needs_seats = self._central or context.anchor or context.snapshots is not None
         #: Whether equal observations can share a row, because nothing needs to know which agent saw them.
         self.shares_rows = bool(network.model.mlp and self.critic.net.model.mlp and not needs_seats)
@@ -50,7 +63,14 @@ class OnPolicyTrainer(Trainer):
     def view(self, experience: Experience) -> Decisions:
         memory = None if self.shares_rows else self.agent_set.networks[0].model.memory
         sides = self.agent_set.by_team().tolist()
-        return decisions(experience.trajectory, experience.policy, *sides, memory=memory, central=self._central)
+        return decisions(
+            experience.trajectory,
+            experience.policy,
+            *sides,
+            memory=memory,
+            central=self._central,
+            features_of=self._version(),
+        )
 
     def learn(self, batch: Decisions, options: Any, rng: np.random.Generator) -> Mapping[str, float]:
         scorer = ActionLogProbs(self.updater.net, batch)
@@ -63,10 +83,12 @@ class OnPolicyTrainer(Trainer):
             values, batch.reward, batch.obs_index, batch.next_obs_index, options.gamma
         )
         advantages, targets = self.compute_advantages(scorer, values, options)
-        policy_metrics, critic_metrics = side_by_side(
-            lambda: self.updater.improve(scorer, standardized(advantages, batch.valid), policy_minibatches, options),
-            lambda: self.critic.fit(batch.obs_index, targets, critic_minibatches, options),
-        )
+        advantages = standardized(advantages, batch.valid)
+        improve = partial(self.updater.improve, scorer, advantages, policy_minibatches, options)
+        fit = partial(self.critic.fit, batch.obs_index, targets, critic_minibatches, options)
+        if self.updater.shared_critic:
+            return fit() | improve()
+        policy_metrics, critic_metrics = side_by_side(improve, fit)
         return policy_metrics | critic_metrics
 
     def compute_advantages(self, scorer: ActionLogProbs, values: Floats, options: Any) -> tuple[Floats, Floats]:
@@ -88,10 +110,14 @@ class OnPolicyTrainer(Trainer):
 
     def critic_rows(self, batch: Decisions) -> ObsBatch:
         """The critic's inputs. The standardised state is appended to the memory, which a critic reads as input."""
-        if batch.states is None:
+        states = None
+        if batch.states is not None:
+            self.state_normalizer.update(batch.states)
+            states = self.state_normalizer(batch.states)
+        if shared := self.updater.shared_critic:
+            return shared.rows(batch, states)
+        if states is None:
             return batch.rows
-        self.state_normalizer.update(batch.states)
-        states = self.state_normalizer(batch.states)
         return batch.rows._replace(memory=np.concatenate([batch.rows.memory, states], axis=1))
 
 
@@ -105,6 +131,11 @@ class OnPolicyLearner(ModularLearner):
     self_play_defaults = SELF_PLAY_DEFAULTS
     updater: ClassVar[type[PolicyUpdater]] = PolicyUpdater
     trainer: ClassVar[type[OnPolicyTrainer]] = OnPolicyTrainer
+    #: Whether `share_encoder` is on by default for pictures and boards.
+    prefers_shared_encoder: ClassVar[bool] = False
+
+    def behaviour(self) -> NetworkPolicy:
+        return dataclasses.replace(self.policy, records_features=True) if self.options.share_encoder else self.policy
 
     @property
     def has_central_critic(self) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from sparring.lazy import torch
 from sparring.learners.modules.checkpointable import Checkpointable
 from sparring.learners.modules.trainable_net import TrainableNet, WeightMode
 from sparring.ops.adam import Adam
+from sparring.policies.features import appending_features, feature_size, split_features
 
 
 class HeadsMixin:
@@ -25,7 +25,7 @@ class HeadsMixin:
         It is called for each network. `feature_size` is the width of `batch.features`, and `spaces` are those of the
         network's agents. The heads are seeded, trained with the learner's `lr`, checkpointed and resumed.
         """
-        raise NotImplementedError
+        return {}
 
     @classmethod
     def has_heads(cls) -> bool:
@@ -43,7 +43,7 @@ class AuxiliaryHeads(Checkpointable):
         self._net, net.fused = net, False
         if net.model.mlp and len(net.model.mlp.sizes) < 3:
             raise ConfigError("the learner's heads read the policy's last hidden layer, but 'model.hidden' is empty.")
-        size = int(net.model.mlp.sizes[-2]) if net.model.mlp else net.view(WeightMode.ONLINE).module.encoder.width
+        size = feature_size(net.model)
         with torch.random.fork_rng(devices=[]):
             # A spawned generator leaves `rng` as it was, so adding heads does not change the critic's first weights.
             torch.default_generator.manual_seed(int(rng.spawn(1)[0].integers(2**62)))
@@ -60,32 +60,18 @@ class AuxiliaryHeads(Checkpointable):
             tensor.grad = grads.view(tensor.shape)
 
     def outputs_and_features(self, forward: Callable[[], torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
-        """Begin an update: run `forward`, an online pass of the network, and also return its last layer's input.
-
-        The module appends the features to its outputs, so that they take the same way back from a device or a replica,
-        and through a recurrent network's windows.
-        """
-        module, features = self._net.view(WeightMode.ONLINE).module, list[torch.Tensor]()
+        """Begin an update: run `forward`, an online pass of the network, and also return its features."""
         self._grads.fill(0)
-
-        def record(values: torch.Tensor) -> torch.Tensor:
-            features[:] = [values]
-            return values
-
-        def append(_module: Any, _inputs: Any, result: tuple[torch.Tensor, Any]) -> tuple[torch.Tensor, Any]:
-            return torch.cat([result[0], features[0]], 1), result[1]
-
-        with ExitStack() as undo:
-            if self._net.model.mlp:
-                undo.callback(setattr, module, "activation", activation := module.activation)
-                module.activation = lambda values: record(activation(values))
-            else:
-                undo.enter_context(module.out.register_forward_pre_hook(lambda _, inputs: record(inputs[0])))
-            undo.enter_context(module.register_forward_hook(append))
-            both = forward()
-        size = features[0].shape[1]
-        return both[:, :-size], both[:, -size:]
+        return outputs_and_features(self._net, WeightMode.ONLINE, forward)
 
     def step(self, lr: float, max_norm: float | None) -> float:
         """Apply the gradient of the latest backward pass, and return its norm."""
         return self.optimizer.step(self._grads, lr, max_norm)
+
+
+def outputs_and_features(
+    net: TrainableNet, mode: WeightMode, forward: Callable[[], torch.Tensor]
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Run `forward`, a pass of `net` with those weights, and return its outputs and its last layer's input."""
+    with appending_features(net.view(mode).module):
+        return split_features(net.model, forward())

@@ -19,6 +19,7 @@ from sparring.learners.modules.auxiliary_heads import AuxiliaryHeads, HeadsMixin
 from sparring.learners.modules.batches import PolicyBatch
 from sparring.learners.modules.checkpointable import Checkpointable
 from sparring.learners.modules.reference_policy import ReferencePolicy
+from sparring.learners.modules.shared_critic import SharedCritic
 from sparring.learners.modules.trainable_net import gradients_of, policy_net
 from sparring.learners.options import CriticOptions
 from sparring.ops.arrays import Bools, Floats, Ints
@@ -37,6 +38,11 @@ class OnPolicyOptions(CriticOptions):
     entropy: float = option(0.01, "The weight of the entropy bonus; 0.25 in turn-based self-play.", rate=True, ge=0)
     epochs: int = option(4, "The number of passes over each batch.", ge=1)
     minibatches: int = option(4, "The number of updates in each pass.", ge=1)
+    share_encoder: bool | None = option(
+        None, "Make the critic a head on the policy's features. With null, it depends on the learner and the model."
+    )
+    # Normalised values have errors near 1, so at the usual 0.5 their gradient drowns the policy's in the shared layers.
+    value_weight: float = option(0.1, "With share_encoder, the weight of the value loss.", rate=True, ge=0)
     anchor: Any = option(None, "A strategy for the policy to stay near.", fixed=True)
     anchor_weight: float = option(0.5, "The weight of the KL divergence from the anchor.", rate=True, ge=0)
 
@@ -54,11 +60,14 @@ class PolicyUpdater(HeadsMixin, Checkpointable):
     learner's `LearnerContext`.
     """
 
-    saved: ClassVar = {"net": "function", "_heads": "heads"}
+    saved: ClassVar = {"net": "function", "_heads": "heads", "shared_critic": None}
 
     def __init__(self, network: Network, options: Any, context: LearnerContext, rng: np.random.Generator) -> None:
         self.context, self.net = context, policy_net(network, options.fused)
-        self._heads = AuxiliaryHeads(self, self.net, options, rng) if self.has_heads() else None
+        needs_features = self.has_heads() or options.share_encoder
+        self._heads = AuxiliaryHeads(self, self.net, options, rng) if needs_features else None
+        #: With `share_encoder`, the trainer sets this to its critic, which then learns in the policy's updates.
+        self.shared_critic: SharedCritic | None = None
         self._as_reference = functools.lru_cache(_REFERENCES_CACHED)(
             lambda policy: ReferencePolicy(policy, network, options.fused)
         )
@@ -108,7 +117,9 @@ class PolicyUpdater(HeadsMixin, Checkpointable):
             if len(minibatch.samples):
                 gradient, metrics = self.gradient(scorer, advantages, minibatch, options)
                 metrics["gradient_norm"] = self.net.optimizer.step(gradient, options.lr, options.max_grad_norm)
-                if self._heads:
+                if self.shared_critic:
+                    metrics["value_gradient_norm"] = self.shared_critic.step(options)
+                if self._heads and self.has_heads():
                     metrics["heads_gradient_norm"] = self._heads.step(options.lr, options.max_grad_norm)
                 all_metrics.append(metrics)
         return mean_metrics(all_metrics)
@@ -116,12 +127,19 @@ class PolicyUpdater(HeadsMixin, Checkpointable):
     def gradient(
         self, scorer: ActionLogProbs, advantages: Floats, minibatch: Minibatch, options: Any
     ) -> tuple[Floats, dict[str, float]]:
-        """The flat gradient of `loss` on one minibatch, and its metrics."""
+        """The flat gradient of `loss` on one minibatch, plus that of a shared critic's loss, and the metrics."""
         if self.is_fused:
             return fast_paths.surrogate_gradient(scorer, advantages, minibatch, self.kernel_terms(options))
         batch = PolicyBatch(scorer, advantages, minibatch.samples, self._heads, self._as_reference)
         loss = self.loss(batch, options)
-        (gradient,) = gradients_of(loss, [self.net])
+        if critic := self.shared_critic:
+            value_loss = critic.loss(scorer, minibatch.samples, batch.features)
+            batch.log(value_loss=value_loss)
+            # `gradients_of` explains what is wrong with a loss that is no tensor.
+            total = loss + options.value_weight * value_loss if torch.is_tensor(loss) else loss
+            gradient, _ = gradients_of(total, [self.net, critic.net])
+        else:
+            (gradient,) = gradients_of(loss, [self.net])
         with torch.no_grad():
             log_ratio = batch.log_prob - batch.old_log_prob
             entropy, kl = batch.entropy.mean().item(), (log_ratio.exp() - 1 - log_ratio).mean().item()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -21,7 +21,7 @@ from sparring.policies.torch_view import ObsBatch
 
 
 class ValueCritic(Checkpointable):
-    saved: ClassVar = {"net": "function", "value_normalizer": "scale"}
+    saved: ClassVar[Mapping[str, str | None]] = {"net": "function", "value_normalizer": "scale"}
     has_kernel = True
 
     def __init__(self, net: TrainableNet, normalize: bool) -> None:
