@@ -104,7 +104,9 @@ def test_a_second_core_gives_the_same_weights(learner, model):
         "rollout": {"envs": 16, "length": 25},
         "stop": {"iterations": 3},
     }
-    one, two = (train(settings, runtime={"name": "process", "workers": workers}) for workers in (1, 2))
+    one, two = (
+        train(settings, learner={"fused": False}, runtime={"name": "process", "workers": workers}) for workers in (1, 2)
+    )
     assert weights_of(one.strategy()) == weights_of(two.strategy())
 
 
@@ -116,5 +118,5 @@ def test_a_spare_core_trains_the_critic_in_another_thread():
 
     settings = {"env": "mpe/simple_spread", "model": lambda _: Telling(18, 4), "rollout.envs": 4, "stop.iterations": 1}
     for workers in (1, 2):
-        train(settings, runtime={"name": "process", "workers": workers})
+        train(settings, learner={"fused": False}, runtime={"name": "process", "workers": workers})
         assert len(list(Path().glob("thread-*-ThreadPool*"))) == workers - 1

@@ -17,7 +17,7 @@ import sparring
 from sparring.experience.decisions import decisions
 from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.trainable_net import policy_net
-from sparring.policies.nets.encoders import Convolutions
+from sparring.policies.nets.convolutions import Convolutions
 from sparring.policies.nets.tanh import with_quick_tanh
 
 SMALL = {"rollout": {"envs": 4, "length": 8}, "stop": {"iterations": 2}}
@@ -31,7 +31,7 @@ RECURRENT = ["gru", "lstm", "transformer"]
 @pytest.mark.parametrize(
     "model",
     [
-        *({"name": name} for name in ("mlp", "cnn", "graph", *RECURRENT)),
+        *({"name": name} for name in ("mlp", "cnn", "resnet", "graph", *RECURRENT)),
         {"layer_norm": True, "activation": "relu", "normalize": True, "agent_id": True},
         {"name": "gru", "critic": {"name": "mlp", "hidden": [8]}},
     ],

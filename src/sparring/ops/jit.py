@@ -75,7 +75,7 @@ def cache_folder() -> Path | None:
 
 
 class _Deferred:
-    def __init__(self, function: Any, build: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Any, build: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
         self._function, self._build = function, build
 
@@ -84,11 +84,17 @@ class _Deferred:
         with clock.starting_up(), _building:
             return self._build(self._function)
 
+    @functools.cached_property
+    def callee(self) -> Any:
+        """The form that other kernels call. It lacks the slowly compiled code that unpacks Python's arguments."""
+        with clock.starting_up(), _building:
+            return self._build(self._function, no_cpython_wrapper=True)
+
     def __call__(self, *arguments: Any) -> Any:
         return self.built(*arguments)
 
 
-def _define_intrinsic(typer: Any) -> Any:
+def _define_intrinsic(typer: Any, **_: bool) -> Any:
     import numba.extending
 
     return numba.extending.intrinsic(typer)
@@ -100,14 +106,15 @@ def _compile(function: Any, cache: bool = True, **flags: bool) -> Any:
     scope = dict(function.__globals__)
     for name in function.__code__.co_names:
         if isinstance(scope.get(name), _Deferred) and name != function.__name__:
-            scope[name] = scope[name].built
+            scope[name] = scope[name].callee
     bound = types.FunctionType(function.__code__, scope, function.__name__, function.__defaults__)
-    bound.__qualname__ = function.__qualname__
+    # The name identifies it in the cache.
+    bound.__qualname__ = function.__qualname__ + "_callee" * flags.get("no_cpython_wrapper", False)
 
     folder, lock = _cache()
     configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:
-        flags = {"_nrt": True} | flags
+        flags = {"_nrt": True, "no_cfunc_wrapper": True} | flags
         dispatcher = numba.njit(bound, cache=cache and folder is not None, nogil=True, error_model="numpy", **flags)
     finally:
         numba.config.CACHE_DIR = configured
@@ -115,7 +122,8 @@ def _compile(function: Any, cache: bool = True, **flags: bool) -> Any:
 
     def compile_locked(signature: Any) -> Any:
         with clock.starting_up(), numba.core.compiler_lock.global_compiler_lock, lock:
-            return compile_signature(signature)
+            # Numba would compile a kernel again for each constant that another kernel passes to it.
+            return compile_signature(tuple(map(numba.types.unliteral, signature)))
 
     dispatcher.compile = compile_locked
     return dispatcher

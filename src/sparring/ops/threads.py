@@ -28,8 +28,10 @@ def side_by_side(first: Callable[[], First], second: Callable[[], Second]) -> tu
     """Call both, at once if there is a spare core. Neither may write what the other reads, or results would vary."""
     if (pool := _spare.get()) is None:
         return first(), second()
-    pending = pool.submit(second)
+    # While the spare core is taken, a call from within `first` must not wait for it.
+    pending, token = pool.submit(second), _spare.set(None)
     try:
         return first(), pending.result()
     finally:
+        _spare.reset(token)
         wait([pending])

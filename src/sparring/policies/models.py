@@ -21,6 +21,7 @@ from sparring.errors import ConfigError, Error, describe_exception
 from sparring.lazy import torch
 from sparring.ops.arrays import Array, Floats, Ints
 from sparring.ops.kernels import mlp
+from sparring.ops.kernels.mlp import MLPShape
 from sparring.options import Catalog, Component, option
 from sparring.references import Reference, is_reference
 
@@ -32,6 +33,7 @@ MODELS = Catalog(
     {
         "mlp": "sparring.policies.models:MLPModel",
         "cnn": "sparring.policies.models:CNNModel",
+        "resnet": "sparring.policies.resnet_model:ResNetModel",
         "gru": "sparring.policies.models:GRUModel",
         "lstm": "sparring.policies.models:LSTMModel",
         "transformer": "sparring.policies.models:TransformerModel",
@@ -42,6 +44,8 @@ MODELS = Catalog(
 )
 
 Widths = tuple[Annotated[int, pydantic.Field(ge=1, le=65536)], ...]
+#: A user's module with more weights is not built just to be traced, since the run may yet be refused for its size.
+_LARGEST_TRACED = 2**24
 
 
 class SharedOptions(options.Options):
@@ -138,12 +142,16 @@ class Model:
         self._num_ids = io.seats if self.options.agent_id and io.seats > 1 else 0
         # A critic has no core, because it reads the actor's memory.
         self._core = self.core if io.reads is None else None
-        #: The form that the compiled kernels take, if the model is a plain MLP.
-        self.mlp: mlp.MLPShape | None = None
+        self._flat_mlp: MLPShape | None = None
         if choice is None or self._is_plain_mlp():
             inputs = spaces.observations.size + (io.reads or 0) if choice else 0
-            sizes = np.array([inputs, *self.options.hidden, io.outputs], np.int64)
-            self.mlp = mlp.MLPShape(sizes, mlp.ACTIVATIONS[self.options.activation], self.clip)
+            activations = [mlp.ACTIVATIONS[self.options.activation]] * len(self.options.hidden)
+            self._flat_mlp = MLPShape.of([inputs, *self.options.hidden, io.outputs], activations, self.clip)
+
+    @cached_property
+    def mlp(self) -> MLPShape | None:
+        """The form that the compiled kernels take, if the model is a plain MLP."""
+        return self._flat_mlp
 
     @property
     def size(self) -> int:
@@ -157,7 +165,7 @@ class Model:
     def output_units(self) -> Ints:
         """Return `[feature + 1, output]`: the indices of each output's weights, and then of its bias."""
         indices, outputs = np.arange(self.size)[self.output_layer], self.io.outputs
-        if self.mlp:
+        if self._flat_mlp:
             return indices.reshape(-1, outputs)
         return np.vstack([indices[:-outputs].reshape(outputs, -1).T, indices[-outputs:]])
 
@@ -169,12 +177,14 @@ class Model:
     @cached_property
     def footprint(self) -> Footprint:
         """The model's memory use. Unlike `size`, it does not allocate a model that may be too large."""
-        if self.mlp:
-            return Footprint(mlp.count_weights(self.mlp.sizes), 4 * int(self.mlp.sizes[:-1].sum()))
+        if self._flat_mlp:
+            return Footprint(mlp.count_weights(self._flat_mlp.sizes), 4 * int(self._flat_mlp.sizes[:-1].sum()))
 
         def run(module: Any, rows: int) -> None:
             memory = torch.zeros(rows, module.core.size if module.core else self.io.reads or 0)
-            module(torch.zeros(rows, self.spaces.observations.size), torch.zeros(rows, dtype=torch.int64), memory)
+            dtype = torch.uint8 if getattr(module.encoder, "reads_bytes", False) else torch.float32
+            inputs = torch.zeros(rows, self.spaces.observations.size, dtype=dtype)
+            module(inputs, torch.zeros(rows, dtype=torch.int64), memory)
 
         with clock.starting_up():
             from sparring.policies.nets import footprint
@@ -198,8 +208,8 @@ class Model:
 
     def initial_weights(self, gain: float, rng: np.random.Generator) -> Floats:
         """`gain` scales the output layer. The user's module keeps the weights that its constructor gave it."""
-        if self.mlp:
-            return mlp.initial_weights(self.mlp.sizes, gain, rng)
+        if self._flat_mlp:
+            return mlp.initial_weights(self._flat_mlp.sizes, gain, rng)
         from sparring.policies.nets.net import tensors
 
         module = self.module(gain, int(rng.integers(2**62)))
@@ -211,8 +221,8 @@ class Model:
             from sparring.policies.nets import cores, net, tanh
 
             torch.default_generator.manual_seed(seed)
-            if self.mlp:
-                return net.FlatMLP(self.mlp)
+            if self._flat_mlp:
+                return net.FlatMLP(self._flat_mlp)
             encoder = self._encoder(self._num_ids + (self.io.reads or 0))
             core = cores.CORES[self._core](encoder.width, self.options) if self._core else None
             head, settings = None, dict(self.options.head or {})
@@ -251,8 +261,8 @@ class Model:
 
     @cached_property
     def _sizes(self) -> _Sizes:
-        if self.mlp:
-            return _Sizes(mlp.count_weights(self.mlp.sizes), mlp.count_weights(self.mlp.sizes[-2:]), memory=0)
+        if shape := self._flat_mlp:
+            return _Sizes(mlp.count_weights(shape.sizes), mlp.count_weights(shape.sizes[-2:]), memory=0)
         module = self.module()
         from sparring.policies.nets.net import tensors
 
@@ -316,6 +326,22 @@ class UserModel(Model):
 
         def model_post_init(self, _: Any) -> None:
             _require_data(self.model_extra or {})
+
+    @cached_property
+    def mlp(self) -> MLPShape | None:
+        """If the module is a plain MLP, the kernels run it on its own weights, in torch's layout."""
+        if self.has_head or self._num_ids or self.io.reads or self.footprint.weights > _LARGEST_TRACED:
+            return None
+        with clock.starting_up():
+            from sparring.policies.nets import encoders, plain_mlp
+
+            codec = self.spaces.observations
+            module = self.module().encoder.module
+            layers = plain_mlp.trace(module, lambda rows: encoders.structured(codec, torch.zeros(rows, codec.size)))
+        if layers is None:
+            return None
+        sizes = [codec.size, *(layer.outputs for layer in layers), self.io.outputs]
+        return MLPShape.of(sizes, [layer.activation for layer in layers], self.clip, transposed=True)
 
     def _is_plain_mlp(self) -> bool:
         return False

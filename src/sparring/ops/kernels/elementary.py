@@ -1,4 +1,4 @@
-"""tanh, exp and log on float32, in arithmetic that a loop can vectorise. Each has about one rounding error."""
+"""tanh, sigmoid, exp and log on float32, in arithmetic that a loop can vectorise. Each has about one rounding error."""
 
 from __future__ import annotations
 
@@ -15,6 +15,9 @@ _F = np.float32
 # tanh(x) = x P(x²) / Q(x²) on [-8.5, 8.5], a minimax fit.
 _P = tuple(map(_F, (1.42502142e-08, 2.12369254e-05, 3.53315215e-03, 0.134125067, 1.0)))
 _Q = tuple(map(_F, (8.13722557e-07, 3.34744561e-04, 2.60194098e-02, 0.467458305, 1.0)))
+# sigmoid(x) = 1/2 + tanh(x/2) / 2
+_HALVED_P = tuple(_F(term / 4 ** (5 - index)) for index, term in enumerate(_P))
+_HALVED_Q = tuple(_F(term / 4 ** (4 - index)) for index, term in enumerate(_Q))
 _TAYLOR = tuple(_F(1 / math.factorial(power)) for power in range(8))
 #: log(2) in two parts, the first of which has few enough bits to be multiplied exactly.
 _LOG_2 = _F(0.693359375), _F(math.log(2) - 0.693359375)
@@ -25,7 +28,13 @@ _ROOT_HALF = int(_F(0.5**0.5).view(np.int32))
 
 @inner_kernel
 def tanh_in_place(values: Floats) -> None:
-    odd_rational(values, _F(8.5), _P, _Q)
+    odd_rational(values, _F(8.5), _F(-0.0), _P, _Q)
+
+
+@inner_kernel
+def sigmoid_in_place(values: Floats) -> None:
+    """Its error is about one rounding of 1, however small the result is."""
+    odd_rational(values, _F(17), _F(0.5), _HALVED_P, _HALVED_Q)
 
 
 @inlined

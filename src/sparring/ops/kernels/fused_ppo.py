@@ -15,7 +15,7 @@ from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.distributions import HALF_LOG_TAU
 from sparring.ops.jit import inner_kernel, kernel
 from sparring.ops.kernels.elementary import exp, log
-from sparring.ops.kernels.mlp import TILE, MLPShape, backward, finish, forward, load_rows, transpose, workspace
+from sparring.ops.kernels.mlp import TILE, MLPShape, backward, finish, forward, in_layout, load_rows, workspace
 from sparring.ops.kernels.simd import clamp
 
 # An unsigned index spares a loop the check for a negative one.
@@ -78,7 +78,8 @@ def actor_gradient(
     """
     logits, width = edges[-1], mlp.sizes[-1]
     log_std = weights[len(weights) - (width - logits) :]
-    gradient, transposed = np.zeros(len(weights), np.float32), transpose(mlp, weights)
+    gradient = np.zeros(len(weights), np.float32)
+    weights, transposed = in_layout(mlp, weights, False), in_layout(mlp, weights, True)
     work, grads = workspace(mlp), workspace(mlp)
     # These arrays are [output, row of the tile], so that the loss's inner loops run over the rows.
     outputs, output_grads = np.empty((width, TILE), _F), np.empty((width, TILE), _F)
@@ -291,7 +292,8 @@ def critic_gradient(
 ) -> tuple[Floats, float]:
     """The gradient of half the mean squared error, and that loss. `inputs[rows, features]` need not be the actor's."""
     share, loss = 1 / len(batch.samples), 0.0
-    gradient, transposed = np.zeros(len(weights), np.float32), transpose(mlp, weights)
+    gradient = np.zeros(len(weights), np.float32)
+    weights, transposed = in_layout(mlp, weights, False), in_layout(mlp, weights, True)
     work, grads = workspace(mlp), workspace(mlp)
     for first in range(0, len(batch.rows), TILE):
         tile = batch.rows[first : first + TILE]

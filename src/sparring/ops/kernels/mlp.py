@@ -1,7 +1,7 @@
 """A multi-layer perceptron on one flat float32 array: the forward and backward pass of a tile of rows.
 
-Each layer's weights are stored as `matrix[inputs, outputs]` and then `bias[outputs]`. A tile's activations
-lie in one flat workspace, layer after layer, small enough to stay in the processor's cache.
+Each layer's weights are stored as `matrix[inputs, outputs]`, or its transpose, and then `bias[outputs]`. A tile's
+activations lie in one flat workspace, layer after layer, small enough to stay in the processor's cache.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from sparring.ops.kernels.simd import clamp, multiply_add
 TILE = 96
 #: A layer with fewer outputs would leave most of a vector empty, so its gradient is summed transposed.
 _NARROW = 16
-TANH, RELU = 0, 1
+TANH, RELU, IDENTITY = range(3)
 ACTIVATIONS = {"tanh": TANH, "relu": RELU}
 #: Normalised inputs are clipped to this many standard deviations.
 CLIP = 10.0
@@ -28,8 +28,18 @@ CLIP = 10.0
 
 class MLPShape(NamedTuple):
     sizes: Ints  # [layers + 1]: inputs, hidden widths, outputs
-    activation: int
+    activations: Ints  # [layers]: the last is IDENTITY
     clip: float  # the bound on inputs after scaling
+    transposed: bool  # whether each matrix is stored as [outputs, inputs], as in torch
+
+    @property
+    def activation(self) -> int:
+        return int(self.activations[0])
+
+    @classmethod
+    def of(cls, sizes: Sequence[int], hidden: Sequence[int], clip: float, transposed: bool = False) -> MLPShape:
+        """`hidden` has the activation of each hidden layer."""
+        return cls(np.array(sizes, np.int64), np.array([*hidden, IDENTITY], np.int64), clip, transposed)
 
 
 def layers(weights: Any, sizes: Sequence[int] | Ints) -> Iterator[tuple[Any, Any]]:
@@ -90,28 +100,33 @@ def load_rows(mlp: MLPShape, scaling: Floats, observations: Array, rows: Ints, w
 
 @inner_kernel
 def forward(mlp: MLPShape, weights: Floats, work: Floats, count: int) -> int:
-    """Run `count` loaded rows through every layer. Returns where the outputs start in the workspace."""
+    """Run `count` loaded rows through every layer. Returns where the outputs start in the workspace.
+
+    The matrices in `weights` must be `[inputs, outputs]`: see `in_layout`.
+    """
     offset, input_at = 0, 0
     for layer in range(len(mlp.sizes) - 1):
         inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
         output_at, bias = input_at + TILE * inputs, offset + inputs * outputs
         result = work[output_at : output_at + count * outputs]
         _product(result, weights[bias:], work[input_at:], weights[offset:], (count, inputs, outputs), (0, inputs))
-        if layer < len(mlp.sizes) - 2:
-            _activate(result, mlp.activation)
+        _activate(result, mlp.activations[layer])
         offset, input_at = bias + outputs, output_at
     return input_at
 
 
 @kernel
-def transpose(mlp: MLPShape, weights: Floats) -> Floats:
-    """The weights with each matrix after the first transposed in place, as `backward` reads them."""
-    transposed = np.empty_like(weights)
-    offset = (mlp.sizes[0] + 1) * mlp.sizes[1]
-    for layer in range(1, len(mlp.sizes) - 1):
-        _transpose_matrix(transposed[offset:], weights[offset:], mlp.sizes[layer], mlp.sizes[layer + 1])
-        offset += (mlp.sizes[layer] + 1) * mlp.sizes[layer + 1]
-    return transposed
+def in_layout(mlp: MLPShape, weights: Floats, transposed: bool) -> Floats:
+    """The weights with each matrix as `forward` reads it, or `transposed` as `backward` does. It may be no copy."""
+    if transposed == mlp.transposed:
+        return weights
+    result, offset = weights.copy(), 0
+    for layer in range(len(mlp.sizes) - 1):
+        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
+        rows, columns = (inputs, outputs) if transposed else (outputs, inputs)
+        _transpose_matrix(result[offset:], weights[offset:], rows, columns)
+        offset += (inputs + 1) * outputs
+    return result
 
 
 @kernel
@@ -139,24 +154,28 @@ def backward(mlp: MLPShape, transposed: Floats, work: Floats, grads: Floats, cou
         if layer > 0:
             lower = grads[input_at : input_at + count * inputs]
             _product(lower, zeros, output_grads, transposed[offset:], (count, outputs, inputs), (0, outputs))
-            _differentiate(lower, work[input_at:], mlp.activation)
+            _differentiate(lower, work[input_at:], mlp.activations[layer - 1])
         output_at = input_at
 
 
 @kernel
 def finish(mlp: MLPShape, gradient: Floats) -> None:
-    """Transpose back the matrices that `backward` summed transposed."""
+    """Bring each matrix from the layout in which `backward` summed it to that of the weights."""
     offset = 0
     for layer in range(len(mlp.sizes) - 1):
         inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
-        if outputs < min(inputs, _NARROW):
-            _transpose_matrix(gradient[offset:], gradient[offset : offset + inputs * outputs].copy(), outputs, inputs)
+        if (outputs < min(inputs, _NARROW)) != mlp.transposed:
+            rows, columns = (inputs, outputs) if mlp.transposed else (outputs, inputs)
+            _transpose_matrix(gradient[offset:], gradient[offset : offset + inputs * outputs].copy(), rows, columns)
         offset += (inputs + 1) * outputs
 
 
 @kernel
 def input_grads(mlp: MLPShape, weights: Floats, grads: Floats, result: Floats) -> None:
-    """After `backward`, fill `result[rows, last inputs]` with the loss's derivative by those inputs."""
+    """After `backward`, fill `result[rows, last inputs]` with the loss's derivative by those inputs.
+
+    The matrices in `weights` must be `[inputs, outputs]`.
+    """
     (count, last), inputs, outputs = result.shape, mlp.sizes[0], mlp.sizes[1]
     transposed, zeros = np.empty(last * outputs, np.float32), np.zeros(last, np.float32)
     _transpose_matrix(transposed, weights[(inputs - last) * outputs :], last, outputs)
@@ -173,7 +192,7 @@ def _transpose_matrix(target: Floats, source: Floats, rows: int, columns: int) -
 @kernel
 def evaluate(mlp: MLPShape, weights: Floats, scaling: Floats, observations: Array, rows: Ints) -> Floats:
     """The outputs `[len(rows), outputs]` for `observations[rows]`."""
-    width = mlp.sizes[-1]
+    width, weights = mlp.sizes[-1], in_layout(mlp, weights, False)
     work, outputs = workspace(mlp), np.empty(len(rows) * width, np.float32)
     for first in range(0, len(rows), TILE):
         tile = rows[first : first + TILE]
@@ -200,7 +219,7 @@ def _activate(values: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(values)):
             values[index] = max(values[index], np.float32(0))
-    else:
+    elif activation == TANH:
         tanh_in_place(values)
 
 
@@ -209,6 +228,6 @@ def _differentiate(grads: Floats, activated: Floats, activation: int) -> None:
     if activation == RELU:
         for index in range(len(grads)):
             grads[index] = grads[index] if activated[index] > 0 else np.float32(0)
-        return
-    for index in range(len(grads)):
-        grads[index] *= np.float32(1) - activated[index] * activated[index]
+    elif activation == TANH:
+        for index in range(len(grads)):
+            grads[index] *= np.float32(1) - activated[index] * activated[index]

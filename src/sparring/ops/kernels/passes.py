@@ -12,9 +12,9 @@ from sparring.ops.kernels.mlp import (
     backward,
     finish,
     forward,
+    in_layout,
     input_grads,
     scale,
-    transpose,
     workspace,
     workspaces,
 )
@@ -26,7 +26,7 @@ def forward_pass(
     mlp: MLPShape, weights: Floats, scaling: Floats, observations: Array, extra: Floats, keep: bool
 ) -> tuple[Floats, Floats]:
     """Return the outputs `[row, output]` for scaled observations followed by `extra`, and the activations if `keep`."""
-    count, width = len(observations), mlp.sizes[-1]
+    count, width, weights = len(observations), mlp.sizes[-1], in_layout(mlp, weights, False)
     activations, outputs = workspaces(mlp, -(-count // TILE) if keep else 1), np.empty(count * width, np.float32)
     for first in range(0, count, TILE):
         work, end = activations[first // TILE if keep else 0], min(count, first + TILE)
@@ -42,7 +42,9 @@ def backward_pass(
 ) -> Floats:
     """Add to `gradient`, unless it is empty. Returns the gradients `[row, last]` of the last inputs."""
     count, width = output_grads.shape
-    transposed, grads, summed = transpose(mlp, weights), workspace(mlp), np.zeros(len(gradient), np.float32)
+    transposed, grads, summed = in_layout(mlp, weights, True), workspace(mlp), np.zeros(len(gradient), np.float32)
+    if last:
+        weights = in_layout(mlp, weights, False)
     offset, last_grads = len(grads) - TILE * width, np.empty((count, last), np.float32)
     for first in range(0, count, TILE):
         end = min(count, first + TILE)

@@ -78,8 +78,8 @@ def multiply_add(_: Any, out: Any, start: Any, a: Any, b: Any, shape: Any, strid
 
 
 @intrinsic
-def odd_rational(_: Any, values: Any, bound: Any, numerator: Any, denominator: Any) -> Any:
-    """Replace each x of a float32 array, clamped to ±`bound`, by x P(x²) / Q(x²). Highest degree first.
+def odd_rational(_: Any, values: Any, bound: Any, offset: Any, numerator: Any, denominator: Any) -> Any:
+    """Replace each x of a float32 array, clamped to ±`bound`, by `offset` + x P(x²) / Q(x²). Highest degree first.
 
     Several vectors go through each step together. One at a time, each would wait on its long chain of results.
     """
@@ -88,19 +88,19 @@ def odd_rational(_: Any, values: Any, bound: Any, numerator: Any, denominator: A
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array, vectors = context.make_array(signature.args[0])(context, builder, arguments[0]), SIMDBuilder(builder)
-        polynomials = [cgutils.unpack_tuple(builder, coefficients) for coefficients in arguments[2:]]
+        polynomials = [cgutils.unpack_tuple(builder, coefficients) for coefficients in arguments[3:]]
         for width, first, end in vectors.segments(array.nitems, (_RATIONAL_WIDTH, 1)):
-            limit = vectors.splat(arguments[1], width)
+            limit, shift = (vectors.splat(argument, width) for argument in arguments[1:3])
             terms = [[vectors.splat(term, width) for term in polynomial] for polynomial in polynomials]
             with vectors.loop(first, end, width) as (index, _):
                 pointer = builder.gep(array.data, [index])
                 x = _clamp(builder, vectors.load(pointer, width), builder.fneg(limit), limit)
                 square = builder.fmul(x, x)
                 p, q = (functools.reduce(lambda total, term: vectors.fma(total, square, term), row) for row in terms)
-                vectors.store(builder.fdiv(builder.fmul(x, p), q), pointer)
+                vectors.store(builder.fadd(builder.fdiv(builder.fmul(x, p), q), shift), pointer)
         return context.get_dummy_value()
 
-    return types.void(values, bound, numerator, denominator), generate
+    return types.void(values, bound, offset, numerator, denominator), generate
 
 
 @intrinsic

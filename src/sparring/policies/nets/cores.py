@@ -1,4 +1,4 @@
-"""Recurrent cores. A core maps features `[row, width]` and a memory `[row, size]` to new features and a new memory.
+"""Recurrent cores. One maps features `[step, row, width]` and a memory `[row, size]` to new features and a new memory.
 
 An episode begins with a memory of zeros.
 """
@@ -6,32 +6,84 @@ An episode begins with a memory of zeros.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from sparring.policies.nets import fused_cell
+from sparring.policies.nets.fused import kernels_can_read
 
-class GRUCore(nn.Module):
+#: A wider cell's matrices do not stay in the processor's cache, and torch's products are then the faster.
+_WIDEST_COMPILED = 256
+
+
+class _CellCore(nn.Module):
+    """One of torch's cells, whose input is added to its output. `cell` holds the parameters, and is never called."""
+
+    cell: nn.RNNCellBase
+
+    def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        (steps, rows, width), parameters = features.shape, list(self.cell.parameters())
+        if (
+            kernels_can_read(features)
+            and not torch.is_autocast_enabled("cpu")
+            and 0 < width <= min(_WIDEST_COMPILED, 2 * steps * rows)
+        ):
+            return fused_cell.unroll(self.step_by_step, features, memory, *parameters)
+        unroll = self.step_by_step if features.is_cpu or steps == 1 else self.whole_sequence
+        return unroll(features, memory, *parameters)
+
+    def step_by_step(self, features: Tensor, memory: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = []
+        for inputs in features.unbind():
+            memory = self._step(inputs, memory, parameters)
+            hidden.append(memory[:, : features.shape[2]])
+        return features + torch.stack(hidden), memory
+
+    def whole_sequence(self, features: Tensor, memory: Tensor, *parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """The same in one call, which on a GPU is cuDNN's."""
+        # cuDNN wants the parameters in a block of memory of their own.
+        parts = torch.cat([parameter.flatten() for parameter in parameters]).split([p.numel() for p in parameters])
+        packed = [part.view_as(parameter) for part, parameter in zip(parts, parameters, strict=True)]
+        # It has a backward pass only with `train`, which changes nothing else when there is no dropout.
+        settings = {"has_biases": True, "num_layers": 1, "dropout": 0.0, "bidirectional": False, "batch_first": False}
+        states = [state[None].contiguous() for state in memory.split(features.shape[2], 1)]
+        hidden, *states = self._sequence(features, states, params=packed, train=torch.is_grad_enabled(), **settings)
+        return features + hidden, torch.cat(states, 2)[0]
+
+    def _step(self, inputs: Tensor, memory: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def _sequence(self, features: Tensor, states: list[Tensor], **settings: Any) -> tuple[Tensor, ...]:
+        raise NotImplementedError
+
+
+class GRUCore(_CellCore):
     def __init__(self, width: int, options: Any) -> None:
         super().__init__()
         self.cell, self.size = nn.GRUCell(width, width), width
 
-    def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        memory = self.cell(features, memory)
-        return features + memory, memory
+    def _step(self, inputs: Tensor, memory: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+        return torch.gru_cell(inputs, memory, *parameters)
+
+    def _sequence(self, features: Tensor, states: list[Tensor], **settings: Any) -> tuple[Tensor, ...]:
+        return torch.gru(features, states[0], **settings)
 
 
-class LSTMCore(nn.Module):
+class LSTMCore(_CellCore):
     def __init__(self, width: int, options: Any) -> None:
         super().__init__()
         self.cell, self.size = nn.LSTMCell(width, width), 2 * width
         with torch.no_grad():
             self.cell.bias_hh[width : 2 * width] += 1  # The forget gate starts open.
 
-    def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        hidden, cell = self.cell(features, memory.chunk(2, dim=1))
-        return features + hidden, torch.cat([hidden, cell], 1)
+    def _step(self, inputs: Tensor, memory: Tensor, parameters: Sequence[Tensor]) -> Tensor:
+        return torch.cat(torch.lstm_cell(inputs, memory.chunk(2, dim=1), *parameters), 1)
+
+    def _sequence(self, features: Tensor, states: list[Tensor], **settings: Any) -> tuple[Tensor, ...]:
+        return torch.lstm(features, states, **settings)
 
 
 class _Gate(nn.Module):
@@ -87,6 +139,13 @@ class TransformerCore(nn.Module):
         self.blocks = nn.ModuleList(_Block(width, options.heads, options.context) for _ in range(options.layers))
 
     def forward(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = []
+        for inputs in features.unbind():
+            output, memory = self._step(inputs, memory)
+            outputs.append(output)
+        return torch.stack(outputs), memory
+
+    def _step(self, features: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         filled = nn.functional.pad(memory[:, : self.context], (0, 1), value=1.0)
         pasts = memory[:, self.context :].unflatten(1, (len(self.blocks), self.context, -1))
         next_memory = [filled[:, 1:]]

@@ -13,6 +13,14 @@ from sparring.ops.kernels.mlp import MLPShape
 from sparring.ops.kernels.passes import backward_pass, forward_pass
 
 
+def kernels_can_read(values: Tensor) -> bool:
+    """Whether this is an ordinary float32 tensor on the CPU, and no exporter or tracer is following it."""
+    is_traced = torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active()
+    if is_traced or torch._C._is_torch_function_mode_enabled():
+        return False
+    return type(values) is Tensor and values.is_cpu and values.dtype == torch.float32
+
+
 class Pass(NamedTuple):
     mlp: MLPShape
     weights: Floats

@@ -28,11 +28,8 @@ class TorchNet(nn.Module):
         extra = (seat[:, None] == torch.arange(self.seats, device=seat.device)).float()
         features = self.encoder(inputs, extra if self.core else torch.cat([extra, memory], 1))
         if self.core:
-            unrolled = []
-            for step in features.chunk(steps) if steps > 1 else [features]:
-                step, memory = self.core(step, memory)
-                unrolled.append(step)
-            features = torch.cat(unrolled)
+            features, memory = self.core(features.unflatten(0, (steps, memory.shape[0])), memory)
+            features = features.flatten(0, 1)
         return self.out(features), memory
 
 
@@ -43,7 +40,7 @@ class FlatMLP(nn.Module):
 
     def __init__(self, mlp: MLPShape) -> None:
         super().__init__()
-        self.activation, self.layers = torch.relu if mlp.activation == RELU else tanh, len(mlp.sizes) - 1
+        self.activation, self.layers = torch.relu if mlp.activations[0] == RELU else tanh, len(mlp.sizes) - 1
         for layer, (inputs, outputs) in enumerate(pairwise(mlp.sizes.tolist())):
             self.register_parameter(f"matrix{layer}", nn.Parameter(torch.empty(inputs, outputs)))
             self.register_parameter(f"bias{layer}", nn.Parameter(torch.empty(outputs)))

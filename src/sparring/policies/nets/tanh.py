@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sparring.ops.kernels.elementary import tanh_in_place
+from sparring.policies.nets.fused import kernels_can_read
 
 #: With fewer numbers than this, leaving torch costs more than it saves.
 _MIN_SIZE = 4096
@@ -27,12 +28,7 @@ class _Compiled(torch.autograd.Function):
 
 
 def tanh(values: Tensor) -> Tensor:
-    # Exporters and vmap trace the call, which they cannot follow into a kernel.
-    is_traced = torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling()
-    is_cpu_float = type(values) is Tensor and values.is_cpu and values.dtype == torch.float32
-    if is_traced or not is_cpu_float or values.numel() < _MIN_SIZE:
-        return values.tanh()
-    return _Compiled.apply(values)
+    return _Compiled.apply(values) if kernels_can_read(values) and values.numel() >= _MIN_SIZE else values.tanh()
 
 
 class _Tanh(nn.Tanh):
