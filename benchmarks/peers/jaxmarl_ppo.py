@@ -1,4 +1,4 @@
-"""The race in JaxMARL: jaxmarl_ppo.py SECONDS SEED
+"""The race in JaxMARL: jaxmarl_ppo.py SECONDS SEED [STEPS]
 
 JaxMARL supplies the environment and leaves PPO to a script, so this one is written for speed on a CPU. The rollout
 and all updates of a batch are one jitted call. It uses `step_env` and one reset for each episode, since `step`
@@ -24,16 +24,28 @@ import race
 
 SAMPLES = race.BATCH * race.AGENTS
 ENV = jaxmarl.make("MPE_simple_spread_v3", num_agents=race.AGENTS, action_type="Discrete")
-OPTIMISER = optax.chain(optax.clip_by_global_norm(race.MAX_GRAD_NORM), optax.adam(race.LEARNING_RATE, eps=1e-5))
+# As in Sparring, the actor's gradient and the critic's are clipped separately.
+_ADAM = optax.chain(optax.clip_by_global_norm(race.MAX_GRAD_NORM), optax.adam(race.LEARNING_RATE, eps=1e-5))
+OPTIMISER = optax.partition({"actor": _ADAM, "critic": _ADAM}, {"actor": "actor", "critic": "critic"})
 
 
-def network(rng, outputs, last_gain):
-    sizes = (*ENV.observation_space(ENV.agents[0]).shape, *race.HIDDEN, outputs)
-    gains = [1.0] * len(race.HIDDEN) + [last_gain]
+def network(rng, sizes, last_gain):
+    """Orthogonal matrices, with Sparring's gains."""
+
+    def orthogonal(rows, columns):
+        left, _, right = np.linalg.svd(rng.normal(size=(rows, columns)), full_matrices=False)
+        return (left @ right).astype(np.float32)
+
+    gains = [2**0.5] * (len(sizes) - 2) + [last_gain]
     return [
-        (rng.normal(0, gain / np.sqrt(rows), (rows, columns)).astype(np.float32), np.zeros(columns, np.float32))
+        (gain * orthogonal(rows, columns), np.zeros(columns, np.float32))
         for (rows, columns), gain in zip(itertools.pairwise(sizes), gains, strict=True)
     ]
+
+
+def networks(rng):
+    sizes, actions = (*ENV.observation_space(ENV.agents[0]).shape, *race.HIDDEN), ENV.action_space(ENV.agents[0]).n
+    return {"actor": network(rng, (*sizes, actions), 0.01), "critic": network(rng, (*sizes, 1), 1.0)}
 
 
 def forward(layers, x):
@@ -81,13 +93,20 @@ def gae(rewards, values):
     return jax.lax.scan(back, jnp.zeros_like(errors[0]), errors, reverse=True)[1]
 
 
-def loss(weights, obs, actions, old_log_probs, advantages, targets):
-    log_probs = jax.nn.log_softmax(forward(weights["actor"], obs))
+def standardized(advantages):
+    return (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+
+
+def objective(logits, values, actions, old_log_probs, advantages, targets):
+    log_probs = jax.nn.log_softmax(logits)
     ratio = jnp.exp(chosen(log_probs, actions) - old_log_probs)
     gain = jnp.minimum(ratio * advantages, ratio.clip(1 - race.CLIP, 1 + race.CLIP) * advantages)
     entropy = -(jnp.exp(log_probs) * log_probs).sum(-1)
-    error = forward(weights["critic"], obs)[:, 0] - targets
-    return (0.5 * error**2 - gain - race.ENTROPY * entropy).mean()
+    return (0.5 * (values - targets) ** 2 - gain - race.ENTROPY * entropy).mean()
+
+
+def loss(weights, obs, *samples):
+    return objective(forward(weights["actor"], obs), forward(weights["critic"], obs)[:, 0], *samples)
 
 
 @jax.jit
@@ -98,7 +117,7 @@ def train(weights, moments, key, minibatches):
     seen = jnp.concatenate([obs.reshape(SAMPLES, -1), last_obs])
     values = forward(weights["critic"], seen).reshape(race.STEPS + 1, -1)
     advantages = gae(rewards, values)
-    scaled = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+    scaled = standardized(advantages)
     samples = [x.reshape(SAMPLES, *x.shape[2:]) for x in (obs, actions, log_probs, scaled, advantages + values[:-1])]
 
     def update(carry, indices):
@@ -110,17 +129,18 @@ def train(weights, moments, key, minibatches):
     return (weights, moments, key), rewards.sum(0).mean()
 
 
-def main(seconds, seed):
-    rng = np.random.default_rng(seed)
-    weights = {"actor": network(rng, ENV.action_space(ENV.agents[0]).n, 0.01), "critic": network(rng, 1, 1.0)}
-    state = weights, OPTIMISER.init(weights), jax.random.key(seed)
-    clock = race.Clock(seconds)
+def main(train, networks, samples, seconds, seed, steps=0):
+    """`samples` is how many things a batch's minibatches divide among them."""
+    rng = np.random.default_rng(int(seed))
+    weights = networks(rng)
+    state = weights, OPTIMISER.init(weights), jax.random.key(int(seed))
+    clock = race.Clock(float(seconds), int(steps))
     while True:
-        order = np.concatenate([rng.permutation(SAMPLES) for _ in range(race.EPOCHS)], dtype=np.int32)
+        order = np.concatenate([rng.permutation(samples) for _ in range(race.EPOCHS)], dtype=np.int32)
         state, episode_return = jax.block_until_ready(train(*state, order.reshape(race.EPOCHS * race.MINIBATCHES, -1)))
         if clock.finished(episode_return):
             break
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]), int(sys.argv[2]))
+    main(train, networks, SAMPLES, *sys.argv[1:])
