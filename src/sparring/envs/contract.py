@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 import pickle
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -22,6 +23,8 @@ from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.references import Reference
 
 if TYPE_CHECKING:
+    import torch
+
     from sparring.envs.compiled.rules_env import CompiledRulesFactory
     from sparring.envs.simulators.contract import Simulator
 
@@ -173,16 +176,19 @@ class Frame:
     info: dict[str, Floats] = field(default_factory=dict)
 
     @classmethod
-    def allocate(cls, spec: EnvSpec, shape: tuple[int, ...], with_state: bool = False) -> Frame:
-        """Allocate cleared arrays whose leading axes are `shape`, which is `(envs,)` or `(time, envs)`."""
+    def allocate(cls, spec: EnvSpec, shape: tuple[int, ...], with_state: bool = False, like: Any = None) -> Frame:
+        """Allocate cleared arrays whose leading axes are `shape`, which is `(envs,)` or `(time, envs)`.
+
+        The observations, masks and states are on the device of the array `like`. The rest are always on the host.
+        """
         agents, state = (*shape, len(spec.agents)), (*shape, spec.state_size * with_state)
 
         def observations() -> tuple[Array, ...]:
             codecs = [(group.size, group.spaces.observations) for group in spec.groups]
-            return tuple(np.zeros((*shape, size, codec.size), codec.dtype) for size, codec in codecs)
+            return tuple(np.zeros((*shape, size, codec.size), codec.dtype, like=like) for size, codec in codecs)
 
         def masks() -> tuple[Bools, ...]:
-            return tuple(np.ones((*shape, g.size, g.spaces.actions.mask_size), bool) for g in spec.groups)
+            return tuple(~np.zeros((*shape, g.size, g.spaces.actions.mask_size), bool, like=like) for g in spec.groups)
 
         return cls(
             observation=observations(),
@@ -199,8 +205,8 @@ class Frame:
             skipped=np.zeros(shape, bool),
             aborted=np.zeros(shape, bool),
             outcome=np.full(agents, np.nan, np.float32),
-            state=np.zeros(state, np.float32),
-            final_state=np.zeros(state, np.float32),
+            state=np.zeros(state, np.float32, like=like),
+            final_state=np.zeros(state, np.float32, like=like),
         )
 
     def arrays(self) -> dict[str, Array]:
@@ -214,11 +220,15 @@ class Frame:
                 named[name] = value
         return named
 
+    def map(self, function: Callable[[Any], Any]) -> Frame:
+        """Return a frame of the results of `function` for each array, with no `info`."""
+        values = (getattr(self, name) for name in self.__slots__ if name != "info")
+        results: list[Any] = [tuple(map(function, v)) if isinstance(v, tuple) else function(v) for v in values]
+        return Frame(*results)
+
     def __getitem__(self, index: int | slice) -> Frame:
         """Return a view along the leading axis."""
-        values = (getattr(self, name) for name in self.__slots__ if name != "info")
-        views: list[Any] = [tuple(a[index] for a in v) if isinstance(v, tuple) else v[index] for v in values]
-        return Frame(*views)
+        return self.map(operator.itemgetter(index))
 
     def clear_events(self) -> None:
         """Clear the rewards, endings and infos of the last step. Keep the observations, `acting` and `alive`."""
@@ -233,12 +243,19 @@ class Frame:
         self.alive.fill(False)
 
 
+#: A `Frame` whose arrays are torch tensors.
+TensorFrame: TypeAlias = Any
+
+
 class StepTimeout(Exception):
     """A step was waiting for an external simulator when the caller's deadline passed."""
 
 
 class Env(ABC):
     """A batch of copies of one game."""
+
+    #: The device on which `step_tensors` works, or None if the game has no tensor form.
+    tensor_device: torch.device | None = None
 
     @abstractmethod
     def reset(self, seeds: Seeds, frame: Frame) -> None:
@@ -247,6 +264,10 @@ class Env(ABC):
     @abstractmethod
     def step(self, actions: Sequence[Floats], frame: Frame) -> None:
         """Play each group's `actions[env, agent, size]`, for the agents that the last frame marked as `acting`."""
+
+    def step_tensors(self, actions: Sequence[torch.Tensor], frame: TensorFrame) -> None:
+        """Do as `step` does, on `tensor_device` and without waiting for it. Calls of the two may alternate."""
+        raise NotImplementedError
 
     def infos(self, env_index: int) -> Mapping[str, Any]:
         """Return each agent's info from the last step of one copy, if the game gives any."""
@@ -311,7 +332,10 @@ class EnvFactory(ABC):
 
     @abstractmethod
     def make(self, env_indices: range, time_limit: int | None) -> Env:
-        """Make the copies with these indices. Their episodes are truncated after `time_limit` steps."""
+        """Make the copies with these indices. Their episodes are truncated after `time_limit` steps.
+
+        A game that has a tensor form is made on `devices.current()`.
+        """
 
     def prepare(self, time_limit: int | None) -> None:  # noqa: B027
         """Raise now, before a run has written anything, the errors that `make` would raise later."""
