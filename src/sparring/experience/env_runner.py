@@ -51,6 +51,8 @@ class RolloutSpec:
     #: Whether the environment applies the safety cap itself. External environments must, since one copy may be waiting
     #: for the simulator that another holds.
     cuts_at_cap: bool = False
+    #: How many features are recorded with each decision, for the critics that share an encoder.
+    features: int = 0
 
     def for_evaluation(self, first_env: int = 0) -> RolloutSpec:
         envs = min(self.envs, self.source.round_num_envs(EVALUATION_ENVS))
@@ -99,7 +101,8 @@ class EnvRunner:
         self._actor = LineupActor(spec, teams, self._shards)
         self._episodes = OpenEpisodes.allocate(num_envs, len(teams), len(spec.agents))
         self._log = EpisodeLog.allocate(length * num_envs, len(teams), len(spec.agents))
-        self._batch = batch = Trajectory.allocate(spec, length, num_envs, rollout_spec.with_state, rollout_spec.memory)
+        sizes = rollout_spec.memory, rollout_spec.features
+        self._batch = batch = Trajectory.allocate(spec, length, num_envs, rollout_spec.with_state, *sizes)
         self._step_views = [
             StepView(
                 batch.frames[time],
@@ -109,6 +112,7 @@ class EnvRunner:
                 self._episodes.step_seed,
                 self._episodes.episode_count,
                 batch.memory[time],
+                batch.features[time],
             )
             for time in range(length + 2)
         ]

@@ -21,7 +21,7 @@ from sparring.envs.trees.size import TooLarge
 from sparring.errors import ConfigError
 from sparring.experience.env_runner import RolloutSpec
 from sparring.experiment import defaults, scoring
-from sparring.experiment.memory import require_memory
+from sparring.experiment.memory import recorded_features, require_memory
 from sparring.experiment.pairing import TeamSpec, require_team_reward, resolve_lag, team_spec
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.methods.contract import Sides
@@ -143,7 +143,8 @@ class Experiment:
         state_size = max((n.model.memory for spec in self.training.values() for n in spec.networks), default=0)
         shape, limit = (self.rollout.envs, self.rollout.length), self.game.settings.time_limit
         base = RolloutSpec(self.source, self.game.teams, *shape, limit, with_state, state_size, self.rollout.shards)
-        return dataclasses.replace(base, failures=self.rollout.failures, lag=self.rollout.lag or 0)
+        features = recorded_features(self.training.values())
+        return dataclasses.replace(base, failures=self.rollout.failures, lag=self.rollout.lag or 0, features=features)
 
     def files(self) -> list[Path]:
         """The user's files that the settings name for workers to read."""

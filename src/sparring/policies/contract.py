@@ -163,6 +163,7 @@ class StepView(NamedTuple):
     step_seed: Seeds  # [env]
     episode: Ints  # [env]: how many episodes came before this one
     memory: Floats  # [env, agent, 2, size]: where to record an agent's memory before and after it acts
+    features: Floats  # [env, agent, size]: where a network records its features, if its policy `records_features`
 
 
 class Memories:

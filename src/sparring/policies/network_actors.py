@@ -14,6 +14,7 @@ from sparring.ops.distributions import sample_real, to_probabilities
 from sparring.ops.kernels import stack
 from sparring.ops.seeding import fold_in, uniform
 from sparring.policies.contract import Actor, ActorContext, SeatActor, StepView, sample_choices
+from sparring.policies.features import recorded_size
 from sparring.policies.placement import acts_in_kernels
 from sparring.policies.torch_view import ObsBatch
 
@@ -132,11 +133,14 @@ class _TorchActor:
         observations, masks = step.frame.observation[self._group], step.frame.mask[self._group]
         memory = self._memories.values[envs, slots, :size]
         batch = ObsBatch(observations[envs, agents], masks[envs, agents], self._seats[columns], memory)
+        width = recorded_size(network.model) if policy.records_features else 0
+        features = np.empty((len(envs), width), np.float32) if 0 < width <= step.features.shape[-1] else None
         if network.model.has_head:
             seed = int(fold_in(step.step_seed[envs[0]], slots[0]))
-            action[envs, agents], step.log_prob[envs, slots], next_memory = network.choose(batch, policy.greedy, seed)
+            chosen = network.choose(batch, policy.greedy, seed, features)
+            action[envs, agents], step.log_prob[envs, slots], next_memory = chosen
         else:
-            outputs, next_memory = network.outputs(batch)
+            outputs, next_memory = network.outputs(batch, features)
             head, indices = network.spaces.actions.head, np.arange(len(envs))
             to_probabilities(head.edges, outputs, batch.masks, indices, policy.greedy, policy.epsilon)
             # The stack's kernel does the sampling, as if this network were a stack of one with its outputs cached.
@@ -144,6 +148,8 @@ class _TorchActor:
             rows = stack.ActingRows(envs * action.shape[1] + agents, np.zeros_like(indices), indices, indices)
             cache = stack.OutputCache(np.zeros((1, 0), np.int32), outputs, indices)
             stack.sample(head, single, cache, rows, self._first_slot, step.step_seed, action, step.log_prob)
+        if features is not None:
+            step.features[envs, slots, :width] = features
         self._memories.values[envs, slots, :size] = next_memory
         if 0 < size <= step.memory.shape[-1]:
             step.memory[envs, slots, :, :size] = np.stack([memory, next_memory], axis=1)

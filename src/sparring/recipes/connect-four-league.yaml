@@ -19,6 +19,7 @@ learner:
   gae_lambda: 0.6
   epochs: 1
   minibatches: 8
+  share_encoder: false
 model: {name: cnn, grid: [3, 6, 7], channels: [24, 24], hidden: [96], activation: relu}
 rollout: {envs: 512, length: 8, batches: 8}
 stop: {steps: 10_000_000}
