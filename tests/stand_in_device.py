@@ -9,7 +9,6 @@ import traceback
 from dataclasses import dataclass, field
 
 import torch
-from torch.utils._pytree import tree_flatten, tree_map_only
 
 NAME = "standin"
 aten = torch.ops.aten
@@ -78,7 +77,8 @@ class StandInTensor(torch.Tensor):
         if kind is aten._to_copy and leaves_device:
             target = torch.empty_like(args[0].host_values, dtype=kwargs.get("dtype"))
             return copy(target, args[0], kwargs.get("non_blocking", False))
-        tensors = [leaf for leaf in tree_flatten((args, kwargs))[0] if isinstance(leaf, torch.Tensor)]
+        tensors = []
+        mapped(tensors.append, [*args, *kwargs.values()])
         strays = [tensor for tensor in tensors if not isinstance(tensor, cls)]
         if kind in INDEXING and isinstance(args[0], cls):
             # A GPU takes indices and values from the host, but waits for their upload.
@@ -91,12 +91,20 @@ class StandInTensor(torch.Tensor):
         if kind in WAITING:
             wait()
         given = {id(tensor.host_values): tensor for tensor in tensors if isinstance(tensor, cls)}
-        args, kwargs = tree_map_only(cls, lambda tensor: tensor.host_values, (args, kwargs))
-        with torch.autocast("cpu", enabled=False):
-            result = operation(*args, **kwargs)
-        if leaves_device:
-            return result
-        return tree_map_only(torch.Tensor, lambda out: given[id(out)] if id(out) in given else cls(out), result)
+        kwargs = dict(zip(kwargs, mapped(values_of, list(kwargs.values())), strict=True))
+        result = operation(*mapped(values_of, args), **kwargs)
+        return result if leaves_device else mapped(lambda out: given[id(out)] if id(out) in given else cls(out), result)
+
+
+def values_of(tensor):
+    return tensor.host_values if isinstance(tensor, StandInTensor) else tensor
+
+
+def mapped(function, value):
+    """Apply a function to the tensors in nested lists. Torch's own version would take most of the tests' time."""
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(mapped(function, item) for item in value)
+    return function(value) if isinstance(value, torch.Tensor) else value
 
 
 def copy(target, source, non_blocking=False):

@@ -31,12 +31,13 @@ from sparring.learners.contract import Experience, LearnerContext
 from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.checkpointable import Checkpointable
 from sparring.learners.modules.neighbours import NeighbourOptions, check_positions, shared_rewards
+from sparring.learners.modules.optimizer import Optimizer
 from sparring.learners.modules.policy_updater import standardized
 from sparring.learners.modules.trainable_net import critic_net
 from sparring.learners.modules.value_critic import ValueCritic
 from sparring.learners.ppo import PPOOptions, PPOUpdater
-from sparring.ops.adam import Adam
 from sparring.ops.arrays import Bools, Floats
+from sparring.ops.devices import scalar
 from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.ops.returns import gae
 from sparring.options import option
@@ -63,16 +64,16 @@ class Coordination(Checkpointable):
     saved: ClassVar = {"optimizer": "optimizer"}
 
     def __init__(self, degrees: float) -> None:
-        self.optimizer = Adam(np.array([math.atanh(degrees / 90)], np.float32))
+        self.optimizer = Optimizer(np.array([math.atanh(degrees / 90)], np.float32))
 
     @property
     def angle(self) -> float:
-        return math.tanh(self.optimizer.weights[0]) * math.pi / 2
+        return scalar(np.tanh(self.optimizer.weights[0])) * math.pi / 2
 
     def ascend(self, gradient: float, lr: float) -> None:
         """Take a step up an objective whose derivative with respect to the angle is `gradient`."""
-        angle_by_weight = (1 - math.tanh(self.optimizer.weights[0]) ** 2) * math.pi / 2
-        self.optimizer.step(np.array([-gradient * angle_by_weight], np.float32), lr, None)
+        angle_by_weight = (1 - np.tanh(self.optimizer.weights) ** 2) * math.pi / 2
+        self.optimizer.step(-gradient * angle_by_weight, lr, None)
 
 
 class CoPOTrainer(OnPolicyTrainer):
@@ -112,7 +113,7 @@ class CoPOTrainer(OnPolicyTrainer):
         neighbourhood = fit("neighbourhood_", self.neighbourhood_critic, batch.rows, batch.neighbourhood_reward)
         team = fit("global_", self.global_critic, batch.rows, batch.global_reward)
 
-        cos, sin = math.cos(self.coordination.angle), math.sin(self.coordination.angle)
+        cos, sin = scalar(np.cos(self.coordination.angle)), scalar(np.sin(self.coordination.angle))
         coordinated = cos * individual + sin * neighbourhood
         by_angle = _standardized_derivative(coordinated, cos * neighbourhood - sin * individual, batch.valid)
         epoch = minibatches[: len(minibatches) // options.epochs]
@@ -121,8 +122,8 @@ class CoPOTrainer(OnPolicyTrainer):
         update_by_angle = self._gradient(scorer, by_angle, epoch, options)
         metrics |= self.updater.improve(scorer, standardized(coordinated, batch.valid), minibatches, options)
         team_gradient = self._gradient(scorer, standardized(team, batch.valid), epoch, options)
-        self.coordination.ascend(float(team_gradient @ update_by_angle), options.coordination_lr)
-        return metrics | {"coordination": math.degrees(self.coordination.angle)}
+        self.coordination.ascend(scalar(team_gradient @ update_by_angle), options.coordination_lr)
+        return metrics | {"coordination": self.coordination.angle * 180 / math.pi}
 
     def _gradient(self, scorer: ActionLogProbs, advantages: Floats, epoch: Sequence[Minibatch], options: Any) -> Floats:
         """The gradient of the surrogate alone, over the whole batch. The batch may be too large for one pass."""

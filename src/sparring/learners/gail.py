@@ -26,6 +26,7 @@ from sparring.learners.modules.trainable_net import TrainableNet, WeightMode, gr
 from sparring.learners.options import DemoOptions
 from sparring.learners.ppo import PPOOptions, PPOUpdater
 from sparring.ops.arrays import Ints
+from sparring.ops.devices import scalar, to_array
 from sparring.options import option
 from sparring.policies.models import NetworkIO, build, critic_choice
 
@@ -55,11 +56,11 @@ class GAILTrainer(OnPolicyTrainer):
             demo_logits = self._logits(WeightMode.ONLINE, demos, rng.integers(len(demos), size=options.batch_size))
             loss = discriminator_loss(policy_logits, demo_logits)
             gradient_step(loss, [self.discriminator], options.discriminator_lr, None)
-            all_metrics.append({"discriminator_loss": loss.item()})
+            all_metrics.append({"discriminator_loss": scalar(loss)})
         logits = self._logits(WeightMode.DETACHED, batch, np.arange(len(batch)))
-        imitation_reward = torch.nn.functional.softplus(logits).numpy() * batch.valid  # -log(1 - D)
+        imitation_reward = to_array(torch.nn.functional.softplus(logits)) * batch.valid  # -log(1 - D)
         batch.reward[:] = imitation_reward + options.reward_weight * batch.reward
-        all_metrics.append({"imitation_reward": float(imitation_reward.mean())})
+        all_metrics.append({"imitation_reward": scalar(imitation_reward.mean())})
         return mean_metrics([*all_metrics, super().learn(batch, options, rng)])
 
     def _logits(self, mode: WeightMode, batch: Decisions, indices: Ints) -> torch.Tensor:

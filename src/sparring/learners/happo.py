@@ -16,7 +16,8 @@ from sparring.experience.agent_set import AgentSet
 from sparring.experience.joint import JointSteps
 from sparring.learners.base.joint_on_policy import FitCritic, JointOnPolicyLearner, TeamCritic, lambda_returns
 from sparring.learners.modules.central_input import CentralInput
-from sparring.learners.modules.policy_updater import OnPolicyOptions, grouped, shuffled
+from sparring.learners.modules.minibatches import grouped, shuffled
+from sparring.learners.modules.policy_updater import OnPolicyOptions
 from sparring.learners.modules.trainable_net import TrainableMLP
 from sparring.learners.modules.value_critic import ValueCritic
 from sparring.learners.ppo import PPOOptions, PPOUpdater

@@ -18,6 +18,7 @@ from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.policy_updater import OnPolicyOptions, PolicyUpdater
 from sparring.learners.modules.trainable_net import WeightMode
 from sparring.ops.arrays import Bools, Floats, Ints
+from sparring.ops.devices import on_device, to_array
 from sparring.ops.returns import v_trace
 from sparring.options import option
 
@@ -31,7 +32,7 @@ class VTraceTrainer(OnPolicyTrainer):
     def compute_advantages(
         self, scorer: ActionLogProbs, values: Floats, options: VTraceOptions
     ) -> tuple[Floats, Floats]:
-        batch, ratio = scorer.batch, np.ones(len(scorer.batch), np.float32)
+        batch, ratio = scorer.batch, on_device(np.ones(len(scorer.batch), np.float32))
         # A decision that has its features was made by the current weights, so its ratio is 1.
         if len(older := np.flatnonzero(batch.valid & ~batch.has_features)):
             log_prob = self._log_probs(scorer, older)
@@ -48,7 +49,7 @@ class VTraceTrainer(OnPolicyTrainer):
         if not (critic := self.updater.shared_critic) or scorer.net.model.memory:
             return scorer.log_probs(indices)
         outputs = critic.policy_outputs(scorer.batch.obs_index[indices])
-        return scorer.log_prob_and_entropy(WeightMode.DETACHED, indices, outputs)[0].numpy()
+        return to_array(scorer.log_prob_and_entropy(WeightMode.DETACHED, indices, outputs)[0])
 
 
 def center_weighted(advantages: Floats, rho: Floats, valid: Bools) -> Floats:
@@ -57,7 +58,7 @@ def center_weighted(advantages: Floats, rho: Floats, valid: Bools) -> Floats:
     An unweighted mean is no baseline for actions of an older policy. It would push the policy further along its last
     steps, until it collapsed.
     """
-    return advantages - rho * np.float32(advantages[valid].sum() / max(rho[valid].sum(), 1e-20))
+    return advantages - rho * (advantages[valid].sum() / np.maximum(rho[valid].sum(), 1e-20))
 
 
 class IMPALA(OnPolicyLearner):

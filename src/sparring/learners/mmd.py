@@ -34,6 +34,7 @@ from sparring.learners.modules.policy_updater import PolicyUpdater
 from sparring.learners.modules.trainable_net import WeightMode
 from sparring.learners.ppo import PPOOptions
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import scalar
 from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.options import option
 
@@ -72,7 +73,7 @@ class MMDUpdater(PolicyUpdater):
             log_ratios[valid] = scorer.batch.log_prob[valid] - scorer.log_probs(valid, WeightMode.TARGET)
         metrics = super().improve(scorer, advantages - np.float32(options.magnet) * log_ratios, minibatches, options)
         self.net.polyak_update(options.magnet_rate)
-        return metrics | {"magnet_kl": float(log_ratios.sum() / max(1, len(valid)))}
+        return metrics | {"magnet_kl": scalar(log_ratios.sum() / max(1, len(valid)))}
 
     def loss(self, batch: PolicyBatch, options: MMDOptions) -> torch.Tensor:
         log_ratio = batch.log_prob - batch.old_log_prob

@@ -11,7 +11,6 @@ fits the critic.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -21,13 +20,17 @@ from sparring.learners.base.on_policy import OnPolicyLearner
 from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.policy_updater import OnPolicyOptions, PolicyUpdater
 from sparring.learners.modules.trainable_net import WeightMode
+from sparring.ops import devices
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import is_known, scalar, to_array, to_tensor
 from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.options import option
+from sparring.policies import placement
 
 #: The length of the finite difference, in weights. A shorter one is lost in float32's rounding.
 _FINITE_DIFFERENCE = 1e-2
 _LINE_SEARCH_STEPS = 10
+_TINY = 1e-20
 #: The Fisher matrix is estimated from at most this many decisions.
 _FISHER_SAMPLES = 2048
 
@@ -64,17 +67,20 @@ class TRPOUpdater(PolicyUpdater):
         old_log_prob[valid] = scorer.log_probs(valid)
 
         def evaluate(mode: WeightMode) -> Floats:
-            """The mean objective, KL divergence and entropy. Online, it adds the objective's gradient to `grads`."""
-            totals = np.zeros(3)
-            for indices in scorer.chunks(valid):
-                log_prob, entropy = scorer.log_prob_and_entropy(mode, indices)
-                log_ratio = log_prob - torch.from_numpy(old_log_prob[indices])
-                objective = self.objective(log_ratio.exp(), torch.from_numpy(advantages[indices]), entropy, options)
-                sums = torch.stack([objective, log_ratio.expm1() - log_ratio, entropy]).sum(1) / len(valid)
+            """The mean objective, KL divergence and entropy. Online, it puts the objective's gradient in `grads`."""
+            totals, replicas = devices.zeros(3, np.float64), placement.replicas()
+            with replicas.share(len(valid)) as part:
+                for indices in scorer.chunks(valid[part]):
+                    log_prob, entropy = scorer.log_prob_and_entropy(mode, indices)
+                    log_ratio = log_prob - to_tensor(old_log_prob[indices])
+                    objective = self.objective(log_ratio.exp(), to_tensor(advantages[indices]), entropy, options)
+                    sums = torch.stack([objective, log_ratio.expm1() - log_ratio, entropy]).sum(1) / len(valid[part])
+                    if mode is WeightMode.ONLINE:
+                        sums[0].backward()
+                    totals += to_array(sums)
                 if mode is WeightMode.ONLINE:
-                    sums[0].backward()
-                totals += sums.detach().numpy()
-            return totals
+                    grads[:] = replicas.average(grads)
+                return replicas.average(totals)
 
         grads.fill(0)
         (old_objective, _, entropy), gradient = evaluate(WeightMode.ONLINE), grads.copy()
@@ -82,15 +88,21 @@ class TRPOUpdater(PolicyUpdater):
         subset = np.unique(np.concatenate([minibatch.samples for minibatch in minibatches])[:_FISHER_SAMPLES])
         fisher_product = self._fisher_product(scorer, subset, options.damping)
         direction = conjugate_gradient(fisher_product, gradient, options.cg_steps)
-        metrics = {"policy_loss": -old_objective, "entropy": entropy, "gradient_norm": float(np.linalg.norm(gradient))}
-        if (curvature := float(direction @ fisher_product(direction))) > 0:
-            for halvings in range(_LINE_SEARCH_STEPS):
-                weights[:] = old_weights + 0.5**halvings * math.sqrt(2 * options.max_kl / curvature) * direction
-                objective, kl, _ = evaluate(WeightMode.DETACHED)
-                if objective > old_objective and kl <= options.max_kl:
-                    return metrics | {"kl": kl}
-        weights[:] = old_weights
-        return metrics | {"kl": 0.0}
+        curvature = scalar(direction @ fisher_product(direction))
+        full_step = scalar(np.sqrt(2 * options.max_kl / np.maximum(curvature, _TINY))) * direction
+        # A GPU tries every step and keeps the first that passes, since the host would have to wait to stop early.
+        share, step_kl, is_searching = 0.0, 0.0, curvature > 0
+        for halvings in range(_LINE_SEARCH_STEPS):
+            if is_known(is_searching == 0):
+                break
+            weights[:] = old_weights + 0.5**halvings * full_step
+            objective, kl, _ = evaluate(WeightMode.DETACHED)
+            passes = is_searching & (objective > old_objective) & (kl <= options.max_kl)
+            share, step_kl = scalar(np.where(passes, 0.5**halvings, share)), scalar(np.where(passes, kl, step_kl))
+            is_searching = is_searching & ~passes
+        weights[:] = np.where(share > 0, old_weights + share * full_step, old_weights)
+        norm = scalar(np.linalg.norm(gradient))
+        return {"policy_loss": -old_objective, "entropy": entropy, "gradient_norm": norm, "kl": step_kl}
 
     def _fisher_product(self, scorer: ActionLogProbs, indices: Ints, damping: float) -> Callable[[Floats], Floats]:
         """Multiplication by the damped Fisher matrix JᵀJ / n, where J is the Jacobian of n log-probabilities."""
@@ -102,21 +114,30 @@ class TRPOUpdater(PolicyUpdater):
             return scorer.log_probs(indices)
 
         def multiply(vector: Floats) -> Floats:
-            step = _FINITE_DIFFERENCE / max(float(np.linalg.norm(vector)), 1e-20)
+            step = _FINITE_DIFFERENCE / scalar(np.maximum(np.linalg.norm(vector), _TINY))
             jacobian_product = (log_probs_at(step * vector) - log_probs_at(-step * vector)) / (2 * step * len(indices))
             weights[:], grads[:] = old_weights, 0
-            log_prob.backward(torch.from_numpy(jacobian_product), retain_graph=True)
+            log_prob.backward(to_tensor(jacobian_product), retain_graph=True)
             return grads + damping * vector
 
         return multiply
 
 
 def conjugate_gradient(multiply: Callable[[Floats], Floats], target: Floats, steps: int) -> Floats:
-    """An approximate solution of `multiply(x) = target`."""
-    from scipy.sparse.linalg import LinearOperator, cg
-
-    operator = LinearOperator((len(target), len(target)), multiply, dtype=np.float32)
-    return cg(operator, target, rtol=1e-4, maxiter=steps)[0].astype(np.float32)
+    """An approximate solution of `multiply(x) = target`. It stops once the residual is 1e-4 of the target."""
+    solution, residual, direction = np.zeros_like(target), target, target
+    square = scalar(residual @ residual)
+    tolerance = 1e-8 * square
+    for _ in range(steps):
+        if is_known(square <= tolerance):
+            break
+        product = multiply(direction)
+        curvature = scalar(direction @ product)
+        length = (square > tolerance) * square / scalar(np.where(curvature == 0, 1, curvature))
+        solution, residual = solution + length * direction, residual - length * product
+        square, previous = scalar(residual @ residual), square
+        direction = residual + square / scalar(np.maximum(previous, _TINY)) * direction
+    return solution
 
 
 class TRPO(OnPolicyLearner):

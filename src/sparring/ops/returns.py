@@ -28,7 +28,7 @@ def gae(
     if not is_on_device(values):
         return _gae(reward, values, obs_index, next_obs_index, continues, gamma, lam)
     td_errors = _td_errors(reward, values, obs_index, next_obs_index, gamma)
-    return _discounted_sums(td_errors, continues * np.float32(gamma * lam), continues)
+    return _discounted_sums(td_errors, continues * gamma * lam, continues).astype(np.float32)
 
 
 def v_trace(
@@ -49,9 +49,10 @@ def v_trace(
     """
     if not is_on_device(values):
         return _v_trace(reward, values, obs_index, next_obs_index, continues, rho, trace, gamma, lam)
-    td_errors, decay = _td_errors(reward, values, obs_index, next_obs_index, gamma), continues * np.float32(gamma * lam)
+    td_errors, decay = _td_errors(reward, values, obs_index, next_obs_index, gamma), continues * gamma * lam
     carried = _discounted_sums(rho * td_errors, trace * decay, continues)
-    return rho * (td_errors + decay * np.roll(carried, -1, axis=0)), values[obs_index] + carried
+    advantages = rho * (td_errors + decay * np.roll(carried, -1, axis=0))
+    return advantages.astype(np.float32), (values[obs_index] + carried).astype(np.float32)
 
 
 def n_step(
@@ -71,6 +72,8 @@ def n_step(
 
 
 def _td_errors(reward: Floats, values: Floats, obs_index: Ints, next_obs_index: Ints, gamma: float) -> Floats:
+    """As in the kernels, they are float64, since each is a small difference between large values."""
+    values = values.astype(np.float64)
     return reward + np.where(next_obs_index >= 0, gamma * values[next_obs_index], 0) - values[obs_index]
 
 

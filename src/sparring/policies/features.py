@@ -25,7 +25,7 @@ def recorded_size(model: Model) -> int:
 def appending_features(module: Any) -> Iterator[None]:
     """In this block, a model's torch `module` appends its features to its outputs.
 
-    They then take the same way back from a device or a replica, and through a recurrent network's windows.
+    They then take the same way as the outputs through a recurrent network's windows.
     """
     features = list[torch.Tensor]()
 

@@ -15,7 +15,6 @@ from sparring.ops.kernels import stack
 from sparring.ops.seeding import fold_in, uniform
 from sparring.policies.contract import Actor, ActorContext, SeatActor, StepView, sample_choices
 from sparring.policies.features import recorded_size
-from sparring.policies.placement import acts_in_kernels
 from sparring.policies.torch_view import ObsBatch
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class NetworkActor(Actor):
             for network_index, network in enumerate(policy.networks):
                 slots = np.array([[team.slots[seat] for seat in network.seats] for team in teams])
                 assignment, group = _Assignment(index, network_index, slots), context.spec.group_of(int(slots[0, 0]))
-                if acts_in_kernels(network.model):
+                if network.model.mlp:
                     by_shape.setdefault((group, network.model_choice), []).append(assignment)
                 else:
                     self._torch_actors.append(_TorchActor(context, group, assignment))

@@ -10,9 +10,11 @@ import numpy as np
 
 from sparring.envs.contract import Spaces
 from sparring.errors import ConfigError
+from sparring.ops import devices
 from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.distributions import SQUASHES, to_probabilities
 from sparring.policies.contract import Actor, ActorContext, Policy, SeatActor
+from sparring.policies.device_actor import DeviceActor
 from sparring.policies.network import Network
 from sparring.policies.network_actors import NetworkActor, NetworkSeatActor
 from sparring.policies.trust import Trust
@@ -80,7 +82,7 @@ class NetworkPolicy(Policy):
 
     @classmethod
     def make_actor(cls, policies: Mapping[int, Self], context: ActorContext) -> Actor:
-        return NetworkActor(policies, context)
+        return (NetworkActor if devices.current() == devices.CPU else DeviceActor)(policies, context)
 
     def serialize(self) -> dict[str, Any]:
         return {

@@ -61,7 +61,3 @@ def network_on_device(network: Network) -> Network:
 def is_large(model: Model) -> bool:
     has_large_inputs = not model.mlp and model.spaces.observations.size >= LARGE_INPUTS
     return not model.needs_tree and (model.size >= LARGE_WEIGHTS or has_large_inputs)
-
-
-def acts_in_kernels(model: Model) -> bool:
-    return bool(model.mlp)

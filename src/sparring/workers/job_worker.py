@@ -73,8 +73,6 @@ class JobWorker:
         seconds: float,
     ) -> TrainingResult:
         past_deadline, left_out = self._deadline(seconds), clock.left_out()
-        collector = self._collectors.get(job.lane, lane)
-        collector.give_up_when(past_deadline)
         replicated = {name: self._prepare(name, request) for name, request in requests.items()}
         learners = {name: replicas.learner for name, replicas in replicated.items()}
         behaviours = {name: learner.behaviour() for name, learner in learners.items()}
@@ -85,6 +83,8 @@ class JobWorker:
         trained: list[TrainedBatch] = []
         batch, spent = None, dict[str, float]()
         with one_thread(), threads.using(lane.workers), devices.using(device), devices.deferring_reads():
+            collector = self._collectors.get(job.lane, lane)
+            collector.give_up_when(past_deadline)
             collector.set_policies(policies, job.lineups, self._credit_spec(job, learners))
             while not (job.budget.minus(done).spent or (done.batches and past_deadline())) or collector.drain():
                 with clock.adding_to(spent, "playing"):

@@ -18,12 +18,11 @@ from sparring.learners.contract import mean_metrics
 from sparring.learners.losses import value_loss
 from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.checkpointable import Checkpointable
+from sparring.learners.modules.minibatches import grouped, shuffled
 from sparring.learners.modules.normalizers import ValueNormalizer
 from sparring.learners.modules.policy_updater import (
     SELF_PLAY_DEFAULTS,
     PolicyUpdater,
-    grouped,
-    shuffled,
     standardized,
 )
 from sparring.learners.modules.trainable_net import gradient_step, nets_in
@@ -115,9 +114,9 @@ def lambda_returns(
     steps: JointSteps, values: Floats, normalizer: ValueNormalizer, options: Any
 ) -> tuple[Floats, Floats]:
     """The λ-returns `[step, column]` of the team's reward, and their advantages, from `values[position, column]`."""
-    reward, links = np.ascontiguousarray(steps.reward[:, 0]), (steps.obs_index, steps.next_obs_index)
+    reward, links = steps.reward[:, 0].copy(), (steps.obs_index, steps.next_obs_index)
     values = normalizer.center_values(values, reward, *links, options.gamma)
-    columns = np.ascontiguousarray(values.T)
+    columns = np.ascontiguousarray(values.T, like=values)
     by_column = [gae(reward, column, *links, steps.continues, options.gamma, options.gae_lambda) for column in columns]
     advantages = np.stack(by_column, axis=1)
     return advantages + values[steps.obs_index], advantages

@@ -20,11 +20,13 @@ from sparring.experience.decisions import Decisions, decisions
 from sparring.learners.base.modular import ModularLearner, Trainer
 from sparring.learners.contract import Experience, Supports
 from sparring.learners.modules.action_log_probs import ActionLogProbs
+from sparring.learners.modules.minibatches import grouped
 from sparring.learners.modules.normalizers import RunningNormalizer
-from sparring.learners.modules.policy_updater import SELF_PLAY_DEFAULTS, PolicyUpdater, grouped, standardized
+from sparring.learners.modules.policy_updater import SELF_PLAY_DEFAULTS, PolicyUpdater, standardized
 from sparring.learners.modules.shared_critic import SharedCritic
 from sparring.learners.modules.trainable_net import critic_net
 from sparring.learners.modules.value_critic import ValueCritic
+from sparring.ops import devices
 from sparring.ops.arrays import Floats
 from sparring.ops.downsample import shrunk_size
 from sparring.ops.kernels.fused_ppo import Minibatch
@@ -54,7 +56,8 @@ class OnPolicyTrainer(Trainer):
             self.critic = self.updater.shared_critic = shared
         else:
             self.critic = ValueCritic(critic_net(network, state_size, 1, rng, options.fused), options.normalize_values)
-        records_features = options.share_encoder and recorded_size(network.model)
+        # On a GPU, computing the features again costs less than asking which were recorded.
+        records_features = options.share_encoder and recorded_size(network.model) and devices.current() == devices.CPU
         self._version = lambda: learner.policy.version if records_features else None
         needs_seats = self._central or context.anchor or context.snapshots is not None
         #: Whether equal observations can share a row, because nothing needs to know which agent saw them.

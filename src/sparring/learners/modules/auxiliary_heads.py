@@ -11,8 +11,10 @@ from sparring.envs.contract import Spaces
 from sparring.errors import ConfigError
 from sparring.lazy import torch
 from sparring.learners.modules.checkpointable import Checkpointable
+from sparring.learners.modules.optimizer import Optimizer
 from sparring.learners.modules.trainable_net import TrainableNet, WeightMode
-from sparring.ops.adam import Adam
+from sparring.ops import devices
+from sparring.ops.devices import to_tensor
 from sparring.policies.features import appending_features, feature_size, split_features
 
 
@@ -33,7 +35,7 @@ class HeadsMixin:
 
 
 class AuxiliaryHeads(Checkpointable):
-    """One network's heads. Like the losses they run on the CPU, and like the models they stay in evaluation mode."""
+    """One network's heads. Like the models, they stay in evaluation mode."""
 
     # The modules' tensors are views of the optimiser's flat weights, which it saves.
     saved: ClassVar = {"optimizer": "optimizer", "modules": None, "_net": None}
@@ -48,13 +50,12 @@ class AuxiliaryHeads(Checkpointable):
             # A spawned generator leaves `rng` as it was, so adding heads does not change the critic's first weights.
             torch.default_generator.manual_seed(int(rng.spawn(1)[0].integers(2**62)))
             self.modules = torch.nn.ModuleDict(owner.make_heads(size, net.model.spaces, options)).eval()
+        self.modules.to(devices.current())
         tensors = [*self.modules.parameters(), *filter(torch.is_floating_point, self.modules.buffers())]
         sizes = [tensor.numel() for tensor in tensors]
-        weights, self._grads = np.zeros((2, sum(sizes)), np.float32)
-        self.optimizer = Adam(weights)
-        parts = zip(
-            tensors, torch.from_numpy(weights).split(sizes), torch.from_numpy(self._grads).split(sizes), strict=True
-        )
+        weights, self._grads = devices.zeros((2, sum(sizes)))
+        self.optimizer = Optimizer(weights)
+        parts = zip(tensors, to_tensor(weights).split(sizes), to_tensor(self._grads).split(sizes), strict=True)
         for tensor, values, grads in parts:
             tensor.data = values.view(tensor.shape).copy_(tensor.detach())
             tensor.grad = grads.view(tensor.shape)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,12 +17,14 @@ from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.auxiliary_heads import AuxiliaryHeads, HeadsMixin
 from sparring.learners.modules.batches import PolicyBatch
 from sparring.learners.modules.checkpointable import Checkpointable
+from sparring.learners.modules.minibatches import shares, shuffled, split
 from sparring.learners.modules.reference_policy import ReferencePolicy
 from sparring.learners.modules.shared_critic import SharedCritic
 from sparring.learners.modules.trainable_net import gradients_of, policy_net
 from sparring.learners.options import CriticOptions
 from sparring.ops.arrays import Bools, Floats, Ints
-from sparring.ops.kernels.fused_ppo import Minibatch, group_by_row
+from sparring.ops.devices import scalar
+from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.options import option
 from sparring.policies.network import Network
 
@@ -87,7 +88,7 @@ class PolicyUpdater(HeadsMixin, Checkpointable):
         count, rows = len(scorer.batch), len(scorer.batch.rows.seat)
         if self.net.model.memory and min(options.minibatches, count) > 1:
             orders = [np.argsort(rng.permutation(rows)[scorer.starts], kind="stable") for _ in range(options.epochs)]
-            return _split(orders, options.minibatches)
+            return split(orders, options.minibatches)
         return shuffled(count, options, rng)
 
     def improve(
@@ -102,10 +103,10 @@ class PolicyUpdater(HeadsMixin, Checkpointable):
         """
         if not self._anchor:
             return self.update_policy(scorer, advantages, minibatches, options)
-        log_ratios, valid = np.zeros(len(scorer.batch), np.float32), np.flatnonzero(scorer.batch.valid)
+        log_ratios, valid = np.zeros_like(advantages), np.flatnonzero(scorer.batch.valid)
         log_ratios[valid] = scorer.batch.log_prob[valid] - self._anchor.log_probs(scorer.batch, valid)
-        kl = float(log_ratios.sum() / max(1, scorer.batch.valid.sum()))
-        advantages = advantages - np.float32(options.anchor_weight) * (log_ratios - np.float32(kl))
+        kl = scalar(log_ratios.sum() / max(1, scorer.batch.valid.sum()))
+        advantages = advantages - np.float32(options.anchor_weight) * (log_ratios - kl)
         return self.update_policy(scorer, advantages, minibatches, options) | {"anchor_kl": kl}
 
     def update_policy(
@@ -113,15 +114,14 @@ class PolicyUpdater(HeadsMixin, Checkpointable):
     ) -> dict[str, float]:
         """Take one Adam step for each minibatch, and return the mean metrics."""
         all_metrics = []
-        for minibatch in minibatches:
-            if len(minibatch.samples):
-                gradient, metrics = self.gradient(scorer, advantages, minibatch, options)
-                metrics["gradient_norm"] = self.net.optimizer.step(gradient, options.lr, options.max_grad_norm)
-                if self.shared_critic:
-                    metrics["value_gradient_norm"] = self.shared_critic.step(options)
-                if self._heads and self.has_heads():
-                    metrics["heads_gradient_norm"] = self._heads.step(options.lr, options.max_grad_norm)
-                all_metrics.append(metrics)
+        for minibatch in shares(minibatches, scorer.batch.obs_index):
+            gradient, metrics = self.gradient(scorer, advantages, minibatch, options)
+            metrics["gradient_norm"] = self.net.optimizer.step(gradient, options.lr, options.max_grad_norm)
+            if self.shared_critic:
+                metrics["value_gradient_norm"] = self.shared_critic.step(options)
+            if self._heads and self.has_heads():
+                metrics["heads_gradient_norm"] = self._heads.step(options.lr, options.max_grad_norm)
+            all_metrics.append(metrics)
         return mean_metrics(all_metrics)
 
     def gradient(
@@ -142,28 +142,8 @@ class PolicyUpdater(HeadsMixin, Checkpointable):
             (gradient,) = gradients_of(loss, [self.net])
         with torch.no_grad():
             log_ratio = batch.log_prob - batch.old_log_prob
-            entropy, kl = batch.entropy.mean().item(), (log_ratio.exp() - 1 - log_ratio).mean().item()
-        return gradient, {"policy_loss": loss.item(), "entropy": entropy, "kl": kl} | batch.metrics
-
-
-def shuffled(count: int, options: OnPolicyOptions, rng: np.random.Generator) -> list[Ints]:
-    """The indices of each minibatch, for all epochs over `count` samples."""
-    if min(options.minibatches, count) == 1:
-        return [np.arange(count)] * options.epochs
-    return _split([rng.permutation(count) for _ in range(options.epochs)], options.minibatches)
-
-
-def _split(orders: Sequence[Ints], parts: int) -> list[Ints]:
-    count = len(orders[0])
-    edges = [count * part // min(parts, count) for part in range(min(parts, count) + 1)]
-    return [order[first:end] for order in orders for first, end in pairwise(edges)]
-
-
-def grouped(obs_index: Ints, rows: int, minibatches: Sequence[Ints]) -> list[Minibatch]:
-    """Group each minibatch's samples by their observation. A minibatch that is repeated is grouped only once."""
-    distinct = {id(indices): indices for indices in minibatches}
-    groups = {key: group_by_row(obs_index, rows, indices) for key, indices in distinct.items()}
-    return [groups[id(indices)] for indices in minibatches]
+            entropy, kl = scalar(batch.entropy.mean()), scalar((log_ratio.exp() - 1 - log_ratio).mean())
+        return gradient, {"policy_loss": scalar(loss), "entropy": entropy, "kl": kl} | batch.metrics
 
 
 def standardized(advantages: Floats, valid: Bools) -> Floats:

@@ -19,7 +19,9 @@ from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.auxiliary_heads import outputs_and_features
 from sparring.learners.modules.trainable_net import TrainableMLP, TrainableNet, WeightMode, chunks
 from sparring.learners.modules.value_critic import ValueCritic
+from sparring.ops import devices
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import to_array, to_tensor
 from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.policies.features import feature_size
 from sparring.policies.torch_view import ObsBatch
@@ -42,7 +44,7 @@ class SharedCritic(ValueCritic):
     def rows(self, batch: Decisions, states: Floats | None) -> ObsBatch:
         """The head's inputs. The policy's network is run only on the rows whose features it did not record."""
         net, count = self._policy_net, len(batch.rows.seat)
-        features, missing = np.empty((count, feature_size(net.model)), np.float32), np.ones(count, bool)
+        features, missing = devices.zeros((count, feature_size(net.model))), np.ones(count, bool)
         if batch.features is not None and batch.has_features.any():
             recorded = batch.obs_index[batch.has_features]
             features[recorded], missing[recorded] = batch.features[batch.has_features, : features.shape[1]], False
@@ -50,20 +52,20 @@ class SharedCritic(ValueCritic):
         for chunk in chunks(np.flatnonzero(missing), batch.rows.observations.shape[1]) if missing.any() else ():
             rows = batch.rows.take(chunk)
             result, computed = outputs_and_features(net, WeightMode.DETACHED, partial(net, WeightMode.DETACHED, rows))
-            features[chunk] = computed.numpy()
+            features[chunk] = to_array(computed)
             outputs.append(result)
         self._outputs, self._output_index = outputs, np.cumsum(missing) - 1
-        self._states = torch.empty(count, 0) if states is None else torch.from_numpy(states)
+        self._states = features[:, :0] if states is None else states
         return TrainableMLP.rows(features if states is None else np.concatenate([features, states], axis=1))
 
     def policy_outputs(self, rows: Ints) -> torch.Tensor:
         """The policy's outputs at some of the rows that `rows` ran it on."""
-        return torch.cat(self._outputs)[self._output_index[rows]]
+        return torch.cat(self._outputs)[to_tensor(self._output_index[rows])]
 
     def fit(self, obs_index: Ints, targets: Floats, minibatches: Sequence[Minibatch], options: Any) -> dict[str, float]:
         """Set the targets. The steps towards them are taken with the policy's."""
         self.value_normalizer.update(targets, self.net.rescale)
-        self._targets = torch.from_numpy(self.value_normalizer.to_output(targets))
+        self._targets = self.value_normalizer.to_output(targets)
         return {}
 
     def loss(self, scorer: ActionLogProbs, samples: Ints, features: torch.Tensor) -> torch.Tensor:
@@ -72,8 +74,8 @@ class SharedCritic(ValueCritic):
             forward = partial(scorer.outputs, WeightMode.ONLINE, placeholders)
             features = torch.cat([features, outputs_and_features(self._policy_net, WeightMode.ONLINE, forward)[1]])
             samples = np.concatenate([samples, placeholders])
-        inputs = torch.cat([features, self._states[scorer.batch.obs_index[samples]]], 1)
-        return value_loss(self.net.apply(WeightMode.ONLINE, inputs)[:, 0], self._targets[samples])
+        inputs = torch.cat([features, to_tensor(self._states[scorer.batch.obs_index[samples]])], 1)
+        return value_loss(self.net.apply(WeightMode.ONLINE, inputs)[:, 0], to_tensor(self._targets[samples]))
 
     def step(self, options: Any) -> float:
         """Apply the head's gradient from the latest backward pass, and return its norm."""

@@ -130,7 +130,9 @@ class TrainableMLP(TrainableNet):
     def rows(inputs: Floats) -> ObsBatch:
         """`inputs[row, feature]` as a batch with empty observations, in which they take the place of the memory."""
         empty = np.zeros((len(inputs), 0), np.float32)
-        return ObsBatch(empty, empty.astype(bool), np.zeros(len(inputs), np.int64), np.ascontiguousarray(inputs))
+        return ObsBatch(
+            empty, empty.astype(bool), np.zeros(len(inputs), np.int64), np.ascontiguousarray(inputs, like=inputs)
+        )
 
     def apply(self, mode: WeightMode, inputs: Floats | torch.Tensor) -> torch.Tensor:
         """`[..., output]` for `inputs[..., feature]`."""

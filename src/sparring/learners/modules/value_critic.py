@@ -9,12 +9,15 @@ import numpy as np
 
 from sparring.lazy import torch
 from sparring.learners import fast_paths
+from sparring.learners.contract import mean_metrics
 from sparring.learners.losses import value_loss
 from sparring.learners.modules.checkpointable import Checkpointable
+from sparring.learners.modules.minibatches import shares
 from sparring.learners.modules.normalizers import ValueNormalizer
 from sparring.learners.modules.trainable_net import TrainableNet, WeightMode, chunks, gradients_of
 from sparring.learners.options import CriticOptions
 from sparring.ops.arrays import Floats, Ints
+from sparring.ops.devices import scalar, to_array, to_tensor
 from sparring.ops.kernels import fused_ppo, mlp
 from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.policies.torch_view import ObsBatch
@@ -34,7 +37,7 @@ class ValueCritic(Checkpointable):
         indices = np.arange(len(rows.seat))
         if not self._fused_mlp:
             parts = chunks(indices, rows.observations.shape[1])
-            outputs = torch.cat([self.net(WeightMode.DETACHED, rows.take(chunk)) for chunk in parts]).numpy()
+            outputs = to_array(torch.cat([self.net(WeightMode.DETACHED, rows.take(chunk)) for chunk in parts]))
             return self.value_normalizer.to_value(outputs[:, 0])
         if width := rows.memory.shape[1]:
             self._inputs = np.concatenate([rows.observations, rows.memory], axis=1, dtype=np.float32)
@@ -47,15 +50,16 @@ class ValueCritic(Checkpointable):
     ) -> dict[str, float]:
         """Move the value of row `obs_index[sample]` towards `targets[sample]`, with one step for each minibatch."""
         self.value_normalizer.update(targets, self.net.rescale)
-        targets, totals = self.value_normalizer.to_output(targets), np.zeros(2)
-        for minibatch in minibatches:
+        targets, all_metrics = self.value_normalizer.to_output(targets), []
+        for minibatch in shares(minibatches, obs_index):
             gradient, loss = self.gradient(obs_index, targets, minibatch)
-            totals += [loss, self.net.optimizer.step(gradient, options.critic_learning_rate, options.max_grad_norm)]
-        return dict(zip(("value_loss", "value_gradient_norm"), totals / len(minibatches), strict=True))
+            norm = self.net.optimizer.step(gradient, options.critic_learning_rate, options.max_grad_norm)
+            all_metrics.append({"value_loss": loss, "value_gradient_norm": norm})
+        return mean_metrics(all_metrics)
 
     def gradient(self, obs_index: Ints, targets: Floats, minibatch: Minibatch) -> tuple[Floats, float]:
         if shape := self._fused_mlp:
             return fused_ppo.critic_gradient(shape, self.net.weights, self._scaling, self._inputs, targets, minibatch)
         values = self.net(WeightMode.ONLINE, self._rows.take(obs_index[minibatch.samples]))[:, 0]
-        loss = value_loss(values, torch.from_numpy(targets[minibatch.samples]))
-        return gradients_of(loss, [self.net])[0], loss.item()
+        loss = value_loss(values, to_tensor(targets[minibatch.samples]))
+        return gradients_of(loss, [self.net])[0], scalar(loss)
