@@ -186,11 +186,11 @@ class DeviceStack:
     def _stacked_layers(self, shape: mlp.MLPShape) -> list[tuple[torch.Tensor, torch.Tensor, int]]:
         """Return views of each layer's `matrix[member, input, output]` and `bias[member, 1, output]`."""
         layers, rest = [], self._weights
-        activations = [shape.activation] * (len(shape.sizes) - 2) + [-1]
-        for (inputs, outputs), activation in zip(pairwise(shape.sizes.tolist()), activations, strict=True):
+        for (inputs, outputs), activation in zip(pairwise(shape.sizes.tolist()), shape.activations, strict=True):
             matrix, bias, rest = rest.tensor_split([inputs * outputs, (inputs + 1) * outputs], 1)
-            matrix = matrix.unflatten(1, (inputs, outputs))
-            layers.append((matrix, bias.unsqueeze(1), activation))
+            sides = (outputs, inputs) if shape.transposed else (inputs, outputs)
+            matrix = matrix.unflatten(1, sides).mT if shape.transposed else matrix.unflatten(1, sides)
+            layers.append((matrix, bias.unsqueeze(1), int(activation)))
         return layers
 
 
