@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sparring.envs import privileged
-from sparring.envs.adapters import batched, vector
+from sparring.envs.adapters import batched, batched_tensors, vector
 from sparring.envs.adapters.dicts import KeyedAdapter, ParallelAdapter, RLlibAdapter
 from sparring.envs.adapters.env_adapter import EnvAdapter, TimeStep
 from sparring.envs.adapters.gymnasium import GymAdapter, GymTupleAdapter
@@ -88,7 +88,7 @@ class PythonEnvFactory(EnvFactory):
     def make(self, env_indices: range, time_limit: int | None) -> Env:
         make = functools.partial(self._constructor.make, time_limit=time_limit or self.default_time_limit)
         if self.api == BATCHED:
-            return batched.BatchedUserEnv(self.spec, functools.partial(make, copies=len(env_indices)), env_indices)
+            return self._batched(self.spec, functools.partial(make, copies=len(env_indices)), env_indices)
         if self.api == VECTOR:
             return vector.GymVectorEnv(self.spec, make, env_indices, self.env_multiple)
         return SerialVectorEnv(self.spec, self._adapter, self._make_game, env_indices, time_limit)
@@ -150,6 +150,8 @@ class PythonEnvFactory(EnvFactory):
                 if "copies" not in self._constructor.parameters:
                     raise EnvError(f"env '{self._name}' is batched, so its constructor needs a `copies` parameter.")
                 self.api, self.engine = BATCHED, "compiled"
+                uses_tensors = getattr(env, "tensor_device", None) is not None
+                self._batched = batched_tensors.BatchedTensorEnv if uses_tensors else batched.BatchedUserEnv
                 return spec
             if spec := vector.describe(env):
                 self.api, self.env_multiple = VECTOR, env.num_envs

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sparring.envs import teams
-from sparring.envs.compiled.mpe.env import ParticleEnvFactory
+from sparring.envs.compiled.mpe.tensor_form import TensorParticleFactory
 from sparring.envs.contract import EnvFactory
 from sparring.errors import known_name
 from sparring.references import Reference
@@ -32,7 +32,7 @@ def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, EnvFactory]:
     name = known_name("MPE scenario", name, SCENARIOS)
     cls = scenario_class(name)
     scenario = cls(parsed := cls.Options.parse(dict(options), "env"))
-    return name, ParticleEnvFactory(scenario, parsed, divide_teams(scenario.names))
+    return name, TensorParticleFactory(scenario, parsed, divide_teams(scenario.names))
 
 
 def compiled_name(env: str) -> str:
