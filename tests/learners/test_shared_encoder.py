@@ -111,7 +111,8 @@ def test_the_state_changes_the_values_but_never_enters_the_shared_layers():
 
 
 def test_the_value_of_an_agent_that_has_left_its_team_is_learned():
-    learner = sharing(probes.Dying, batches=0, model={"hidden": [8]}, lr=0.01, gamma=1.0)
+    # In batches this short, re-centring normalised values moves them all from batch to batch, for any critic.
+    learner = sharing(probes.Dying, batches=0, model={"hidden": [8]}, critic_lr=0.01, gamma=1.0, normalize_values=False)
     rollout = seated(learner.rollout_spec, {"agent": learner.behaviour()}, team_reward=True)
     for _ in range(30):
         learner.learn(experience := Experience(rollout.collect({"agent": learner.behaviour()})[0], "agent"))
@@ -194,3 +195,11 @@ def test_fine_tuning_follows_the_run_that_it_starts_from(shares):
     first = train(env=Picture, model=CNN, learner={"share_encoder": shares}, **SMALL)
     second = train(env=Picture, teams={"agent": {"policy": f"{first.path}@last"}}, **SMALL)
     assert second.config["learner"]["share_encoder"] is shares
+
+
+def test_a_config_from_before_the_option_resumes_with_separate_networks():
+    run = train(env=Picture, model=CNN, learner={"name": "a2c", "share_encoder": False}, **SMALL)
+    config = run.path / "config.yaml"
+    config.write_text(config.read_text().replace("  share_encoder: false\n", ""))
+    assert "share_encoder" not in config.read_text()
+    assert sparring.resume(run.path, stop={"iterations": 2}, quiet=True).config["learner"]["share_encoder"] is False
