@@ -1,5 +1,6 @@
 """Training on a real CUDA device. These tests are skipped where there is none."""
 
+import numpy as np
 import probes
 import pytest
 import torch
@@ -64,6 +65,12 @@ def assert_same_as_on_cpu(settings):
 @learners(always=all)
 def test_each_learner_takes_the_same_steps(name):
     assert_same_as_on_cpu(settings_for(name))
+
+
+def test_bfloat16_changes_the_update_only_a_little():
+    settings = PICTURES | {"learner": {"epochs": 1, "minibatches": 1}}
+    exact, rounded = (flat_weights(on_gpu(settings, precision=precision)) for precision in ("float32", "bfloat16"))
+    assert 0 < np.linalg.norm(exact - rounded) < 0.5 * np.linalg.norm(exact - initial_weights(settings))
 
 
 @pytest.mark.parametrize("model", NETWORKS)

@@ -1,70 +1,135 @@
-"""Devices and replicas. With no GPU, a copy on the CPU stands in for one."""
+"""Whole runs on the stand-in device, and the choice of a device and a precision."""
 
-import os
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import probes
 import pytest
 import torch
 from catalog import learners
-from devices import NETWORKS, SMALL, assert_same_update, flat_weights, initial_weights, settings_for
-from harness import new_policy, rollout_spec_of, train, values_of
+from devices import (
+    SMALL,
+    STAND_IN,
+    assert_same_update,
+    count_gpus,
+    flat_weights,
+    initial_weights,
+    settings_for,
+    stand_in,  # noqa: F401
+)
+from harness import train
 
 import sparring
-from benchmarks.soak import workers_of
-from sparring.policies import placement
-from sparring.policies.nets.device_forward import DeviceForward
+from sparring.extend import PPO, PPOUpdater
+from sparring.learners.base.modular import ModularLearner
+from sparring.learners.device_support import cpu_only_reason
+from sparring.ops import devices
 from sparring.runtimes.inline import Inline
 from sparring.training import learner_configurator
 from sparring.training.job_workers import JobWorkerSet
+from sparring.workers import device_choice
 
-
-def count_gpus(monkeypatch, count, available=True):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: available and count > 0)
+# ruff: noqa: F811
+#: It has no tensor form, so its steps pass through the host.
+ON_HOST = {"env": "mpe/simple_speaker_listener", "rollout": {"envs": 3, "length": 4, "batches": 2}}
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
-    """`cuda` means a path on which every tensor is copied. Returns the devices that were asked for."""
-    asked, begin = [], DeviceForward.__init__
-
-    def on_the_cpu(self, where, columns):
-        asked.append((where.device, torch.is_grad_enabled()))
-        begin(self, where._replace(device="cpu"), columns)
-
-    monkeypatch.setattr(DeviceForward, "__init__", on_the_cpu)
-    count_gpus(monkeypatch, 2)
-    return asked
+def learned_on(monkeypatch):
+    """The device of each call to `learn`."""
+    seen, learn = [], ModularLearner.learn
+    monkeypatch.setattr(ModularLearner, "learn", lambda *given: seen.append(devices.current()) or learn(*given))
+    return seen
 
 
-@learners(always=("ppo", "qmix", "dgn"))
-def test_a_learner_on_a_device_takes_the_same_steps(name, stand_in):
-    settings = settings_for(name)
+@learners(always=("ppo", "qmix"))
+def test_a_run_on_a_device_takes_the_same_steps(name, stand_in, learned_on):
+    settings = settings_for(name) | ON_HOST
     assert_same_update(train(settings, device="cpu"), train(settings, device="cuda"), initial_weights(settings))
-    assert ("cuda:0", True) in stand_in
+    assert learned_on == ["cpu"] * 2 + [STAND_IN] * 2
 
 
-@pytest.mark.parametrize("model", NETWORKS)
-def test_no_layer_leaves_a_tensor_behind_on_the_cpu(model):
-    """Torch refuses to mix its `meta` device with the CPU, as it does a GPU."""
-    (network,) = new_policy(rollout_spec_of(probes.Rich).teams[0], name=model).networks
-    forward, rows = DeviceForward(placement.Placement("meta"), 1), network.blank()
-    arguments = (
-        forward.scatter(torch.from_numpy(array).float()) for array in (rows.observations, rows.seat, rows.memory)
+@pytest.mark.parametrize("name", ["ppo", "dqn"])
+def test_no_weight_comes_to_the_host_until_the_job_ends(name, stand_in, monkeypatch):
+    downloads, learn = [], ModularLearner.learn
+    monkeypatch.setattr(
+        ModularLearner, "learn", lambda *given: (learn(*given), downloads.append(len(stand_in.downloads)))[0]
     )
-    outputs, _ = forward.run(network.model.module(), *arguments)
-    assert outputs.is_meta
-    assert outputs.shape == (1, network.spaces.actions.outputs)
+    run = train(settings_for(name) | ON_HOST, device="cuda", rollout={"batches": 3}, stop={"iterations": 3})
+    networks = [network for policy in run.strategy().policies.values() for network in policy.networks]
+    sizes = [size for size, _ in stand_in.downloads]
+    assert len(downloads) == 3
+    assert 0 < max(sizes[: downloads[-1]]) < 64
+    assert all(len(network.weights) in sizes[downloads[-1] :] for network in networks)
 
 
-@pytest.mark.parametrize(("hidden", "on_gpu"), [([8], False), ([512, 512], True)])
-def test_auto_puts_a_large_model_on_the_gpu_to_learn_and_to_act(hidden, on_gpu, stand_in):
+@pytest.mark.parametrize("name", ["ppo", "sac"])
+def test_a_run_resumes_exactly_on_its_device_and_closely_on_another(name, stand_in):
+    def resumed(first, second):
+        half = train(settings, device=first, stop={"iterations": 1})
+        return sparring.resume(half.path, device=second, stop={"iterations": 2}, quiet=True)
+
+    settings = (
+        settings_for(name, normalize_values=True, **{"replay_ratio": 1} if name == "sac" else {"epochs": 1}) | ON_HOST
+    )
+    whole = train(settings, device="cuda")
+    assert (flat_weights(resumed("cuda", "cuda")) == flat_weights(whole)).all()
+    for first, second in [("cuda", "cpu"), ("cpu", "cuda")]:
+        assert_same_update(whole, resumed(first, second), initial_weights(settings))
+
+
+@pytest.mark.full
+def test_nfsp_keeps_its_reservoir_on_the_device(stand_in):
+    settings = {"env": "openspiel/kuhn_poker", "method": {"name": "nfsp", "reservoir": 20}, "stop": {"iterations": 2}}
+    settings |= {"learner": settings_for("dqn")["learner"], "rollout": {"envs": 8, "length": 6, "batches": 1}}
+    assert_same_update(train(settings, device="cpu"), train(settings, device="cuda"), initial_weights(settings))
+
+
+def test_a_run_that_diverges_on_a_device_says_so(stand_in):
+    with pytest.raises(sparring.Error, match=r"learner 'dqn'.*(diverged|became)"):
+        train(settings_for("dqn", lr=1e6) | ON_HOST, device="cuda", stop={"iterations": 4})
+
+
+class NumpyUpdater(PPOUpdater):
+    def improve(self, scorer, advantages, minibatches, options):
+        return super().improve(scorer, np.cbrt(advantages), minibatches, options)
+
+
+class InNumpy(PPO):
+    updater = NumpyUpdater
+
+
+def test_a_learner_in_numpy_runs_on_the_cpu_and_says_so_even_beside_one_on_the_device(stand_in, learned_on, capsys):
+    teams = {"adversary": {"agents": "adversary*", "learner": InNumpy}, "agent": {"agents": "agent*"}}
+    train(SMALL, env="mpe/simple_tag", teams=teams, learner={"epochs": 1}, device="cuda", stop={"iterations": 1})
+    assert "runs on the CPU, since NumpyUpdater.improve works with NumPy arrays" in capsys.readouterr().err
+    assert {*learned_on} == {"cpu", STAND_IN}
+
+
+def test_a_loss_on_tensors_may_run_on_a_device_and_a_learner_may_say_for_itself():
+    on_tensors = type("Updater", (PPOUpdater,), {"loss": lambda *_: 0, "helper": lambda *_: 0})
+    assert cpu_only_reason(type("Mine", (PPO,), {"updater": on_tensors})) is None
+    assert cpu_only_reason(type("Mine", (InNumpy,), {"runs_on_device": True})) is None
+    assert "Mine.learn" in cpu_only_reason(type("Mine", (sparring.extend.Learner,), {"learn": lambda *_: {}}))
+
+
+@pytest.mark.parametrize(("hidden", "device"), [([8], "cpu"), ([512, 512], STAND_IN)])
+def test_auto_puts_a_large_model_on_the_gpu(hidden, device, stand_in, learned_on):
     train(SMALL, model={"hidden": hidden}, learner={"epochs": 1, "minibatches": 1}, stop={"iterations": 1})
-    assert {*stand_in} == ({("cuda:0", True), ("cuda:0", False)} if on_gpu else set())
-    assert stand_in.count(("cuda:0", False)) == 9 * on_gpu
+    assert {*learned_on} == {device}
+
+
+@pytest.mark.parametrize("model", [{"name": "cnn", "grid": [2, 3, 3]}, "gru"])
+def test_bfloat16_rounds_the_update_a_little_and_a_run_goes_on_without_it(model, monkeypatch, capsys):
+    """Torch emulates bfloat16 on any processor."""
+    settings = SMALL | {"model": model, "learner": {"epochs": 1, "minibatches": 1}}
+    monkeypatch.setattr(device_choice, "has_bfloat16", lambda device: True)
+    exact, rounded = train(settings), train(settings, precision="bfloat16")
+    step = np.linalg.norm(flat_weights(exact) - initial_weights(settings))
+    assert 1e-4 * step < np.linalg.norm(flat_weights(exact) - flat_weights(rounded)) < 0.5 * step
+    assert flat_weights(rounded).dtype == np.float32
+    monkeypatch.setattr(device_choice, "has_bfloat16", lambda device: False)
+    assert sparring.resume(rounded.path, stop={"iterations": 3}, quiet=True).config["precision"] == "bfloat16"
+    assert "has no bfloat16, so it learns in float32" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -93,27 +158,27 @@ def test_auto_learns_on_the_cpu_if_the_gpu_cannot_be_used(fault, monkeypatch, ca
     assert ("runs on the CPU" in capsys.readouterr().err) == (fault != "an old driver")
 
 
-def test_a_gpu_that_cannot_be_used_is_passed_over_for_the_next(stand_in, monkeypatch):
-    def scatter(self, rows):
-        if stand_in[-1][0] == "cuda:0":
-            raise RuntimeError("CUDA error: out of memory")
-        return rows
-
-    monkeypatch.setattr(DeviceForward, "scatter", scatter)
+def test_a_gpu_that_cannot_be_used_is_passed_over_for_the_next(stand_in, learned_on, monkeypatch):
+    monkeypatch.setattr(device_choice, "gpus_from", lambda first: ["cuda:7", STAND_IN])
     train(SMALL, **LARGE)
-    assert {device for device, _ in stand_in[1:]} == {"cuda:1"}
+    assert {*learned_on} == {STAND_IN}
 
 
-def test_a_run_from_a_gpu_loads_and_resumes_without_one(stand_in, monkeypatch, capsys):
-    run = train(settings_for("dqn", fused=True), device="cuda")
-    count_gpus(monkeypatch, 0)
-    stand_in.clear()
+def test_workers_take_the_gpus_in_turn(monkeypatch):
+    count_gpus(monkeypatch, 3)
+    assert device_choice.gpus_from(4) == ["cuda:1", "cuda:2", "cuda:0"]
+
+
+def test_a_run_from_a_gpu_loads_and_resumes_without_one(stand_in, learned_on, monkeypatch, capsys):
+    run = train(settings_for("dqn", fused=True) | ON_HOST, device="cuda")
+    monkeypatch.setattr(Inline, "gpus", 0)
+    learned_on.clear()
     with pytest.raises(sparring.ConfigError, match="'device' is cuda, but torch finds no such GPU"):
         sparring.resume(run.path, device="cuda")
     assert sparring.resume(run.path, stop={"iterations": 3}).summary["iterations"] == 3
     assert "It goes on with device=auto" in capsys.readouterr().err
     assert sparring.evaluate(run, episodes=1)["lineups"]
-    assert not stand_in
+    assert {*learned_on} == {"cpu"}
 
 
 @pytest.mark.parametrize("device", ["cuda", "mps"])
@@ -123,38 +188,6 @@ def test_a_device_that_is_not_there_is_refused_before_anything_is_written(device
     with pytest.raises(sparring.ConfigError, match="Use device=auto or device=cpu"):
         train(SMALL, device=device)
     assert not list(tmp_path.iterdir())
-
-
-@learners(always=("maddpg",))
-def test_two_replicas_give_the_same_update_as_one(name):
-    model = {"name": "gru", "hidden": [16], "window": 3} if name in ("maddpg", "ppo", "qmix") else None
-    settings = settings_for(name, model) | {"env": {"name": SMALL["env"], "continuous_actions": name == "maddpg"}}
-    one, two = (train(settings, learner={"replicas": count}) for count in (1, 2))
-    assert_same_update(one, two, initial_weights(settings))
-    assert values_of(two, "return") == pytest.approx(values_of(one, "return"), rel=1e-3)
-
-
-@pytest.mark.full
-def test_a_learner_that_loses_a_replica_goes_on_from_the_last_round():
-    settings = settings_for("ppo", replicas=3) | {"stop": {"iterations": 3}}
-
-    def kill_a_replica(progress):
-        if progress.iteration == 1:
-            workers_of(os.getpid())[-1].kill()
-
-    run = train(settings, rollout={"batches": 1}, runtime="process", callback=kill_a_replica)
-    assert run.summary["lost_workers"] == 1
-    assert (flat_weights(run) == flat_weights(train(settings))).all()
-    assert (
-        sparring.resume(run.path, learner={"replicas": 1}, stop={"iterations": 4}, quiet=True).summary["steps"] == 108
-    )
-
-
-@pytest.mark.full
-def test_an_exception_in_another_replica_is_the_runs_error():
-    model = {"name": f"{Path(__file__).with_name('failing_encoder.py')}:FailsInChild", "process": os.getpid()}
-    with pytest.raises(sparring.Error, match="the second device is full"):
-        train(settings_for("ppo", model, replicas=2))
 
 
 def test_job_workers_ask_only_for_the_gpus_that_are_left_when_nodes_come_and_go():
@@ -180,8 +213,3 @@ def test_job_workers_ask_only_for_the_gpus_that_are_left_when_nodes_come_and_go(
 
 def test_five_job_workers_share_a_gpu_at_a_fifth_each():
     assert JobWorkerSet(SimpleNamespace(capacity=8, gpus=1))._capacity(0.2) == 5
-
-
-def test_single_copies_act_on_the_cpu(stand_in):
-    train(env="gymnasium/CartPole-v1", model={"hidden": [512, 512]}, rollout={"length": 2}, stop={"iterations": 1})
-    assert {*stand_in} == {("cuda:0", True)}
