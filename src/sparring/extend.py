@@ -34,6 +34,7 @@ from sparring.methods.contract import Method, Metric
 from sparring.methods.jobs import Amount, Evaluation, JobOutcome, Training
 from sparring.methods.responding import Responding
 from sparring.methods.sided import Sided
+from sparring.ops.devices import to_array, to_tensor
 from sparring.ops.returns import gae
 from sparring.options import Options, option
 from sparring.policies.contract import Actor, ActorContext, Policy, SeatActor, StepView
@@ -106,5 +107,7 @@ __all__ = [
     "joint_steps",
     "losses",
     "option",
+    "to_array",
+    "to_tensor",
     "torch",
 ]

@@ -203,3 +203,9 @@ def test_a_config_from_before_the_option_resumes_with_separate_networks():
     config.write_text(config.read_text().replace("  share_encoder: false\n", ""))
     assert "share_encoder" not in config.read_text()
     assert sparring.resume(run.path, stop={"iterations": 2}, quiet=True).config["learner"]["share_encoder"] is False
+
+
+def test_members_of_a_population_cannot_differ_in_sharing():
+    method = {"name": "pbt", "size": 2, "mutate": {"share_encoder": [True, False]}}
+    with pytest.raises(sparring.ConfigError, match="share_encoder' shapes what a learner saves"):
+        train(env=Picture, model=CNN, method=method, **SMALL)

@@ -37,7 +37,7 @@ class TeamSpec:
     def tuned(self, tuning: Mapping[str, Any]) -> Component:
         """The team's learner, with the options that a method has chosen for one member."""
         options = self.learner.options
-        for name in filter(options.is_fixed, tuning):
+        for name in (name for name in tuning if options.is_fixed(name) or name == "share_encoder"):
             raise ConfigError(f"'learner.{name}' shapes what a learner saves, so it cannot differ between members.")
         if not tuning:
             return self.learner

@@ -10,7 +10,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -39,11 +39,11 @@ def using(device: str) -> Iterator[None]:
     """Make `device` the one that `on_device` and `to_tensor` move arrays to."""
     token = _device.set(device)
     try:
-        # By default cuDNN rounds to 10 bits, and picks algorithms that add up in no fixed order.
-        is_cuda = device.startswith("cuda")
-        with (
-            torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False) if is_cuda else nullcontext()
-        ):
+        with ExitStack() as stack:
+            if device.startswith("cuda"):
+                stack.enter_context(torch.cuda.device(device))
+                # By default cuDNN rounds to 10 bits, and picks algorithms that add up in no fixed order.
+                stack.enter_context(torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False))
             yield
     finally:
         _device.reset(token)
