@@ -12,8 +12,8 @@ from harness import played, rollout_spec_of, train, trained, values_of
 
 import sparring
 from benchmarks.soak import workers_of
-from sparring.ops.replicas import Replicas
 from sparring.policies import placement
+from sparring.policies.replicas import Replicas
 
 #: These draw random actions in their updates, and each replica draws its own.
 NOISY = ("td3", "sac", "maddpg", "matd3", "masac", "maac", "ddpg", "facmac")

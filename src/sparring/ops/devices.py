@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def on_device(array: Array) -> Array:
     return array if _device.get() == CPU or is_on_device(array) else to_array(to_tensor(array))
 
 
-def zeros(shape: int | tuple[int, ...], dtype: Any = np.float32) -> Array:
+def zeros(shape: SupportsIndex | Sequence[SupportsIndex], dtype: Any = np.float32) -> Array:
     """Allocate an array on the current device."""
     return np.zeros(shape, dtype, like=on_device(np.zeros(0)))
 

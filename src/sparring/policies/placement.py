@@ -12,8 +12,8 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
 from sparring.ops import devices
-from sparring.ops.replicas import Replicas
 from sparring.policies.models import Model
+from sparring.policies.replicas import Replicas
 
 if TYPE_CHECKING:
     from sparring.policies.network import Network

@@ -82,8 +82,8 @@ class TorchView:
         memory = self.tensor(rows.memory[: len(rows.seat) // steps])
         if self._compiled:
             assert self.model.mlp and self._weights is not None  # noqa: PT018
-            inputs = rows.memory if extra is None else np.concatenate([rows.memory, extra.detach().numpy()], axis=1)
-            call = self._compiled.Pass(self.model.mlp, self._weights, scaling, rows.observations, inputs, self.grads)
+            context = rows.memory if extra is None else np.concatenate([rows.memory, extra.detach().numpy()], axis=1)
+            call = self._compiled.Pass(self.model.mlp, self._weights, scaling, rows.observations, context, self.grads)
             return self._compiled.outputs(call, self.tail, extra), memory
         memory = memory if extra is None else torch.cat([memory, extra], 1)
         as_bytes = self._reads_bytes and rows.observations.dtype == np.uint8

@@ -196,6 +196,6 @@ def _untrained(batch: JointSteps) -> Bools:
 def _hashes(observations: Array) -> Ints:
     """Return `[row]`: a sum of each row's bits, with random factors, that wraps around at 64 bits."""
     words = observations.view(np.int32) if observations.dtype == np.float32 else observations
-    factors = np.random.default_rng(0).integers(2**62, size=words.shape[1]) * 2 + 1
+    factors: Ints = np.random.default_rng(0).integers(2**62, size=(words.shape[1],)) * 2 + 1
     parts = range(0, len(words), rows := max(1, 2**22 // max(1, len(factors))))
     return np.concatenate([(words[first : first + rows] * factors).sum(axis=1) for first in parts])

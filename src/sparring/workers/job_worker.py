@@ -101,10 +101,10 @@ class JobWorker:
             # Only now do a GPU's weights come to the host. The last batch's metrics and checks come first.
             devices.to_host(None)
             trained_policies, states = devices.to_host(
-                [
+                (
                     {name: learner.policy.copy() for name, learner in learners.items()},
                     {name: learner.state() for name, learner in learners.items()},
-                ]
+                )
             )
             # This must come before the collector is saved, since saving rolls its trajectory over.
             counts = list(count_actions(batch[0])) if batch else []

@@ -15,9 +15,9 @@ from sparring.errors import Error
 from sparring.lazy import torch
 from sparring.learners.contract import Experience, Learner
 from sparring.ops import devices, threads
-from sparring.ops.replicas import ReplicaLost, Replicas
 from sparring.policies import placement
 from sparring.policies.placement import CPU, Placement
+from sparring.policies.replicas import ReplicaLost, Replicas
 from sparring.runtimes.contract import Call, Reply, RuntimeOptions, ShouldStop, WorkerLost
 from sparring.runtimes.process import Process
 from sparring.workers.device_choice import choose_device, choose_precision
