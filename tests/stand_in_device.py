@@ -64,6 +64,9 @@ class StandInTensor(torch.Tensor):
         torch.Tensor.data.__set__(self, other)
         self.host_values = other.host_values
 
+    def tolist(self):
+        return self.cpu().tolist()
+
     def __repr__(self):
         return f"StandInTensor({self.host_values})"
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from sparring.experience.links import Links, in_order, link
 from sparring.experience.trajectory import Trajectory
+from sparring.ops import devices
 from sparring.ops.arrays import Bools, Floats, Ints
 from sparring.ops.distinct import distinct_rows
 from sparring.ops.downsample import shrunk
@@ -102,18 +103,22 @@ def decisions(
         blank = ~np.where(is_final, frames.truncated.take(places), frames.acting.take(places))
         valid = ~blank[obs_index]
         observations[blank], masks[blank], action[~valid] = 0, group.spaces.actions.idle_mask, 0
-    if memory is None and not keys and (distinct := distinct_rows(observations, masks)):
+    # The host could not know which of a device's rows are equal without waiting for it.
+    merges_rows = memory is None and not keys and not devices.is_on_device(masks)
+    if merges_rows and (distinct := distinct_rows(observations, masks)):
         first_rows, distinct_index = distinct
         observations, masks = observations[first_rows], masks[first_rows]
         obs_index = distinct_index[obs_index]
         next_obs_index = np.where(next_obs_index < 0, -1, distinct_index[next_obs_index])
 
     count = len(masks)
-    rows = ObsBatch(observations, masks, np.zeros(count, np.int64), np.zeros((count, memory or 0), np.float32))
+    memories = np.zeros((count, memory or 0), np.float32, like=masks)
+    rows = ObsBatch(observations, masks, np.zeros(count, np.int64), memories)
     if memory is not None:
         seat_of = np.zeros(len(spec.agents), np.int64)
         seat_of[slots] = np.concatenate([np.arange(len(side)) for side in sides])
         rows.seat[:] = seat_of[places % len(spec.agents)]
+    if memory:
         recurrent_states = trajectory.recurrent_states(links.place, memory) * valid[:, None, None]
         rows.memory[next_obs_index[next_obs_index >= 0]] = recurrent_states[next_obs_index >= 0, 1]
         rows.memory[obs_index] = recurrent_states[:, 0]

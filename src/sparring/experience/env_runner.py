@@ -8,19 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from sparring.envs.contract import EnvFactory, StepTimeout
+from sparring.envs.contract import EnvFactory, Frame, StepTimeout
 from sparring.envs.teams import Team
 from sparring.errors import EnvError
 from sparring.experience import episodes
+from sparring.experience.device_rollout import DeviceRollout
 from sparring.experience.episodes import TERMINATED, TRUNCATED, EpisodeLog, Episodes, LineupTable, OpenEpisodes
 from sparring.experience.evaluation import SAFETY_CAP, EvaluationLog
 from sparring.experience.late_rewards import LateRewards
 from sparring.experience.shaping import Shaper
 from sparring.experience.trajectory import FIRST, WAITING, Trajectory
+from sparring.ops import devices
 from sparring.ops.arrays import Array, Ints
 from sparring.ops.seeding import named_seed, seeds_of
 from sparring.policies.actors import LineupActor
 from sparring.policies.contract import Policy, StepView
+from sparring.policies.device_actor import DeviceActor
 from sparring.policies.lineups import Lineups
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.references import Reference
@@ -101,21 +104,7 @@ class EnvRunner:
         self._actor = LineupActor(spec, teams, self._shards)
         self._episodes = OpenEpisodes.allocate(num_envs, len(teams), len(spec.agents))
         self._log = EpisodeLog.allocate(length * num_envs, len(teams), len(spec.agents))
-        sizes = rollout_spec.memory, rollout_spec.features
-        self._batch = batch = Trajectory.allocate(spec, length, num_envs, rollout_spec.with_state, *sizes)
-        self._step_views = [
-            StepView(
-                batch.frames[time],
-                batch.policy[time],
-                tuple(action[time] for action in batch.action),
-                batch.log_prob[time],
-                self._episodes.step_seed,
-                self._episodes.episode_count,
-                batch.memory[time],
-                batch.features[time],
-            )
-            for time in range(length + 2)
-        ]
+        self._allocate_batch(on_device=False)
         self._late_rewards = LateRewards(num_envs, len(spec.agents))
         self._shaper: Shaper | None = None
         self._started = self._played = False
@@ -148,11 +137,10 @@ class EnvRunner:
 
         The trajectory is valid only until the next call.
         """
-        batch = self._batch
         for name, policy in updates.items():
-            self._actor.update(batch.policies.index(name), policy)
-            self._versions[batch.policies.index(name)] = policy.version
-        finished = self._play()
+            self._actor.update(index := self._batch.policies.index(name), policy)
+            self._versions[index] = policy.version
+        finished, batch = self._play(), self._batch
         self._versions.take(batch.policy[FIRST:], out=batch.version[FIRST:])
         if finished is None:
             return None
@@ -207,10 +195,13 @@ class EnvRunner:
     def _play(self, max_episodes: int | None = None) -> Episodes | None:
         """Play a batch, or stop early once `max_episodes` have ended."""
         if not self._started:
+            self._move_batch(to_device=False)
             self._episodes.seed[:] = seeds_of(named_seed(self._seed, "policies"), self._env_indices)
             self._episodes.episode_count[:], self._episodes.total_begun[:] = 0, 0
             self._reset(named_seed(self._seed, "chance"))
         self._roll_over()
+        device_actor = self._device_actor()
+        self._move_batch(to_device=device_actor is not None)
         batch, credit_spec, self._played = self._batch, self._credit_spec, True
         batch.team_reward = self._rollout_spec.teams if credit_spec.team_reward else ()
         batch.joint_teams = credit_spec.joint_teams
@@ -218,16 +209,20 @@ class EnvRunner:
         self._log.used[0] = 0
         for view in self._step_views:
             view.frame.info.clear()
+        if device_actor and self._device_rollout:
+            # A device plays all the steps at once. The loop below then only keeps the books.
+            memories = self._actor.memories
+            memories.reset_finished(self._step_views[FIRST])
+            infos = self._device_rollout.play(self.env, device_actor, memories, self._episodes, self._lineup_table)
+            for view, info in zip(self._step_views, infos, strict=True):
+                view.frame.info.update(info)
         for time in range(FIRST, FIRST + self._rollout_spec.length):
             if self._should_stop():
                 self._started = False
                 return None
             now, after = self._step_views[time], self._step_views[time + 1]
             frame = after.frame
-            self._actor.act(now)
-            try:
-                self.env.step([clip(action) for clip, action in zip(self._clips, now.action, strict=True)], frame)
-            except StepTimeout:
+            if not (device_actor or self._step(now, frame)):
                 self._started = False
                 return None
             episodes.record_step(
@@ -239,6 +234,49 @@ class EnvRunner:
             if self._log.used[0] == max_episodes:
                 break
         return self._finished_episodes()
+
+    def _step(self, now: StepView, frame: Frame) -> bool:
+        """Play one step on the host. Return False if the environment gave up waiting."""
+        self._actor.act(now)
+        try:
+            self.env.step([clip(action) for clip, action in zip(self._clips, now.action, strict=True)], frame)
+        except StepTimeout:
+            return False
+        return True
+
+    def _device_actor(self) -> DeviceActor | None:
+        """Return the actor, if the job can play without leaving its device. A reward function runs on the host."""
+        actor = None if self._credit_spec.rewards else self._actor.device_actor()
+        return actor if actor and actor.device == self.env.tensor_device else None
+
+    def _allocate_batch(self, on_device: bool) -> None:
+        spec, like = self._rollout_spec, devices.zeros(0) if on_device else None
+        sizes = spec.length, len(self._env_indices), spec.with_state, spec.memory, spec.features
+        self._batch = batch = Trajectory.allocate(spec.source.spec, *sizes, like=like)
+        self._device_rollout = DeviceRollout(batch, self._team_of) if on_device else None
+        self._step_views = [
+            StepView(
+                batch.frames[time],
+                batch.policy[time],
+                tuple(action[time] for action in batch.action),
+                batch.log_prob[time],
+                self._episodes.step_seed,
+                self._episodes.episode_count,
+                batch.memory[time],
+                batch.features[time],
+            )
+            for time in range(spec.length + 2)
+        ]
+
+    def _move_batch(self, to_device: bool) -> None:
+        """Put the trajectory and the memories on the device or on the host, with all that carries over in them."""
+        if to_device == (self._device_rollout is not None):
+            return
+        state, memories = self._carried_state(), self._actor.memories
+        self._allocate_batch(to_device)
+        memories.values = np.zeros(memories.values.shape, np.float32, like=self._batch.log_prob)
+        self._restore_carried(state | {"shaper": None})
+        self._batch.features.fill(np.nan)
 
     def _roll_over(self) -> None:
         if self._played:
@@ -277,18 +315,25 @@ class EnvRunner:
         """Return all that carries over to the next batch, or None if the environment cannot save its state."""
         if not self._started or (env := self.env.save()) is None:
             return None
-        self._roll_over()
-        state = {"env": env, "policies": self._batch.policies, "arrays": self._carried_arrays()}
-        return state | {"late_rewards": self._late_rewards.save(), "shaper": self._shaper and self._shaper.arrays()}
+        return {"env": env} | self._carried_state()
 
     def restore(self, state: dict[str, Any]) -> None:
-        if not self.env.can_restore(state["env"]):
-            return
-        self.env.restore(state["env"])
+        if self.env.can_restore(state["env"]):
+            self.env.restore(state["env"])
+            self._restore_carried(state)
+            self._started = True
+
+    def _carried_state(self) -> dict[str, Any]:
+        self._roll_over()
+        state = {"policies": self._batch.policies, "arrays": self._carried_arrays()}
+        state |= {"late_rewards": self._late_rewards.save(), "shaper": self._shaper and self._shaper.arrays()}
+        return devices.to_host(state)
+
+    def _restore_carried(self, state: dict[str, Any]) -> None:
         self._actor.memories.make_room(state["arrays"]["memories"].shape[-1])
         for name, array in self._carried_arrays().items():
             array[...] = state["arrays"][name]
-        self._batch.policies, self._started = state["policies"], True
+        self._batch.policies = state["policies"]
         # The checkpoints of the first release have neither of these.
         if late_rewards := state.get("late_rewards"):
             self._late_rewards.restore(late_rewards, self._batch)

@@ -11,6 +11,7 @@ import numpy as np
 from sparring.envs.actions import ActionCodec
 from sparring.experience.trajectory import FIRST, Trajectory
 from sparring.ops.arrays import Floats
+from sparring.ops.devices import to_host
 
 #: A continuous action is counted in this many equal bins of its range, or of -1 to 1 if it has no bounds.
 BINS = 5
@@ -25,12 +26,12 @@ class Counts(NamedTuple):
 
 
 def count_actions(batch: Trajectory) -> Iterator[Counts]:
-    steps = slice(FIRST, -1)
+    steps, actions = slice(FIRST, -1), to_host(batch.action)
     used = batch.frames.acting[steps] & ~batch.frames.skipped[FIRST + 1 :, :, None]
     for group_index, group in enumerate(batch.spec.groups):
         codec, acted = group.spaces.actions, np.flatnonzero(used[..., group.slots])
         width, policy = codec.mask_size + BINS * codec.continuous_size, batch.policy[steps, :, group.slots].take(acted)
-        rows = codec.standardize(batch.action[group_index][steps].reshape(-1, codec.size).take(acted, axis=0))
+        rows = codec.standardize(actions[group_index][steps].reshape(-1, codec.size).take(acted, axis=0))
         rows[:, codec.parts :] = ((rows[:, codec.parts :] + 1) / 2 * BINS).clip(0, BINS - 1)
         first_bins = np.append(codec.head.edges[:-1], codec.mask_size + BINS * np.arange(codec.continuous_size))
         played = np.bincount(policy) > 0

@@ -168,7 +168,8 @@ def _actions(trajectory: Trajectory, places: Ints, slot: int) -> Floats:
 
 
 def _states(trajectory: Trajectory, agent_set: AgentSet, places: Ints, final: Bools, side: Ints) -> Floats:
-    spec, features = trajectory.spec, np.zeros((len(places), agent_set.state_size), np.float32)
+    spec = trajectory.spec
+    features = np.zeros((len(places), agent_set.state_size), np.float32, like=trajectory.log_prob)
     if not agent_set.state_size:
         return features
     states = trajectory.states(places, final)
@@ -183,7 +184,8 @@ def _states(trajectory: Trajectory, agent_set: AgentSet, places: Ints, final: Bo
 
 
 def _others_actions(trajectory: Trajectory, agent_set: AgentSet, places: Ints, side: Ints) -> Floats:
-    spec, features = trajectory.spec, np.zeros((len(places), agent_set.others_size), np.float32)
+    spec = trajectory.spec
+    features = np.zeros((len(places), agent_set.others_size), np.float32, like=trajectory.log_prob)
     for side_index in range(len(agent_set.slots) if agent_set.others_size else 0):
         first_places, parts = places[side == side_index] // len(spec.agents) * len(spec.agents), []
         for slot in agent_set.other_slots(side_index):

@@ -12,6 +12,7 @@ import numpy as np
 from sparring.envs.contract import EnvSpec, Frame
 from sparring.envs.teams import Team
 from sparring.ops.arrays import Array, Bools, Floats, Ints
+from sparring.ops.devices import is_on_device
 from sparring.ops.jit import inner_kernel, kernel
 from sparring.ops.kernels.simd import copy_row
 
@@ -35,6 +36,9 @@ class Trajectory:
     Row `WAITING` holds each agent's latest decision from earlier batches, if its outcome was still open.
     Then come the steps: the action in row `t` is taken on frame `t`, and frame `t + 1` holds the result of
     it. The last row has a frame and no action.
+
+    If a tensor environment played it, the observations, masks, states, actions, log-probabilities and memories are on
+    the device. The rewards and flags, which decide what is read from those, are always on the host.
     """
 
     spec: EnvSpec
@@ -61,20 +65,28 @@ class Trajectory:
 
     @classmethod
     def allocate(
-        cls, spec: EnvSpec, length: int, envs: int, with_state: bool = False, memory: int = 0, features: int = 0
+        cls,
+        spec: EnvSpec,
+        length: int,
+        envs: int,
+        with_state: bool = False,
+        memory: int = 0,
+        features: int = 0,
+        like: Any = None,
     ) -> Trajectory:
+        """The arrays that may be on a device are on that of the array `like`."""
         shape = (length + 2, envs, len(spec.agents))
         return cls(
             spec,
-            Frame.allocate(spec, shape[:2], with_state),
-            tuple(np.zeros((*shape[:2], g.size, g.spaces.actions.size), np.float32) for g in spec.groups),
-            np.zeros(shape, np.float32),
+            Frame.allocate(spec, shape[:2], with_state, like),
+            tuple(np.zeros((*shape[:2], g.size, g.spaces.actions.size), np.float32, like=like) for g in spec.groups),
+            np.zeros(shape, np.float32, like=like),
             np.zeros(shape, np.int32),
             np.zeros(shape, np.int32),
-            np.zeros((*shape, 2, memory), np.float32),
+            np.zeros((*shape, 2, memory), np.float32, like=like),
             np.full((*shape, features), np.nan, np.float32),
             np.zeros(shape[1:], np.float32),
-            np.zeros((*shape[1:], spec.central_size * with_state), np.float32),
+            np.zeros((*shape[1:], spec.central_size * with_state), np.float32, like=like),
         )
 
     @classmethod
@@ -99,7 +111,7 @@ class Trajectory:
         """Return a new trajectory that has only these copies."""
         selected, arrays = self._allocate_like(len(envs)), self.arrays()
         for name, array in selected.arrays().items():
-            arrays[name].take(envs, axis=1, out=array, mode="clip")
+            array[...] = arrays[name].take(envs, axis=1)
         selected.pending_reward, selected.pending_state = self.pending_reward[envs], self.pending_state[envs]
         selected.reward_shift = None if self.reward_shift is None else self.reward_shift.take(envs, axis=1)
         selected.withheld = None if self.withheld is None else self.withheld.take(envs, axis=1)
@@ -125,13 +137,13 @@ class Trajectory:
         restored = self._allocate_like(len(state["owed"]))
         for name, array in restored.arrays().items():
             array[...] = state["arrays"][name]
-        restored.pending_reward, restored.pending_state = state["owed"], state["owed_state"]
+        restored.pending_reward, restored.pending_state[...] = state["owed"], state["owed_state"]
         restored.policies = state["policies"]
         return restored
 
     def _allocate_like(self, envs: int) -> Trajectory:
-        sizes = self.memory.shape[-1], self.features.shape[-1]
-        blank = self.allocate(self.spec, len(self.policy) - 2, envs, self.pending_state.size > 0, *sizes)
+        sizes = self.pending_state.size > 0, self.memory.shape[-1], self.features.shape[-1]
+        blank = self.allocate(self.spec, len(self.policy) - 2, envs, *sizes, like=self.log_prob)
         blank.policies, blank.team_reward, blank.joint_teams = self.policies, self.team_reward, self.joint_teams
         return blank
 
@@ -153,47 +165,48 @@ class Trajectory:
 
         A place is a flat index into `[time, env, agent]`. Where `final`, it is the state at an agent's truncation.
         """
-        time, env, slot = np.unravel_index(places, self.policy.shape)
-        frames, over = self.frames, final & self.frames.ended[time, env]
+        frames, at = self.frames, places // len(self.spec.agents)
+        over = final & frames.ended.take(at)
         if self.spec.state_size:
-            states = frames.state[time, env]
-            states[over] = frames.final_state[time[over], env[over]]
+            states = _merged(frames.state, 2).take(at, axis=0)
+            states[over] = _merged(frames.final_state, 2).take(at[over], axis=0)
         else:
-            truncated = frames.truncated[time, env] & final[:, None]
-            visible = frames.acting[time, env] & ~over[:, None]
+            truncated = _merged(frames.truncated, 2).take(at, axis=0) & final[:, None]
+            visible = _merged(frames.acting, 2).take(at, axis=0) & ~over[:, None]
             parts = []
             for group, now, last in zip(self.spec.groups, frames.observation, frames.final_observation, strict=True):
-                obs, (index, agent) = now[time, env], np.nonzero(truncated[:, group.slots])
+                obs, (index, agent) = _merged(now, 2).take(at, axis=0), np.nonzero(truncated[:, group.slots])
                 obs[~visible[:, group.slots]] = 0
-                obs[index, agent] = last[time[index], env[index], agent]
+                obs[index, agent] = _merged(last, 2)[at[index], agent]
                 parts.append(obs.reshape(len(places), group.size * obs.shape[2]))
             states = np.concatenate(parts, axis=1, dtype=np.float32)
-        waiting = time == WAITING
-        states[waiting] = self.pending_state[env[waiting], slot[waiting]]
+        waiting = places < self.pending_reward.size
+        states[waiting] = _merged(self.pending_state, 2)[places[waiting]]
         return states
 
     def take(self, columns: Sequence[Array], group: int, places: Ints) -> Array:
         """Gather `[place, feature]` from a group's array in `columns`, which are `[time, env, agent, feature]`."""
-        array, members = columns[group], self.spec.groups[group]
-        if members.size < len(self.spec.agents):
-            frame_index, slot = np.divmod(places, len(self.spec.agents))
-            places = frame_index * members.size + slot - members.slots.start
-        return array.reshape(math.prod(array.shape[:3]), array.shape[3]).take(places, axis=0)
+        array, members, agents = columns[group], self.spec.groups[group], len(self.spec.agents)
+        places = np.asarray(places, like=array)
+        if members.size < agents:
+            places = places - places // agents * (agents - members.size) - members.slots.start
+        return _merged(array, 3).take(places, axis=0)
 
     def observations_and_masks(self, group: int, places: Ints, final: Bools) -> tuple[Array, Bools]:
         """Gather a group's observations and masks at `places`. Where `final`, take those from the truncation."""
-        frames = self.frames
+        frames, places = self.frames, np.asarray(places, like=self.log_prob)
         observations, masks = self.take(frames.observation, group, places), self.take(frames.mask, group, places)
         if final.any():
-            observations[final] = self.take(frames.final_observation, group, places[final])
-            last = self.take(frames.final_mask, group, places[final])
+            rows = np.asarray(np.flatnonzero(final), like=places)
+            observations[rows] = self.take(frames.final_observation, group, places[rows])
+            last = self.take(frames.final_mask, group, places[rows])
             # An agent that is truncated out of turn may have no legal action. Then all actions count as legal.
-            masks[final] = last | ~self.spec.groups[group].spaces.actions.has_choice(last)[:, None]
+            masks[rows] = last | ~self.spec.groups[group].spaces.actions.has_choice(last)[:, None]
         return observations, masks
 
     def recurrent_states(self, places: Ints, size: int) -> Floats:
         """Return `[place, 2, size]`: the recurrent state at each place, before and after its agent acted."""
-        return self.memory[np.unravel_index(places, self.policy.shape)][..., :size]
+        return _merged(self.memory, 3).take(places, axis=0)[..., :size]
 
     def features_of(self, version: int, places: Ints) -> Floats:
         """Return `[place, size]`: the features of decisions, or NaN unless that version made them in this batch."""
@@ -264,6 +277,11 @@ class Trajectory:
         self.reward_shift = self.withheld = None
 
 
+def _merged(array: Array, axes: int) -> Array:
+    """Merge the first axes, so that one flat index serves for them all."""
+    return array.reshape(math.prod(array.shape[:axes]), *array.shape[axes:])
+
+
 def _join_optional(arrays: Sequence[Array | None], like: Sequence[Array]) -> Array | None:
     """Join arrays along the `env` axis, with zeros for any that is None."""
     if all(array is None for array in arrays):
@@ -291,8 +309,17 @@ def _find_open(acting: Bools, closed: Bools, over: Bools, reward: Floats, pendin
     return made_at
 
 
-@inner_kernel
 def _copy_to_waiting_row(array: Array, made_at: Ints) -> None:
+    """Copy each agent's row at `made_at[env, agent]` of `array[time, env, agent, feature]`, where that is a step."""
+    if not is_on_device(array):
+        _copy_rows(array, made_at)
+    elif (made_at > WAITING).any():
+        env, agent = np.nonzero(made_at > WAITING)
+        array[WAITING][env, agent] = array[made_at[env, agent], env, agent]
+
+
+@inner_kernel
+def _copy_rows(array: Array, made_at: Ints) -> None:
     for env in range(made_at.shape[0]):
         for agent in range(made_at.shape[1]):
             if made_at[env, agent] > 0:

@@ -10,6 +10,8 @@ from sparring.envs.contract import EnvSpec
 from sparring.envs.teams import Team
 from sparring.ops.arrays import Ints
 from sparring.policies.contract import Actor, ActorContext, Memories, Policy, StepView
+from sparring.policies.device_actor import DeviceActor
+from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.user_policy import BUILT_IN_KINDS, require_legal
 
 
@@ -34,6 +36,11 @@ class LineupActor:
     def update(self, index: int, policy: Policy) -> None:
         """Replace a learner's policy with its newest version."""
         self._actors[type(policy)].update(index, policy)
+
+    def device_actor(self) -> DeviceActor | None:
+        """Return the actor that plays every policy on the job's device, or None if any policy acts on the host."""
+        actor = self._actors.get(NetworkPolicy)
+        return actor if isinstance(actor, DeviceActor) and actor.plays.all() else None
 
     def act(self, step: StepView) -> None:
         for actor in self._actors.values():

@@ -174,7 +174,9 @@ class Memories:
         self.episode: Ints = np.zeros(num_envs, np.int64)  # [env]: the episode that `values` belongs to
 
     def make_room(self, size: int) -> None:
-        self.values = np.pad(self.values, [(0, 0), (0, 0), (0, max(0, size - self.values.shape[-1]))])
+        if (missing := size - self.values.shape[-1]) > 0:
+            padding = np.zeros((*self.values.shape[:2], missing), np.float32, like=self.values)
+            self.values = np.concatenate([self.values, padding], axis=2)
 
     def reset_finished(self, step: StepView) -> None:
         if self.values.shape[-1]:

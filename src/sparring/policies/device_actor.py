@@ -40,6 +40,7 @@ class TensorStep(NamedTuple):
 class DeviceActor(Actor):
     def __init__(self, policies: Mapping[int, NetworkPolicy], context: ActorContext) -> None:
         self._context, self._groups = context, context.spec.groups
+        self.device = torch.empty(0, device=devices.current()).device
         # A table looks its rows up on the host.
         tables = {index: policy for index, policy in policies.items() if policy.networks[0].model.needs_tree}
         self._table_actor = NetworkActor(tables, context) if tables else None
@@ -82,6 +83,7 @@ class DeviceActor(Actor):
         memories.reset_finished(step)
         if not (selected := frame.acting & self.plays[step.policy]).any():
             return
+        step.features[selected] = np.nan
         flags = selected, step.policy.astype(np.int64), step.step_seed.view(np.int64)
         acting, policy, step_seed, memory, log_prob, *rows = _upload_together(
             [*flags, memories.values, step.log_prob, *frame.observation, *frame.mask, *step.action]
