@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from conformance import conforms
 from harness import train, weights_of
 from manual.running import test_the_manuals_examples_run  # noqa: F401
@@ -7,6 +8,7 @@ from manual.running import test_the_manuals_examples_run  # noqa: F401
 import sparring
 from sparring.envs.catalog import open_env
 from sparring.envs.suites import smax, smax_battles
+from sparring.envs.suites.smax_tensors import SMAXTensorEnv
 
 OPEN = {"name": "smax/3m", "opponent": "none"}
 
@@ -50,6 +52,38 @@ def test_it_plays_as_the_original_does():
         )
         np.testing.assert_allclose(frame.reward[0], [rewards[agent] for agent in game.agents], atol=1e-5)
         assert frame.ended[0] == done["__all__"]
+
+
+def test_the_tensor_form_plays_as_the_blocks_do_and_either_can_go_on_from_the_other():
+    """JAX cannot read the stand-in device's memory, so this passes tensors through DLPack on the CPU."""
+    factory, copies = open_env("smax/3m", {"opponent": "none"}).source, 40
+    rules, jax_cpu = smax_battles.Rules(opponent="none"), smax_battles.libraries()[0].devices("cpu")[0]
+    blocks, tensor_form = factory.make(range(copies), 14), SMAXTensorEnv(factory.spec, "3m", rules, copies, 14, jax_cpu)
+    expected, frame = (sparring.Frame.allocate(factory.spec, (copies,), with_state=True) for _ in range(2))
+    blocks.reset(np.arange(copies, dtype=np.uint64), expected)
+    tensor_form.reset(np.arange(copies, dtype=np.uint64), frame)
+    endings = np.zeros(2)
+    for time in range(30):
+        # A unit attacks if it can, and else walks east. In every other battle all stand still until time is up.
+        legal = expected.mask[0]
+        actions = np.where(legal[..., 5:].any(-1), 5 + legal[..., 5:].argmax(-1), np.where(legal[..., 1], 1, 4))
+        actions[::2] = 4
+        actions, tensors = np.float32(actions)[..., None], frame.map(torch.from_numpy)
+        expected.clear(), frame.clear()
+        blocks.step([actions], expected)
+        if time == 20:
+            tensor_form.step([actions], frame)
+        else:
+            tensor_form.step_tensors([torch.from_numpy(actions)], tensors)
+        for name, values in expected.arrays().items():
+            rows = expected.truncated[:, 0] if name.startswith("final") else slice(None)
+            np.testing.assert_allclose(frame.arrays()[name][rows], values[rows], atol=1e-4, err_msg=name)
+        if expected.ended.any():
+            np.testing.assert_equal(np.asarray((tensors.info or frame.info)["battle_won"]), expected.info["battle_won"])
+        endings += expected.terminated.sum(), expected.truncated.sum()
+    assert endings.all()
+    for name, leaf in blocks.save().items():
+        np.testing.assert_allclose(tensor_form.save()[name][0], leaf[0], atol=1e-4, strict=True)
 
 
 @pytest.mark.parametrize(("script", "other"), [("ally", "enemy"), ("enemy", "ally")])

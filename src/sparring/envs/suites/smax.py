@@ -14,7 +14,9 @@ from sparring import clock
 from sparring.envs import teams
 from sparring.envs.contract import Env, EnvFactory, EnvSpec, Spaces
 from sparring.envs.suites.smax_battles import Rules, SMAXEnv, jaxmarl_env, libraries
+from sparring.envs.suites.smax_tensors import SMAXTensorEnv, jax_gpu
 from sparring.errors import ConfigError, known_name
+from sparring.ops import devices
 from sparring.ops.arrays import Array
 from sparring.references import Reference
 
@@ -58,7 +60,9 @@ class SMAXFactory(EnvFactory):
         )
 
     def make(self, env_indices: range, time_limit: int | None) -> Env:
-        return SMAXEnv(self.spec, self._scenario, Rules(**self._options), len(env_indices), time_limit)
+        arguments = self.spec, self._scenario, Rules(**self._options), len(env_indices), time_limit
+        device = jax_gpu(devices.current())
+        return SMAXTensorEnv(*arguments, device) if device else SMAXEnv(*arguments)
 
     def builtin(self) -> Reference:
         return BOT

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import importlib.metadata
 import os
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -55,13 +57,25 @@ def libraries() -> tuple[Any, Any]:
     import platformdirs
 
     os.environ.setdefault("PJRT_NPROC", "1")
+    # JAX would otherwise take three quarters of the memory of a GPU that it shares with the learners.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     with clock.starting_up():
         jax = require("jax", "smax")
         if not jax.config.jax_platforms:
-            jax.config.update("jax_platforms", "cpu")
+            _choose_platforms(jax)
         if not jax.config.jax_compilation_cache_dir:
             jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("sparring") / "jax"))
         return jax, require("jaxmarl.environments.smax", "smax")
+
+
+def _choose_platforms(jax: Any) -> None:
+    """The first platform is JAX's default, so it computes on a GPU only for a job that runs there."""
+    if any("cuda" in plugin.name for plugin in importlib.metadata.entry_points(group="jax_plugins")):
+        jax.config.update("jax_platforms", "cpu,cuda")
+        with contextlib.suppress(RuntimeError):
+            jax.devices("cuda")
+            return
+    jax.config.update("jax_platforms", "cpu")
 
 
 def jaxmarl_env(scenario: str, rules: Rules) -> Any:
@@ -72,10 +86,10 @@ def jaxmarl_env(scenario: str, rules: Rules) -> Any:
 
 
 @functools.cache
-def _compiled(scenario: str, rules: Rules) -> tuple[Any, list[Array], Any]:
+def compiled(scenario: str, rules: Rules, size: int = BLOCK, device: Any = None) -> tuple[Any, list[Array], Any]:
     """Compile `advance`, and return it with a blank block and the tree structure of a battle's state.
 
-    A block is a list of arrays: the copies' random keys, and then the leaves of their states.
+    A block is a list of arrays: the random keys of `size` copies, and then the leaves of their states.
     """
     (jax, _), game = libraries(), jaxmarl_env(scenario, rules)
     jnp, allies = jax.numpy, game.num_allies
@@ -102,16 +116,19 @@ def _compiled(scenario: str, rules: Rules) -> tuple[Any, list[Array], Any]:
         leaves = zip(jax.tree.leaves(fresh), jax.tree.leaves(after), strict=True)
         next_leaves = [jax.vmap(jnp.where)(events.ended, new, old) for new, old in leaves]
         now = jax.vmap(view)(layout.unflatten(next_leaves))
-        # Views are much of a step's cost, and the final one is needed only when a battle is truncated.
-        last = jax.lax.cond(events.truncated.any(), lambda: jax.vmap(view)(after), lambda: now)
+        # Views are much of a step's cost, and the final one is needed only when a battle is truncated. But on a GPU,
+        # a branch would wait for its condition to reach the host.
+        final = functools.partial(jax.vmap(view), after)
+        last = final() if device else jax.lax.cond(events.truncated.any(), final, lambda: now)
         return [keys, *next_leaves], events, now, last
 
     with clock.starting_up():
         key = np.zeros(2, np.uint32)
         shapes, layout = jax.tree.flatten(jax.eval_shape(game.reset, key)[1])
-        blank = [np.zeros((BLOCK, *leaf.shape), leaf.dtype) for leaf in (key, *shapes)]
-        actions = np.zeros((BLOCK, len(game.agents)), np.int32)
-        return jax.jit(advance).lower(blank, actions, np.int32(0)).compile(), blank, layout
+        blank = [np.zeros((size, *leaf.shape), leaf.dtype) for leaf in (key, *shapes)]
+        arguments = blank, np.zeros((size, len(game.agents)), np.int32), np.int32(0)
+        lowered = jax.jit(advance).lower(*(jax.device_put(arguments, device) if device else arguments))
+        return lowered.compile(), blank, layout
 
 
 class SMAXEnv(Env):
@@ -119,7 +136,7 @@ class SMAXEnv(Env):
 
     def __init__(self, spec: EnvSpec, scenario: str, rules: Rules, num_envs: int, time_limit: int | None) -> None:
         self._num_envs, self._limit = num_envs, np.int32(min(time_limit or 2**31, rules.max_steps + 1))
-        self._advance, self._blank, self._layout = _compiled(scenario, rules)
+        self._advance, self._blank, self._layout = compiled(scenario, rules)
         self._game = functools.cache(functools.partial(jaxmarl_env, scenario, rules))
         self._team_index = np.array([agent.startswith("enemy") for agent in spec.agents], int)
         self._actions = np.zeros((-(-num_envs // BLOCK), BLOCK, len(spec.agents)), np.int32)

@@ -1,6 +1,7 @@
 """`vmas/SCENARIO`: the Vectorized Multi-Agent Simulator (Bettini et al., 2022). One torch call steps every copy.
 
 VMAS resets all its copies at once, or else one by one. So a copy whose episode ends skips steps until all have ended.
+In a job on a GPU it runs there. Its own checks wait for the GPU many times in a step, and this adapter waits once more.
 """
 
 from __future__ import annotations
@@ -17,13 +18,14 @@ from sparring.envs.adapters.frame_writer import agent_places
 from sparring.envs.adapters.recognize import PythonEnvFactory
 from sparring.envs.adapters.user_env_base import small_seed
 from sparring.envs.canvas import Canvas
-from sparring.envs.contract import EnvFactory, EnvSpec, Frame, Spaces
+from sparring.envs.contract import EnvFactory, EnvSpec, Spaces, TensorFrame
 from sparring.envs.spaces import value_at
 from sparring.envs.suites import mpe
 from sparring.envs.suites.packages import require
 from sparring.errors import ConfigError, known_name
 from sparring.lazy import torch
-from sparring.ops.arrays import Array, Floats, Seeds
+from sparring.ops.arrays import Array, Seeds
+from sparring.ops.devices import to_array, to_host
 
 _SCENARIOS = (
     *("balance", "ball_passage", "ball_trajectory", "buzz_wire", "discovery", "dispersion", "dropout", "flocking"),
@@ -47,9 +49,13 @@ def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, EnvFactory]:
 
 
 class Vmas:
-    def __init__(self, copies: int, scenario: str, time_limit: int | None = DEFAULT_STEPS, **options: Any) -> None:
-        self._limit = time_limit or DEFAULT_STEPS
-        self._env = env = require("vmas", "vmas").make_env(scenario, copies, seed=0, clamp_actions=True, **options)
+    def __init__(
+        self, copies: int, scenario: str, time_limit: int | None = DEFAULT_STEPS, device: str = "cpu", **options: Any
+    ) -> None:
+        self._limit, self.tensor_device = time_limit or DEFAULT_STEPS, device
+        self._env = env = require("vmas", "vmas").make_env(
+            scenario, copies, device, seed=0, clamp_actions=True, **options
+        )
         self._rng_state = list(env.vmas_random_state)
         #: VMAS keeps only the CPU's generators to itself. This is the state of its GPU's, if it runs on one.
         self._gpu_states = {gpu: torch.cuda.get_rng_state(gpu) for gpu in [env.device] if gpu.type == "cuda"}
@@ -59,31 +65,31 @@ class Vmas:
         places = agent_places(self.spec)
         #: Where each of VMAS's agents has its rows in a frame.
         self._places = [places[name] for name in names]
-        self._playing, self._time = np.ones(copies, bool), 0
+        self._playing, self._time = torch.ones(copies, dtype=torch.bool, device=device), 0
 
-    def reset(self, seeds: Seeds, frame: Frame) -> None:
+    def reset(self, seeds: Seeds, frame: TensorFrame) -> None:
         self._reset_all(frame, small_seed(seeds[0]))
 
-    def step(self, actions: Sequence[Floats], frame: Frame) -> None:
+    def step(self, actions: Sequence[torch.Tensor], frame: TensorFrame) -> None:
         with self._private_rng():
-            rows = [actions[place.group][:, place.position] for place in self._places]
-            tensors = [torch.tensor(row, device=self._env.device) for row in rows]
-            observations, rewards, done, infos = self._env.step(tensors)
+            rows = [actions[place.group][:, place.position].clone() for place in self._places]
+            observations, rewards, done, infos = self._env.step(rows)
         playing, self._time = self._playing, self._time + 1
-        terminated = playing & done.numpy(force=True)
+        terminated = playing & done
         ended = playing if self._time >= self._limit else terminated
-        for (slot, *_), reward, info in zip(self._places, rewards, infos, strict=True):
-            frame.reward[playing, slot] = reward.numpy(force=True).reshape(-1)[playing]
-            for name, values in info.items() if ended.any() else ():
-                if torch.is_tensor(values) and values.numel() == len(ended):
-                    column = frame.info.setdefault(name, np.full(frame.reward.shape, np.nan))
-                    column[ended, slot] = values.numpy(force=True).reshape(-1)[ended]
-        frame.skipped[:], frame.ended[:] = ~playing, ended
-        frame.terminated[terminated], frame.truncated[ended & ~terminated] = True, True
         self._playing = playing & ~ended
-        if self._playing.any():
+        any_ended, any_playing = to_host(to_array(torch.stack([ended, self._playing]).any(1)))
+        for (slot, *_), reward, info in zip(self._places, rewards, infos, strict=True):
+            frame.reward[:, slot] = reward.reshape(-1).where(playing, 0)
+            for name, values in info.items() if any_ended else ():
+                if torch.is_tensor(values) and values.numel() == len(ended):
+                    column = frame.info.setdefault(name, torch.full_like(frame.reward, np.nan))
+                    column[:, slot] = values.reshape(-1).float().where(ended, np.nan)
+        frame.skipped[:], frame.ended[:] = ~playing, ended
+        frame.terminated[:], frame.truncated[:] = terminated[:, None], (ended & ~terminated)[:, None]
+        if any_playing:
             self._write_observations(observations, frame.observation)
-            frame.acting[self._playing] = frame.alive[self._playing] = True
+            frame.acting[:] = frame.alive[:] = self._playing[:, None]
         else:
             self._write_observations(observations, frame.final_observation)
             self._reset_all(frame)
@@ -108,18 +114,16 @@ class Vmas:
                 canvas.line([position - half, position + half], colour, width)
         return canvas.picture()
 
-    def _reset_all(self, frame: Frame, seed: int | None = None) -> None:
+    def _reset_all(self, frame: TensorFrame, seed: int | None = None) -> None:
         with self._private_rng():
             self._write_observations(self._env.reset(seed=seed), frame.observation)
-        self._playing, self._time = np.ones_like(self._playing), 0
-        frame.acting[:] = frame.alive[:] = True
+        self._playing, self._time = torch.ones_like(self._playing), 0
+        frame.acting[:] = frame.alive[:] = self._playing[:, None]
 
-    def _write_observations(self, observations: Sequence[Any], rows: Sequence[Array]) -> None:
+    def _write_observations(self, observations: Sequence[Any], rows: Sequence[torch.Tensor]) -> None:
         for (_, group, position, spaces), observation in zip(self._places, observations, strict=True):
             for path, _, span in spaces.observations.leaves:
-                rows[group][:, position, span] = (
-                    value_at(observation, path).numpy(force=True).reshape(len(self._playing), -1)
-                )
+                rows[group][:, position, span] = value_at(observation, path).reshape(len(self._playing), -1)
 
     @contextlib.contextmanager
     def _private_rng(self) -> Iterator[None]:
