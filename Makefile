@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: browser opengl demo test test-full test-install test-suites bench docs lint
+.PHONY: browser opengl demo test test-full test-install test-suites bench bench-gpu docs lint
 
 ## Watch a Leduc poker strategy become hard to exploit. ARGS adds settings, as in ARGS="seed=1".
 demo: $(VENV)/.installed
@@ -45,6 +45,11 @@ docs: $(VENV)/.installed-dev
 ## Race other frameworks, and write the tables in docs/performance.md. It takes about an hour.
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.race $(ARGS)
+
+## On a CUDA GPU: race JaxMARL, time a league and the picture update, and run the CUDA tests. It needs no network.
+## Beforehand, run `make .venv/.installed-dev` and `.venv/bin/python -m benchmarks.devices install`.
+bench-gpu:
+	$(BIN)/python -m benchmarks.devices $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

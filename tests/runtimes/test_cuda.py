@@ -83,9 +83,13 @@ def test_a_users_encoder_takes_the_same_steps(model):
     assert_same_as_on_cpu(settings_for("ppo", model))
 
 
-def test_a_users_head_takes_the_same_steps():
+def test_a_users_head_repeats():
+    """It samples from the GPU's own generator, so its actions are not the CPU's."""
     pointer = f"{EXAMPLES}/pointer.py"
-    assert_same_as_on_cpu(settings_for("ppo", {"head": f"{pointer}:Pointer"}) | {"env": f"{pointer}:Targets"})
+    settings = settings_for("ppo", {"head": f"{pointer}:Pointer"}) | {"env": f"{pointer}:Targets"}
+    first, second = (flat_weights(on_gpu(settings, device="cuda")) for _ in range(2))
+    assert (first == second).all()
+    assert (first != initial_weights(settings)).any()
 
 
 def test_convolutions_take_the_same_steps():

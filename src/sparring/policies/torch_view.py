@@ -44,7 +44,7 @@ class TorchView:
         from sparring.policies.nets.net import tensors
 
         self.device = to_tensor(weights, "cpu").device
-        self.model, self.module = model, model.module().to(self.device)
+        self.model, self.module = model, model.module().to(self.device, non_blocking=self.device.type != "mps")
         # An encoder that reads bytes scales them itself, so that a picture is never held as floats.
         self._reads_bytes = getattr(getattr(self.module, "encoder", None), "reads_bytes", False)
         #: The numbers after the model's weights, which are a policy's log standard deviations.
