@@ -1,21 +1,23 @@
 """The compiled update, held to autograd."""
 
+import dataclasses
 import os
 import threading
 from pathlib import Path
 
 import numpy as np
+import probes
 import pytest
 import torch
 from generated import ACTION_SPACES
 from gymnasium import spaces
-from harness import new_policy, train, weights_of
+from harness import new_policy, rollout_spec_of, seated, train, weights_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sparring.envs.contract import Spaces
 from sparring.envs.teams import Team
-from sparring.experience.decisions import Decisions
+from sparring.experience.decisions import Decisions, decisions
 from sparring.learners.a2c import A2CUpdater
 from sparring.learners.contract import LearnerContext
 from sparring.learners.mmd import MMD, MMDUpdater
@@ -23,6 +25,7 @@ from sparring.learners.modules.action_log_probs import ActionLogProbs
 from sparring.learners.modules.trainable_net import critic_net
 from sparring.learners.modules.value_critic import ValueCritic
 from sparring.learners.ppo import PPOUpdater
+from sparring.ops.kernels import fused_ppo, recurrent_mlp
 from sparring.ops.kernels.fused_ppo import group_by_row
 
 
@@ -79,6 +82,42 @@ def test_fused_gradients_match_autograd(actions, hidden, activation, normalize, 
         assert ours == pytest.approx(theirs, abs=1e-3, rel=1e-3)
 
 
+def test_a_minibatch_that_is_taken_in_parts_has_the_same_gradient(monkeypatch):
+    def weights():
+        settings = {"rollout": {"envs": 12, "length": 25}, "learner": {"minibatches": 1}, "stop": {"iterations": 1}}
+        run = train(env={"name": "mpe/simple_spread", "continuous_actions": True}, **settings)
+        return run.strategy().policies["agent"].networks[0].weights
+
+    whole = weights()
+    monkeypatch.setattr(fused_ppo, "MAX_ACTIVATIONS", 1)
+    np.testing.assert_allclose(weights(), whole, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["gru", "lstm"])
+@pytest.mark.parametrize("env", [probes.Dying, "openspiel/leduc_poker", "gymnasium/Pendulum-v1"])
+def test_a_recurrent_networks_fused_gradient_matches_autograd(name, env, monkeypatch):
+    monkeypatch.setattr(recurrent_mlp, "_MAX_STEPS", 230)
+    rollout_spec, rng = rollout_spec_of(env, envs=30, length=11), np.random.default_rng(0)
+    model = {"name": name, "window": 4, "hidden": [20, 9], "activation": "relu" if name == "gru" else "tanh"}
+    policies = {team.name: new_policy(team, spread=0.1, **model) for team in rollout_spec.teams}
+    team, network = rollout_spec.teams[0], policies[rollout_spec.teams[0].name].networks[0]
+    rollout = seated(dataclasses.replace(rollout_spec, memory=network.model.memory), policies, team_reward=True)
+    batch = decisions(rollout.collect({})[0], team.name, team.slots, memory=network.model.memory)
+    batch.log_prob[:] += rng.choice([-0.5, -0.1, 0, 0.1, 0.5], len(batch))
+    advantage, samples = rng.normal(size=len(batch)).astype(np.float32), rng.permutation(np.flatnonzero(batch.valid))
+    minibatch = group_by_row(batch.obs_index, len(batch.rows.seat), samples[: len(samples) * 3 // 4])
+
+    def gradient(fused):
+        options = MMD.Options(entropy=0.1, proximity=0.5, barrier=0.05, fused=fused)
+        updater = MMDUpdater(network, options, LearnerContext(None, None, ()), rng)
+        assert updater.is_fused == fused
+        return updater.gradient(ActionLogProbs(updater.net, batch), advantage, minibatch, options)
+
+    (found, ours), (expected, theirs) = gradient(True), gradient(False)
+    np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())
+    assert ours == pytest.approx(theirs, abs=1e-4)
+
+
 @pytest.mark.parametrize("env", ["openspiel/kuhn_poker", "gymnasium/Pendulum-v1"])
 def test_both_paths_train_alike(env):
     fused, autograd = (
@@ -104,9 +143,7 @@ def test_a_second_core_gives_the_same_weights(learner, model):
         "rollout": {"envs": 16, "length": 25},
         "stop": {"iterations": 3},
     }
-    one, two = (
-        train(settings, learner={"fused": False}, runtime={"name": "process", "workers": workers}) for workers in (1, 2)
-    )
+    one, two = (train(settings, runtime={"name": "process", "workers": workers}) for workers in (1, 2))
     assert weights_of(one.strategy()) == weights_of(two.strategy())
 
 

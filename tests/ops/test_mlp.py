@@ -14,7 +14,7 @@ SIZES = st.lists(st.integers(1, 150), min_size=2, max_size=4)
 
 def network(sizes, activation, rows, seed):
     rng = np.random.default_rng(seed)
-    net = mlp.MLPShape.of(sizes, [activation] * (len(sizes) - 2), np.inf)
+    net = mlp.MLPShape(sizes, [activation] * (len(sizes) - 2), np.inf)
     weights = mlp.initial_weights(sizes, 1.0, rng) + rng.normal(0, 0.05, mlp.count_weights(sizes)).astype(np.float32)
     scaling = rng.normal(size=(2, sizes[0])).astype(np.float32)
     return net, weights, scaling, rng.normal(size=(rows, sizes[0])).astype(np.float32)
@@ -51,7 +51,7 @@ def test_a_row_gets_the_same_bits_alone_and_in_a_batch(sizes, rows, seed):
 def test_tanh_is_as_exact_as_float32():
     inputs = np.concatenate([np.linspace(-12, 12, 100_001), [-1e30, 1e30]]).astype(np.float32)[:, None]
     identity, scaling = np.array([1, 0, 1, 0], np.float32), np.array([[0], [1]], np.float32)
-    net = mlp.MLPShape.of([1, 1, 1], [mlp.TANH], np.inf)
+    net = mlp.MLPShape([1, 1, 1], [mlp.TANH], np.inf)
     outputs = mlp.evaluate(net, identity, scaling, inputs, np.arange(len(inputs)))
     np.testing.assert_allclose(outputs, np.tanh(inputs.astype(np.float64)), atol=4e-7, rtol=0)
 
@@ -81,7 +81,7 @@ def _elementary(values):
     results = np.empty((3, len(values)), np.float32)
     for index, value in enumerate(values):
         results[0, index], results[1, index], results[2, index] = value, exp(value), log(abs(value))
-    tanh_in_place(results[0])
+    tanh_in_place(results[0], len(values))
     return results
 
 

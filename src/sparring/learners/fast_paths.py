@@ -18,38 +18,36 @@ from sparring.learners.modules.q_critics import JointActions, LocalQ, sample_act
 from sparring.learners.modules.trainable_net import TrainableNet, WeightMode
 from sparring.ops.arrays import Floats
 from sparring.ops.kernels import fused_off_policy, fused_ppo
+from sparring.ops.kernels.surrogate import Samples, Surrogate, SurrogateTerms
 from sparring.replay.replay_buffer import Transitions
 
 
-def can_fuse(parts: Iterable[object], nets: Iterable[TrainableNet]) -> bool:
+def can_fuse(parts: Sequence[object], nets: Iterable[TrainableNet]) -> bool:
     """Whether a kernel computes the very loss that these parts define, on these networks.
 
     Each part's exact class must set `has_kernel`. The flag is never inherited, because a subclass may have changed
-    the loss, or any method that feeds it.
+    the loss, or any method that feeds it. Only the on-policy losses, which have `kernel_terms`, are also compiled for a
+    recurrent network.
     """
-    return all(vars(type(part)).get("has_kernel") for part in parts) and all(net.is_compiled for net in nets)
-
-
-class SurrogateTerms(NamedTuple):
-    """The weights that make the on-policy kernel's loss that of A2C, PPO or MMD, in the order of its arguments."""
-
-    entropy: float
-    clip: float = math.inf
-    proximity: float = 0.0
-    barrier: float = 0.0
+    unrolls = all(hasattr(part, "kernel_terms") for part in parts)
+    are_compiled = all(net.is_compiled or (unrolls and net.fused and net.model.recurrent_mlp) for net in nets)
+    return all(vars(type(part)).get("has_kernel") for part in parts) and are_compiled
 
 
 def surrogate_gradient(
     scorer: ActionLogProbs, advantages: Floats, minibatch: fused_ppo.Minibatch, terms: SurrogateTerms
 ) -> tuple[Floats, dict[str, float]]:
     net, batch, edges = scorer.net, scorer.batch, scorer.net.model.spaces.actions.head.edges
-    assert net.model.mlp
-    samples = fused_ppo.Samples(*batch.rows[:2], scorer.actions, batch.log_prob, advantages)
-    gradient, values = fused_ppo.actor_gradient(
-        net.model.mlp, net.weights, net.scaling(), edges, samples, minibatch, *terms
-    )
+    samples = Samples(*batch.rows[:2], scorer.actions, batch.log_prob, advantages)
+    loss = Surrogate(edges, net.weights[net.model.size :], Samples._make(map(np.ascontiguousarray, samples)), terms)
+    if net.model.mlp:
+        gradient = fused_ppo.actor_gradient(net.model.mlp, net.weights, net.scaling(), loss, minibatch)
+    else:
+        assert net.model.recurrent_mlp
+        windows = batch.rows.memory, batch.obs_index, scorer.starts, minibatch.samples
+        gradient = net.model.recurrent_mlp.gradient(net.weights, net.scaling(), loss, *windows)
     names = ("policy_loss", "entropy", "kl", "clipped") if terms.clip < math.inf else ("policy_loss", "entropy", "kl")
-    return gradient, dict(zip(names, values.tolist(), strict=False))
+    return gradient, dict(zip(names, loss.metrics.tolist(), strict=False))
 
 
 def next_q(net: TrainableNet, joint_obs: JointObsBatch, double: bool) -> Floats:

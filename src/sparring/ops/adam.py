@@ -8,10 +8,14 @@ from typing import Any
 import numpy as np
 
 from sparring.ops.arrays import Floats
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel
+from sparring.ops.kernels.simd import pointer
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-5
+#: With this many running sums, the norm's loop is vectorised without reordering the terms of any.
+_SUMS = 16
+_F: Any = np.float32
 
 
 class Adam:
@@ -29,7 +33,11 @@ class Adam:
     def step(self, gradient: Floats, lr: float, max_norm: float | None) -> float:
         """Update the weights in place, and return the gradient's norm. A gradient that is not finite is skipped."""
         self.count += 1
-        return _step(self.weights, gradient, self.moments, self.count, lr, max_norm or math.inf)
+        if math.isfinite(norm := _norm(gradient, np.zeros(_SUMS))):
+            scale = min(1.0, (max_norm or math.inf) / (norm + 1e-6))
+            rate, correction = lr / (1 - BETAS[0] ** self.count), 1 / (1 - BETAS[1] ** self.count)
+            _step(self.weights, gradient, self.moments, scale, float(rate), float(correction))
+        return norm
 
     def state(self) -> dict[str, Any]:
         return {"weights": self.weights, "moments": self.moments, "count": self.count}
@@ -38,30 +46,29 @@ class Adam:
         self.weights[...], self.moments[...], self.count = state["weights"], state["moments"], state["count"]
 
 
-@kernel
-def _step(weights: Floats, gradient: Floats, moments: Floats, count: int, lr: float, max_norm: float) -> float:
-    # With sixteen running sums, the loop is vectorised without reordering the terms of any.
-    squares = np.zeros(16)
-    whole = len(gradient) - len(gradient) % 16
-    for first in range(0, whole, 16):
-        for lane in range(16):
-            squares[lane] += np.float64(gradient[np.uint64(first + lane)]) ** 2
+@inner_kernel
+def _norm(gradient: Floats, sums: Floats) -> float:
+    squares, whole, total = pointer(sums, 0), len(gradient) - len(gradient) % _SUMS, 0.0
+    for first in range(0, whole, _SUMS):
+        values = pointer(gradient, first)
+        for lane in range(_SUMS):
+            squares[lane] += np.float64(values[lane]) * values[lane]
     for index in range(whole, len(gradient)):
-        squares[0] += np.float64(gradient[index]) ** 2
-    norm = math.sqrt(squares.sum())
-    if not math.isfinite(norm):
-        return norm
+        squares[0] += np.float64(gradient[index]) * gradient[index]
+    for square in sums:
+        total += square
+    return math.sqrt(total)
 
-    scale = np.float32(min(1.0, max_norm / (norm + 1e-6)))
-    rate = np.float32(lr / (1 - BETAS[0] ** count))
-    correction = np.float32(1 / (1 - BETAS[1] ** count))
-    mean, square = moments[0], moments[1]
+
+@inner_kernel
+def _step(weights: Floats, gradient: Floats, moments: Floats, scale: float, rate: float, correction: float) -> None:
+    values, grads = pointer(weights, 0), pointer(gradient, 0)
+    mean, square = pointer(moments, 0), pointer(moments, len(weights))
     for index in range(len(weights)):
-        grad = gradient[index] * scale
-        first_moment = mean[index] + np.float32(1 - BETAS[0]) * (grad - mean[index])
-        second_moment = square[index] + np.float32(1 - BETAS[1]) * (grad * grad - square[index])
+        grad = grads[index] * _F(scale)
+        first = mean[index] + _F(1 - BETAS[0]) * (grad - mean[index])
+        second = square[index] + _F(1 - BETAS[1]) * (grad * grad - square[index])
         # The moments of an unused weight decay into subnormal numbers, which are very slow.
-        mean[index] = first_moment if abs(first_moment) > np.float32(1e-30) else np.float32(0)
-        square[index] = second_moment if second_moment > np.float32(1e-30) else np.float32(0)
-        weights[index] -= rate * mean[index] / (np.sqrt(square[index] * correction) + np.float32(EPSILON))
-    return norm
+        mean[index] = first = first if abs(first) > _F(1e-30) else _F(0)
+        square[index] = second = second if second > _F(1e-30) else _F(0)
+        values[index] -= _F(rate) * first / (np.sqrt(second * _F(correction)) + _F(EPSILON))

@@ -2,26 +2,30 @@
 
 Numba's own cache misses a change in a function that a kernel calls from another file, and two processes
 that fill it at once can mix up their entries. So the cache is kept in a folder named after a digest of
-the package's source, and is filled under a lock.
+the package's source, and each kernel is written under a lock.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import tempfile
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from sparring import clock
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_KEPT_BYTES = 2**24
 _building = threading.RLock()
 
 
@@ -69,11 +73,6 @@ def specialized(kernel: Any, name: str, value: Any, cached_as: str) -> Any:
     return _Deferred(copy, functools.partial(kernel._build, cache=bool(cached_as)))
 
 
-def cache_folder() -> Path | None:
-    """Return the folder for what this version of the package has compiled, if one can be written."""
-    return _cache()[0]
-
-
 class _Deferred:
     def __init__(self, function: Any, build: Callable[..., Any]) -> None:
         functools.update_wrapper(self, function)
@@ -103,6 +102,7 @@ def _define_intrinsic(typer: Any, **_: bool) -> Any:
 def _compile(function: Any, cache: bool = True, **flags: bool) -> Any:
     import numba
 
+    _reuse_freed_memory()
     scope = dict(function.__globals__)
     for name in function.__code__.co_names:
         if isinstance(scope.get(name), _Deferred) and name != function.__name__:
@@ -111,7 +111,10 @@ def _compile(function: Any, cache: bool = True, **flags: bool) -> Any:
     # The name identifies it in the cache.
     bound.__qualname__ = function.__qualname__ + "_callee" * flags.get("no_cpython_wrapper", False)
 
-    folder, lock = _cache()
+    folder = cache_folder()
+    lock = (
+        _lock(folder, f"{function.__module__}.{bound.__qualname__}") if folder and cache else contextlib.nullcontext()
+    )
     configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:
         flags = {"_nrt": True, "no_cfunc_wrapper": True} | flags
@@ -121,12 +124,33 @@ def _compile(function: Any, cache: bool = True, **flags: bool) -> Any:
     compile_signature = dispatcher.compile
 
     def compile_locked(signature: Any) -> Any:
-        with clock.starting_up(), numba.core.compiler_lock.global_compiler_lock, lock:
+        with clock.starting_up(), numba.core.compiler_lock.global_compiler_lock, lock, _without_gc():
             # Numba would compile a kernel again for each constant that another kernel passes to it.
             return compile_signature(tuple(map(numba.types.unliteral, signature)))
 
     dispatcher.compile = compile_locked
     return dispatcher
+
+
+@functools.cache
+def _reuse_freed_memory() -> None:
+    """Stop glibc from returning the kernels' temporary arrays to the system, only to fault them in at the next call.
+
+    It keeps blocks up to the size of the largest that it has seen freed, so it is shown one. No page of it is touched.
+    """
+    np.empty(_KEPT_BYTES, np.uint8)
+
+
+@contextlib.contextmanager
+def _without_gc() -> Iterator[None]:
+    """The compiler makes so many objects that searching them for cycles would take a twentieth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def source_digest(package: Path) -> str:
@@ -135,9 +159,16 @@ def source_digest(package: Path) -> str:
 
 
 @functools.cache
-def _cache() -> tuple[Path | None, contextlib.AbstractContextManager[Any]]:
-    """Return the first cache folder that can be written, with its lock. The folder is None if there is none."""
+def _lock(folder: Path, kernel_name: str) -> contextlib.AbstractContextManager[Any]:
+    """Each kernel has a lock of its own, so that two processes can compile different kernels at once."""
     import filelock
+
+    return filelock.FileLock(folder / f"{hashlib.sha256(kernel_name.encode()).hexdigest()[:16]}.lock")
+
+
+@functools.cache
+def cache_folder() -> Path | None:
+    """Return the folder for what this version of the package has compiled, if one can be written."""
     import platformdirs
 
     digest = source_digest(Path(__file__).parents[1])
@@ -152,8 +183,8 @@ def _cache() -> tuple[Path | None, contextlib.AbstractContextManager[Any]]:
                 folder = Path(root) / f"kernels-{digest}"
                 folder.mkdir(parents=True, exist_ok=True)
                 tempfile.TemporaryFile(dir=folder).close()
-                return folder, filelock.FileLock(folder / "lock")
-    return None, contextlib.nullcontext()
+                return folder
+    return None
 
 
 def _private_temporary_folder() -> str | None:

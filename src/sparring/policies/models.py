@@ -20,8 +20,9 @@ from sparring.envs.observations import is_grid
 from sparring.errors import ConfigError, Error, describe_exception
 from sparring.lazy import torch
 from sparring.ops.arrays import Array, Floats, Ints
-from sparring.ops.kernels import mlp
+from sparring.ops.kernels import mlp, recurrent
 from sparring.ops.kernels.mlp import MLPShape
+from sparring.ops.kernels.recurrent_mlp import RecurrentMLP
 from sparring.options import Catalog, Component, option
 from sparring.references import Reference, is_reference
 
@@ -143,15 +144,25 @@ class Model:
         # A critic has no core, because it reads the actor's memory.
         self._core = self.core if io.reads is None else None
         self._flat_mlp: MLPShape | None = None
-        if choice is None or self._is_plain_mlp():
+        if choice is None or (self._has_plain_layers() and not self._core):
             inputs = spaces.observations.size + (io.reads or 0) if choice else 0
             activations = [mlp.ACTIVATIONS[self.options.activation]] * len(self.options.hidden)
-            self._flat_mlp = MLPShape.of([inputs, *self.options.hidden, io.outputs], activations, self.clip)
+            self._flat_mlp = MLPShape([inputs, *self.options.hidden, io.outputs], activations, self.clip)
 
     @cached_property
     def mlp(self) -> MLPShape | None:
         """The form that the compiled kernels take, if the model is a plain MLP."""
         return self._flat_mlp
+
+    @cached_property
+    def recurrent_mlp(self) -> RecurrentMLP | None:
+        """The form that the compiled kernels take, if the model is a plain MLP followed by a small GRU or LSTM."""
+        if self._core not in recurrent.GATES or not self._has_plain_layers():
+            return None
+        sizes, activation = [self.spaces.observations.size, *self.options.hidden], self.options.activation
+        encoder = MLPShape(sizes, [mlp.ACTIVATIONS[activation]] * len(sizes), self.clip, transposed=True)
+        is_small = sizes[-1] <= recurrent.MAX_UNITS
+        return RecurrentMLP(encoder, recurrent.GATES[self._core], self.io.outputs) if is_small else None
 
     @property
     def size(self) -> int:
@@ -248,11 +259,11 @@ class Model:
                 f"{doing} model '{self.choice.name}'{head} raised {describe_exception(error)}{hint}"
             ) from error
 
-    def _is_plain_mlp(self) -> bool:
+    def _has_plain_layers(self) -> bool:
         codec = self.spaces.observations
         has_grid = self.grids and (self.options.grid or any(is_grid(leaf) for _, leaf, _ in codec.leaves))
         has_branches = has_grid or self.sets or (self.options.per_key and codec.has_keys)
-        return not (self._core or has_branches or self.options.layer_norm or self._num_ids or self.has_head)
+        return not (has_branches or self.options.layer_norm or self._num_ids or self.has_head)
 
     def _encoder(self, extra: int) -> Any:
         from sparring.policies.nets.encoders import Encoder
@@ -341,9 +352,9 @@ class UserModel(Model):
         if layers is None:
             return None
         sizes = [codec.size, *(layer.outputs for layer in layers), self.io.outputs]
-        return MLPShape.of(sizes, [layer.activation for layer in layers], self.clip, transposed=True)
+        return MLPShape(sizes, [layer.activation for layer in layers], self.clip, transposed=True)
 
-    def _is_plain_mlp(self) -> bool:
+    def _has_plain_layers(self) -> bool:
         return False
 
     def _encoder(self, extra: int) -> Any:

@@ -112,6 +112,8 @@ class Network:
         if model.mlp and not is_on_device(self.weights):
             outputs = mlp.evaluate(model.mlp, self.weights, scaling, rows.observations, np.arange(len(rows.seat)))
             return outputs, rows.memory
+        if model.recurrent_mlp and features is None and not is_on_device(self.weights):
+            return model.recurrent_mlp.step(self.weights, scaling, rows.observations, rows.memory)
         view = self._view()
         model.require_known(rows.observations)
         with torch.no_grad(), model.naming_errors("running", Error):

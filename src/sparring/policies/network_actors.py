@@ -30,7 +30,7 @@ class _Assignment(NamedTuple):
 
 
 class NetworkActor(Actor):
-    """All plain MLPs of one shape act in a single pass. Every other network acts by itself, in torch."""
+    """All plain MLPs of one shape act in a single pass. Every other network acts by itself."""
 
     def __init__(self, policies: Mapping[int, NetworkPolicy], context: ActorContext) -> None:
         self._policies, self._memories = dict(policies), context.memories
@@ -58,7 +58,7 @@ class NetworkActor(Actor):
             mlp_stack.act(step)
         if self._torch_actors:
             self._memories.reset_finished(step)
-            acting_policies = set(step.policy[step.frame.acting].tolist())
+            acting_policies = set(np.flatnonzero(np.bincount(step.policy[step.frame.acting])).tolist())
             for actor in self._torch_actors:
                 if actor.policy_index in acting_policies:
                     actor.act(step, self._policies[actor.policy_index])
@@ -111,7 +111,7 @@ class _TorchActor:
     """Acts for one network of one policy.
 
     Torch's result for a row depends on the batch that the row is in. So each shard is a separate batch, and results do
-    not depend on how the shards are divided among workers.
+    not depend on how the shards are divided among workers. A recurrent network in the kernels needs no such care.
     """
 
     def __init__(self, context: ActorContext, group: int, assignment: _Assignment) -> None:
@@ -123,7 +123,9 @@ class _TorchActor:
     def act(self, step: StepView, policy: NetworkPolicy) -> None:
         assigned = step.frame.acting[:, self._slots] & (step.policy[:, self._slots] == self.policy_index)
         envs, columns = np.nonzero(assigned)
-        for first, end in pairwise(np.unique(np.searchsorted(envs, self._shards)).tolist()):
+        is_compiled = policy.networks[self._network_index].model.recurrent_mlp and not policy.records_features
+        edges = {0, len(envs)} if is_compiled else set(np.searchsorted(envs, self._shards).tolist())
+        for first, end in pairwise(sorted(edges)):
             self._act_in_shard(step, policy, envs[first:end], columns[first:end])
 
     def _act_in_shard(self, step: StepView, policy: NetworkPolicy, envs: Ints, columns: Ints) -> None:
@@ -151,7 +153,7 @@ class _TorchActor:
             step.features[envs, slots, :width] = features
         self._memories.values[envs, slots, :size] = next_memory
         if 0 < size <= step.memory.shape[-1]:
-            step.memory[envs, slots, :, :size] = np.stack([memory, next_memory], axis=1)
+            step.memory[envs, slots, 0, :size], step.memory[envs, slots, 1, :size] = memory, next_memory
 
 
 class NetworkSeatActor(SeatActor):

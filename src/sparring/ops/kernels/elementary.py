@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sparring.ops.arrays import Floats
 from sparring.ops.jit import inlined, inner_kernel
-from sparring.ops.kernels.simd import clamp, fma, odd_rational, reinterpret
+from sparring.ops.kernels.simd import Pointer, clamp, fma, odd_rational, pointer, reinterpret
 
 _F = np.float32
 # tanh(x) = x P(x²) / Q(x²) on [-8.5, 8.5], a minimax fit.
@@ -27,14 +26,14 @@ _ROOT_HALF = int(_F(0.5**0.5).view(np.int32))
 
 
 @inner_kernel
-def tanh_in_place(values: Floats) -> None:
-    odd_rational(values, _F(8.5), _F(-0.0), _P, _Q)
+def tanh_in_place(values: Pointer, count: int) -> None:
+    odd_rational(pointer(values, 0), count, _F(8.5), _F(-0.0), _P, _Q)
 
 
 @inner_kernel
-def sigmoid_in_place(values: Floats) -> None:
+def sigmoid_in_place(values: Pointer, count: int) -> None:
     """Its error is about one rounding of 1, however small the result is."""
-    odd_rational(values, _F(17), _F(0.5), _HALVED_P, _HALVED_Q)
+    odd_rational(pointer(values, 0), count, _F(17), _F(0.5), _HALVED_P, _HALVED_Q)
 
 
 @inlined

@@ -1,45 +1,53 @@
-"""A multi-layer perceptron on one flat float32 array: the forward and backward pass of a tile of rows.
+"""A multi-layer perceptron on one flat float32 array: its forward and its backward pass.
 
-Each layer's weights are stored as `matrix[inputs, outputs]`, or its transpose, and then `bias[outputs]`. A tile's
-activations lie in one flat workspace, layer after layer, small enough to stay in the processor's cache.
+Each layer's weights are stored as `matrix[inputs, outputs]`, or its transpose, and then `bias[outputs]`. Rows go
+through all the layers a tile at a time. A tile's activations lie together, layer after layer, and are small enough to
+stay in the processor's cache.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sparring.ops.arrays import Array, Floats, Ints
-from sparring.ops.jit import inlined, inner_kernel, kernel
+from sparring.ops.jit import inner_kernel
 from sparring.ops.kernels.elementary import tanh_in_place
-from sparring.ops.kernels.simd import clamp, multiply_add
+from sparring.ops.kernels.matrices import LINE, aligned, transpose
+from sparring.ops.kernels.simd import copy, multiply_add, pointer
+from sparring.ops.kernels.simd_layers import IDENTITY, RELU, TANH, differentiate, dot_rows, scale_row
 
 TILE = 96
-#: A layer with fewer outputs would leave most of a vector empty, so its gradient is summed transposed.
+#: A layer with fewer outputs would leave most of a vector empty, so it is computed from its matrix's transpose.
 _NARROW = 16
-TANH, RELU, IDENTITY = range(3)
+#: While a row is read, the one that comes this many later is fetched into the cache.
+_AHEAD = 12
 ACTIVATIONS = {"tanh": TANH, "relu": RELU}
 #: Normalised inputs are clipped to this many standard deviations.
 CLIP = 10.0
+NO_EXTRA = np.zeros((0, 0), np.float32)
 
 
-class MLPShape(NamedTuple):
-    sizes: Ints  # [layers + 1]: inputs, hidden widths, outputs
-    activations: Ints  # [layers]: the last is IDENTITY
-    clip: float  # the bound on inputs after scaling
-    transposed: bool  # whether each matrix is stored as [outputs, inputs], as in torch
-
-    @property
-    def activation(self) -> int:
-        return int(self.activations[0])
-
-    @classmethod
-    def of(cls, sizes: Sequence[int], hidden: Sequence[int], clip: float, transposed: bool = False) -> MLPShape:
-        """`hidden` has the activation of each hidden layer."""
-        return cls(np.array(sizes, np.int64), np.array([*hidden, IDENTITY], np.int64), clip, transposed)
+class MLPShape:
+    def __init__(self, sizes: Sequence[int], activations: Sequence[int], clip: float, transposed: bool = False) -> None:
+        """`sizes` are the inputs, the hidden widths and the outputs. The outputs need not be given an activation."""
+        self.sizes = np.array(sizes, np.int64)
+        self.activations = np.array([*activations, IDENTITY][: len(sizes) - 1], np.int64)
+        #: The bound on inputs after scaling.
+        self.clip = float(clip)
+        #: Whether each matrix is stored as `[outputs, inputs]`, as in torch.
+        self.transposed = transposed
+        self.outputs, self.count, self.tile_size = int(sizes[-1]), count_weights(sizes), TILE * int(sum(sizes))
+        inputs, outputs = self.sizes[:-1], self.sizes[1:]
+        offsets, places = (np.cumsum(size) - size for size in ((inputs + 1) * outputs, TILE * inputs))
+        is_narrow = outputs < np.minimum(inputs, _NARROW)
+        #: For each layer: its inputs, outputs and activation, where its weights begin, where its inputs lie in a tile,
+        #: and whether it is narrow.
+        self.table = np.stack([inputs, outputs, self.activations, offsets, places, is_narrow], axis=1)
+        self.widest = int(outputs.max())
 
 
 def layers(weights: Any, sizes: Sequence[int] | Ints) -> Iterator[tuple[Any, Any]]:
@@ -66,168 +74,177 @@ def initial_weights(sizes: Sequence[int] | Ints, last_gain: float, rng: np.rando
     return weights
 
 
-@kernel
-def workspaces(mlp: MLPShape, tiles: int) -> Floats:
-    """Allocate `[tile, size]` for the tiles' activations, aligned to a cache line."""
-    size = 0
-    for width in mlp.sizes:
-        size += TILE * width
-    spare = np.empty(tiles * size + 16, np.float32)
-    first = 16 - np.int64(spare.ctypes.data) % 64 // 4
-    return spare[first : first + tiles * size].reshape(tiles, size)
-
-
-@kernel
-def workspace(mlp: MLPShape) -> Floats:
-    return workspaces(mlp, 1)[0]
-
-
-@inlined
-def scale(feature: Any, scaling: Floats, column: int, clip: np.float32) -> Any:
-    """Normalise and clip one feature of an observation."""
-    return clamp((np.float32(feature) - scaling[0, column]) * scaling[1, column], -clip, clip)
-
-
-@inner_kernel
-def load_rows(mlp: MLPShape, scaling: Floats, observations: Array, rows: Ints, work: Floats) -> None:
-    """Put `(observations[rows] - scaling[0]) * scaling[1]` at the head of the workspace."""
-    inputs, clip = mlp.sizes[0], np.float32(mlp.clip)
-    for index in range(len(rows)):
-        row, offset = np.uint64(rows[index]), np.uint64(index * inputs)
-        for column in range(np.uint64(inputs)):
-            work[offset + column] = scale(observations[row, column], scaling, column, clip)
-
-
-@inner_kernel
-def forward(mlp: MLPShape, weights: Floats, work: Floats, count: int) -> int:
-    """Run `count` loaded rows through every layer. Returns where the outputs start in the workspace.
-
-    The matrices in `weights` must be `[inputs, outputs]`: see `in_layout`.
-    """
-    offset, input_at = 0, 0
-    for layer in range(len(mlp.sizes) - 1):
-        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
-        output_at, bias = input_at + TILE * inputs, offset + inputs * outputs
-        result = work[output_at : output_at + count * outputs]
-        _product(result, weights[bias:], work[input_at:], weights[offset:], (count, inputs, outputs), (0, inputs))
-        _activate(result, mlp.activations[layer])
-        offset, input_at = bias + outputs, output_at
-    return input_at
-
-
-@kernel
-def in_layout(mlp: MLPShape, weights: Floats, transposed: bool) -> Floats:
-    """The weights with each matrix as `forward` reads it, or `transposed` as `backward` does. It may be no copy."""
-    if transposed == mlp.transposed:
-        return weights
-    result, offset = weights.copy(), 0
-    for layer in range(len(mlp.sizes) - 1):
-        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
-        rows, columns = (inputs, outputs) if transposed else (outputs, inputs)
-        _transpose_matrix(result[offset:], weights[offset:], rows, columns)
-        offset += (inputs + 1) * outputs
-    return result
-
-
-@kernel
-def backward(mlp: MLPShape, transposed: Floats, work: Floats, grads: Floats, count: int, gradient: Floats) -> None:
-    """Add a tile's share to `gradient`, after `forward` has filled `work`. Call `finish` after the last tile.
-
-    `grads` is a second workspace, with the loss's derivative by each output where `work` has that output.
-    With an empty `gradient`, only `grads` is propagated back through the layers.
-    """
-    offset, output_at = 0, 0
-    for layer in range(len(mlp.sizes) - 1):
-        offset += (mlp.sizes[layer] + 1) * mlp.sizes[layer + 1]
-        output_at += TILE * mlp.sizes[layer]
-    ones, zeros = np.ones(1, np.float32), np.zeros(mlp.sizes[1:].max(), np.float32)
-    for layer in range(len(mlp.sizes) - 2, -1, -1):
-        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
-        offset, input_at = offset - (inputs + 1) * outputs, output_at - TILE * inputs
-        output_grads = grads[output_at:]
-        if len(gradient):
-            if outputs < min(inputs, _NARROW):
-                _add_outer(gradient[offset:], output_grads, work[input_at:], (outputs, count, inputs), outputs)
-            else:
-                _add_outer(gradient[offset:], work[input_at:], output_grads, (inputs, count, outputs), inputs)
-            _add_outer(gradient[offset + inputs * outputs :], ones, output_grads, (1, count, outputs), 0)
-        if layer > 0:
-            lower = grads[input_at : input_at + count * inputs]
-            _product(lower, zeros, output_grads, transposed[offset:], (count, outputs, inputs), (0, outputs))
-            _differentiate(lower, work[input_at:], mlp.activations[layer - 1])
-        output_at = input_at
-
-
-@kernel
-def finish(mlp: MLPShape, gradient: Floats) -> None:
-    """Bring each matrix from the layout in which `backward` summed it to that of the weights."""
-    offset = 0
-    for layer in range(len(mlp.sizes) - 1):
-        inputs, outputs = mlp.sizes[layer], mlp.sizes[layer + 1]
-        if (outputs < min(inputs, _NARROW)) != mlp.transposed:
-            rows, columns = (inputs, outputs) if mlp.transposed else (outputs, inputs)
-            _transpose_matrix(gradient[offset:], gradient[offset : offset + inputs * outputs].copy(), rows, columns)
-        offset += (inputs + 1) * outputs
-
-
-@kernel
-def input_grads(mlp: MLPShape, weights: Floats, grads: Floats, result: Floats) -> None:
-    """After `backward`, fill `result[rows, last inputs]` with the loss's derivative by those inputs.
-
-    The matrices in `weights` must be `[inputs, outputs]`.
-    """
-    (count, last), inputs, outputs = result.shape, mlp.sizes[0], mlp.sizes[1]
-    transposed, zeros = np.empty(last * outputs, np.float32), np.zeros(last, np.float32)
-    _transpose_matrix(transposed, weights[(inputs - last) * outputs :], last, outputs)
-    _product(result.reshape(-1), zeros, grads[TILE * inputs :], transposed, (count, outputs, last), (0, outputs))
-
-
-@inner_kernel
-def _transpose_matrix(target: Floats, source: Floats, rows: int, columns: int) -> None:
-    for row in range(rows):
-        for column in range(columns):
-            target[np.uint64(column * rows + row)] = source[np.uint64(row * columns + column)]
-
-
-@kernel
 def evaluate(mlp: MLPShape, weights: Floats, scaling: Floats, observations: Array, rows: Ints) -> Floats:
     """The outputs `[len(rows), outputs]` for `observations[rows]`."""
-    width, weights = mlp.sizes[-1], in_layout(mlp, weights, False)
-    work, outputs = workspace(mlp), np.empty(len(rows) * width, np.float32)
-    for first in range(0, len(rows), TILE):
-        tile = rows[first : first + TILE]
-        load_rows(mlp, scaling, observations, tile, work)
-        result = work[forward(mlp, weights, work, len(tile)) :]
-        for index in range(len(tile) * width):
-            outputs[first * width + index] = result[index]
-    return outputs.reshape(len(rows), width)
+    return forward(mlp, weights, scaling, observations, rows)[0]
+
+
+def forward(
+    mlp: MLPShape,
+    weights: Floats,
+    scaling: Floats,
+    observations: Array,
+    rows: Ints,
+    extra: Floats = NO_EXTRA,
+    keep: bool = False,
+    ends: Ints | None = None,
+) -> tuple[Floats, Floats]:
+    """Return the outputs `[len(rows), outputs]`, and if `keep` the activations that `backward` needs.
+
+    The inputs are `(observations[rows] - scaling[0]) * scaling[1]`, and then `extra[rows]`. With `ends`, `weights` and
+    `scaling` have a first axis of members, and each member's rows end at its index there.
+    """
+    if ends is None:
+        weights, scaling, ends = weights[None], scaling[None], np.array([len(rows)])
+    outputs = np.empty((len(rows), mlp.outputs), np.float32)
+    activations = np.empty(LINE + mlp.tile_size * (-(-len(rows) // TILE) if keep else 1), np.float32)
+    _forward(
+        mlp.table,
+        mlp.transposed,
+        mlp.clip,
+        weights,
+        np.ascontiguousarray(scaling),
+        ends,
+        readable(observations),
+        np.ascontiguousarray(extra),
+        rows,
+        mlp.tile_size * keep,
+        np.empty(LINE + mlp.count, np.float32),
+        activations,
+        outputs,
+    )
+    return outputs, activations
+
+
+def backward(
+    mlp: MLPShape, weights: Floats, activations: Floats, output_grads: Floats, gradient: Floats, last: int = 0
+) -> Floats:
+    """Add to `gradient`, unless it is empty. Returns the gradients `[row, last]` of the last inputs.
+
+    If the outputs have an activation, `output_grads` is overwritten.
+    """
+    input_grads, first_matrix = np.empty((len(output_grads), last), np.float32), NO_EXTRA
+    if last:
+        inputs, outputs = mlp.sizes[:2].tolist()
+        stored = weights[: inputs * outputs].reshape(inputs, outputs, order="F" if mlp.transposed else "C")
+        first_matrix = np.ascontiguousarray(stored[-last:].T)
+    scratch = np.zeros((2, LINE + mlp.count), np.float32)
+    grads = np.empty(LINE + 2 * TILE * mlp.widest, np.float32)
+    zeros, output_grads = np.zeros(max(mlp.widest, last), np.float32), np.ascontiguousarray(output_grads)
+    arrays = weights, first_matrix, activations, output_grads, gradient, input_grads, scratch, grads, zeros
+    _backward(mlp.table, mlp.transposed, mlp.tile_size, *arrays)
+    return input_grads
+
+
+def readable(observations: Array) -> Array:
+    """The observations as contiguous bytes or float32 numbers, which are what the kernels are compiled for."""
+    return np.ascontiguousarray(observations, None if observations.dtype == np.uint8 else np.float32)
 
 
 @inner_kernel
-def _product(out: Floats, start: Floats, a: Floats, b: Floats, shape: Any, strides: Any) -> None:
-    multiply_add(out, start, a, b, shape, strides, False)
+def _forward(
+    table: Ints,
+    transposed: bool,
+    clip: float,
+    all_weights: Floats,
+    all_scaling: Floats,
+    ends: Ints,
+    observations: Array,
+    extra: Floats,
+    rows: Ints,
+    tile_stride: int,
+    scratch: Floats,
+    activations: Floats,
+    result: Floats,
+) -> None:
+    width, stride, extra_size = table[0, 0], observations.shape[1], extra.shape[1]
+    flipped, work, end = aligned(scratch), aligned(activations), 0
+    for member in range(len(ends)):
+        start, end, weights = end, ends[member], pointer(all_weights, member * all_weights.shape[1])
+        shift = pointer(all_scaling, 2 * member * all_scaling.shape[2])
+        scaling = shift, pointer(shift, all_scaling.shape[2])
+        for layer in range(len(table) if start < end else 0):
+            inputs, outputs, _, offset, _, is_narrow = _layer(table, layer)
+            if is_narrow != transposed:
+                height, length = (outputs, inputs) if transposed else (inputs, outputs)
+                transpose(pointer(flipped, offset), pointer(weights, offset), height, length)
+        for first in range(start, end, TILE):
+            count, y = TILE if first + TILE < end else end - first, work
+            for index in range(first, first + count):
+                row, upcoming = rows[index], rows[index + _AHEAD if index + _AHEAD < end else index]
+                source, next_source = pointer(observations, row * stride), pointer(observations, upcoming * stride)
+                scale_row(y, source, scaling, width - extra_size, clip, next_source)
+                y = pointer(y, width)
+                if extra_size:
+                    copy(pointer(y, -extra_size), pointer(extra, row * extra_size), extra_size)
+            for layer in range(len(table)):
+                inputs, outputs, activation, offset, place, is_narrow = _layer(table, layer)
+                x, y = pointer(work, place), pointer(work, place + TILE * inputs)
+                matrix = pointer(flipped if is_narrow != transposed else weights, offset)
+                bias = pointer(weights, offset + inputs * outputs)
+                if is_narrow:
+                    dot_rows(y, bias, x, matrix, (count, inputs, outputs))
+                else:
+                    multiply_add(y, bias, x, matrix, (count, inputs, outputs), (0, inputs), False)
+                if activation == TANH:
+                    tanh_in_place(y, count * outputs)
+                for index in range(count * outputs if activation == RELU else 0):
+                    y[index] = np.float32(0) if y[index] < 0 else y[index]
+            copy(pointer(result, first * result.shape[1]), y, count * result.shape[1])
+            work = pointer(work, tile_stride)
 
 
 @inner_kernel
-def _add_outer(out: Floats, a: Floats, b: Floats, shape: Any, stride: int) -> None:
-    """Add the outer product of each row of `a` with that of `b`."""
-    multiply_add(out, out, a, b, shape, (shape[2], stride), True)
+def _backward(
+    table: Ints,
+    transposed: bool,
+    tile_size: int,
+    weights: Floats,
+    first_matrix: Floats,
+    activations: Floats,
+    output_grads: Floats,
+    gradient: Floats,
+    input_grads: Floats,
+    scratch: Floats,
+    tile_grads: Floats,
+    zeros: Floats,
+) -> None:
+    """The matrices are read as `[outputs, inputs]`. Their gradients are summed in the layout that `_forward` reads."""
+    (total, last), learns = input_grads.shape, len(gradient) > 0
+    matrices, flipped = pointer(weights, 0) if transposed else aligned(scratch), pointer(scratch, scratch.shape[1])
+    sums, work = pointer(gradient, 0) if learns else flipped, aligned(activations)
+    lower, other = aligned(tile_grads), pointer(aligned(tile_grads), (len(tile_grads) - LINE) // 2)
+    for layer in range(1, 0 if transposed else len(table)):
+        inputs, outputs, _, offset, _, _ = _layer(table, layer)
+        transpose(pointer(matrices, offset), pointer(weights, offset), inputs, outputs)
+
+    for first in range(0, total, TILE):
+        count = TILE if first + TILE < total else total - first
+        grads = pointer(output_grads, first * output_grads.shape[1])
+        for layer in range(len(table) - 1, -1, -1):
+            inputs, outputs, activation, offset, place, is_narrow = _layer(table, layer)
+            x, y = pointer(work, place), pointer(work, place + TILE * inputs)
+            differentiate(grads, y, pointer(sums, offset + inputs * outputs), count, outputs, activation)
+            if learns:
+                target = pointer(flipped if is_narrow != transposed else sums, offset)
+                left, right, height, length = (grads, x, outputs, inputs) if is_narrow else (x, grads, inputs, outputs)
+                multiply_add(target, target, left, right, (height, count, length), (length, height), True)
+            matrix, target = pointer(matrices, offset), lower
+            if layer == 0:
+                matrix, target, inputs = pointer(first_matrix, 0), pointer(input_grads, first * last), last
+            multiply_add(target, zeros, grads, matrix, (count, outputs, inputs), (0, outputs), False)
+            grads, lower, other = lower, other, lower
+        work = pointer(work, tile_size)
+
+    for layer in range(len(table) if learns else 0):
+        inputs, outputs, _, offset, _, is_narrow = _layer(table, layer)
+        height, length = (outputs, inputs) if transposed else (inputs, outputs)
+        for row in range(height if is_narrow != transposed else 0):
+            for column in range(length):
+                sums[offset + row * length + column] += flipped[offset + column * height + row]
 
 
 @inner_kernel
-def _activate(values: Floats, activation: int) -> None:
-    if activation == RELU:
-        for index in range(len(values)):
-            values[index] = max(values[index], np.float32(0))
-    elif activation == TANH:
-        tanh_in_place(values)
-
-
-@inner_kernel
-def _differentiate(grads: Floats, activated: Floats, activation: int) -> None:
-    if activation == RELU:
-        for index in range(len(grads)):
-            grads[index] = grads[index] if activated[index] > 0 else np.float32(0)
-    elif activation == TANH:
-        for index in range(len(grads)):
-            grads[index] *= np.float32(1) - activated[index] * activated[index]
+def _layer(table: Ints, layer: int) -> tuple[int, int, int, int, int, int]:
+    row = pointer(table, 6 * layer)
+    return row[0], row[1], row[2], row[3], row[4], row[5]

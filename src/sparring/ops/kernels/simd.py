@@ -8,14 +8,17 @@ a policy gives the same bits whether it acts alone or in a batch, in one worker 
 from __future__ import annotations
 
 import functools
-import platform
 from typing import Any
 
 from sparring.ops.jit import intrinsic
-from sparring.ops.kernels.simd_builder import SIMDBuilder
+from sparring.ops.kernels.simd_builder import SIMDBuilder, lanes
+
+#: What `pointer` returns. A contiguous array may be given where one is only passed on to `pointer`.
+Pointer = Any
 
 _HEIGHTS = (6, 4, 1)
 _ROW_WIDTH = 64
+_IN_CACHE = 4096
 _RATIONAL_WIDTH = 32
 
 
@@ -34,7 +37,7 @@ def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
     """`min(max(value, low), high)` in two instructions. NaN stays NaN."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return _clamp(builder, *values)
+        return SIMDBuilder(builder).clamp(*values)
 
     return value(value, value, value), generate
 
@@ -53,8 +56,26 @@ def reinterpret(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def pointer(_: Any, values: Any, offset: Any) -> Any:
+    """The address of element `offset` of a contiguous array, or that far after another pointer.
+
+    Numba compiles indexing through a pointer several times faster than slices, and has no negative indices to allow
+    for. A pointer does not keep its array alive, so take one only from a kernel's arguments.
+    """
+    from numba import types
+
+    if isinstance(values, types.Array) and not values.is_c_contig:
+        return None
+
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.gep(address(context, builder, values, arguments[0]), [arguments[1]])
+
+    return types.CPointer(types.uint8 if values.dtype == types.bool_ else values.dtype)(values, types.int64), generate
+
+
+@intrinsic
 def multiply_add(_: Any, out: Any, start: Any, a: Any, b: Any, shape: Any, strides: Any, transposed: Any) -> Any:
-    """`out[m, n] = start + a[m, k] @ b[k, n]`, on flat float32 arrays, with `shape = (m, k, n)`.
+    """`out[m, n] = start + a[m, k] @ b[k, n]`, on flat float32 arrays or pointers, with `shape = (m, k, n)`.
 
     `strides` holds the row stride of `start` (0 for a bias, n for `out` itself), then that of `a`. With the
     constant `transposed`, `a` is stored as `[k, m]`.
@@ -65,10 +86,7 @@ def multiply_add(_: Any, out: Any, start: Any, a: Any, b: Any, shape: Any, strid
         return None
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointers = [
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args[:4], values[:4], strict=True)
-        ]
+        pointers = [address(context, builder, *pair) for pair in zip(signature.args[:4], values, strict=False)]
         numbers = [builder.extract_value(group, index) for group in values[4:6] for index in range(group.type.count)]
         _Product(builder, pointers, numbers, transposed.literal_value, context.codegen().magic_tuple()[2]).emit()
         return context.get_dummy_value()
@@ -78,29 +96,30 @@ def multiply_add(_: Any, out: Any, start: Any, a: Any, b: Any, shape: Any, strid
 
 
 @intrinsic
-def odd_rational(_: Any, values: Any, bound: Any, offset: Any, numerator: Any, denominator: Any) -> Any:
-    """Replace each x of a float32 array, clamped to ±`bound`, by `offset` + x P(x²) / Q(x²). Highest degree first.
+def odd_rational(_: Any, values: Any, count: Any, bound: Any, offset: Any, numerator: Any, denominator: Any) -> Any:
+    """Replace `count` float32 numbers x at a pointer, clamped to ±`bound`, by `offset` + x P(x²) / Q(x²).
 
-    Several vectors go through each step together. One at a time, each would wait on its long chain of results.
+    The highest degree comes first. Several vectors go through each step together, since one alone would wait on its
+    long chain of results.
     """
     from numba import types
     from numba.core import cgutils
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, vectors = context.make_array(signature.args[0])(context, builder, arguments[0]), SIMDBuilder(builder)
-        polynomials = [cgutils.unpack_tuple(builder, coefficients) for coefficients in arguments[3:]]
-        for width, first, end in vectors.segments(array.nitems, (_RATIONAL_WIDTH, 1)):
-            limit, shift = (vectors.splat(argument, width) for argument in arguments[1:3])
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        vectors = SIMDBuilder(builder)
+        polynomials = [cgutils.unpack_tuple(builder, coefficients) for coefficients in arguments[4:]]
+        for width, first, end in vectors.segments(arguments[1], (_RATIONAL_WIDTH, 1)):
+            limit, shift = (vectors.splat(argument, width) for argument in arguments[2:4])
             terms = [[vectors.splat(term, width) for term in polynomial] for polynomial in polynomials]
-            with vectors.loop(first, end, width) as (index, _):
-                pointer = builder.gep(array.data, [index])
-                x = _clamp(builder, vectors.load(pointer, width), builder.fneg(limit), limit)
+            with vectors.rolled_loop(first, end, width) as (index, _):
+                place = builder.gep(arguments[0], [index])
+                x = vectors.clamp(vectors.load(place, width), builder.fneg(limit), limit)
                 square = builder.fmul(x, x)
                 p, q = (functools.reduce(lambda total, term: vectors.fma(total, square, term), row) for row in terms)
-                vectors.store(builder.fadd(builder.fdiv(builder.fmul(x, p), q), shift), pointer)
+                vectors.store(builder.fadd(builder.fdiv(builder.fmul(x, p), q), shift), place)
         return context.get_dummy_value()
 
-    return types.void(values, bound, offset, numerator, denominator), generate
+    return types.void(values, types.int64, bound, offset, numerator, denominator), generate
 
 
 @intrinsic
@@ -121,9 +140,22 @@ def copy_row(_: Any, target: Any, source: Any) -> Any:
     return (types.void(target, source), generate) if supported else None
 
 
-def _clamp(builder: Any, value: Any, low: Any, high: Any) -> Any:
-    raised = builder.select(builder.fcmp_ordered(">", low, value), low, value)
-    return builder.select(builder.fcmp_ordered("<", high, raised), high, raised)
+@intrinsic
+def copy(_: Any, target: Any, source: Any, count: Any) -> Any:
+    """Copy `count` float32 numbers from one pointer to another."""
+    from numba import types
+    from numba.core import cgutils
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        cgutils.raw_memcpy(builder, *values, 4)
+        return context.get_dummy_value()
+
+    return types.void(target, source, types.int64), generate
+
+
+def address(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """Within an intrinsic, the LLVM pointer of an argument that is an array or a pointer."""
+    return context.make_array(kind)(context, builder, value).data if hasattr(kind, "ndim") else value
 
 
 class _Product(SIMDBuilder):
@@ -134,35 +166,38 @@ class _Product(SIMDBuilder):
         self.out, self.start, self.a, self.b = pointers
         self.m, self.k, self.n, self.start_stride, self.a_stride = numbers
         self.transposed = transposed
-        # Six rows of these widths fill three quarters of the vector registers.
-        self.wide, self.narrow = (64, 16) if "+avx512f" in features else (16, 8)
-        if platform.machine().lower() in ("arm64", "aarch64"):
-            self.wide, self.narrow = 16, 4
+        self.narrow = lanes(features)
+        # Six rows of this width fill three quarters of the vector registers.
+        self.wide = 64 if self.narrow == 16 else 16
 
     def emit(self) -> None:
-        # A single row has too few sums in a usual tile to hide the latency of each, so its tiles are longer.
+        builder = self.builder
+        # All rows go through as many columns at a time as keep that part of `b` in the innermost cache.
+        fitting = builder.sdiv(self.constant(_IN_CACHE), self.larger(self.k, self.constant(1)))
         for height, first, end in self.segments(self.m, _HEIGHTS):
+            # A single row has too few sums in a usual tile to hide the latency of each, so its tiles are longer.
             for step, left, right in self.segments(self.n, (self.wide if height > 1 else _ROW_WIDTH, 1)):
-                with self.loop(left, right, width := max(step, self.narrow)) as (column, _):
-                    count = None if step > 1 else self.builder.sub(self.n, column)
-                    with self.loop(first, end, height) as (row, _):
-                        self._tile(row, height, column, width, count)
+                width = max(step, self.narrow)
+                block = self.larger(builder.and_(fitting, self.constant(-width)), self.constant(width))
+                with self.cgutils.for_range_slice(builder, left, right, block) as (start, _):
+                    beyond = builder.add(start, block)
+                    stop = builder.select(builder.icmp_signed("<", beyond, right), beyond, right)
+                    with self.loop(first, end, height) as (row, _), self.loop(start, stop, width) as (column, _):
+                        self._tile(row, height, column, width, None if step > 1 else builder.sub(self.n, column))
 
     def _tile(self, first_row: Any, height: int, column: Any, width: int, count: Any) -> None:
         builder = self.builder
         rows = [builder.add(first_row, self.constant(offset)) for offset in range(height)]
-        starts = [self.load(self._at(self.start, row, self.start_stride, column), width, count) for row in rows]
+        starts = [self.load(self.at(self.start, row, self.start_stride, column), width, count) for row in rows]
         sums = [self.cgutils.alloca_once_value(builder, start) for start in starts]
-        lefts = [self._at(self.a, row, self.a_stride, self.constant(0)) for row in rows]
+        lefts = [self.at(self.a, row, self.a_stride, self.constant(0)) for row in rows]
         lefts = [builder.gep(self.a, [row]) for row in rows] if self.transposed else list(map(self.opaque, lefts))
-        with self.loop(self.constant(0), self.k, 1) as (inner, _):
-            right = self.load(self._at(self.b, inner, self.n, column), width, count)
+        is_main = height == _HEIGHTS[0] and count is None
+        with (self.loop if is_main else self.rolled_loop)(self.constant(0), self.k, 1) as (inner, _):
+            right = self.load(self.at(self.b, inner, self.n, column), width, count)
             along = builder.mul(inner, self.a_stride) if self.transposed else inner
-            for pointer, total in zip(lefts, sums, strict=True):
-                left = builder.load(builder.gep(pointer, [along]))
+            for row_start, total in zip(lefts, sums, strict=True):
+                left = builder.load(builder.gep(row_start, [along]))
                 builder.store(self.fma(self.splat(left, width), right, builder.load(total)), total)
         for row, total in zip(rows, sums, strict=True):
-            self.store(builder.load(total), self._at(self.out, row, self.n, column), count)
-
-    def _at(self, base: Any, row: Any, stride: Any, column: Any) -> Any:
-        return self.builder.gep(base, [self.builder.add(self.builder.mul(row, stride), column)])
+            self.store(builder.load(total), self.at(self.out, row, self.n, column), count)

@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import platform
 from collections.abc import Iterator
 from typing import Any
+
+
+def lanes(features: str) -> int:
+    """How many float32 numbers a vector register holds, on a processor with these LLVM features."""
+    return 16 if "+avx512f" in features else 4 if platform.machine().lower() in ("arm64", "aarch64") else 8
 
 
 class SIMDBuilder:
@@ -24,6 +31,18 @@ class SIMDBuilder:
     def loop(self, start: Any, stop: Any, step: int) -> Any:
         return self.cgutils.for_range_slice(self.builder, start, stop, self.constant(step))
 
+    @contextlib.contextmanager
+    def rolled_loop(self, start: Any, stop: Any, step: int) -> Iterator[Any]:
+        """A loop that LLVM must not unroll. Unrolling one that is short or rare only takes time to compile."""
+        with self.loop(start, stop, step) as indices:
+            yield indices
+            latch = self.builder.block
+        module = self.builder.module
+        # LLVM expects a loop's metadata to begin with a reference to itself.
+        node = self.ir.MDValue(module, [], name=str(len(module.metadata)))
+        node.operands = node, module.add_metadata([self.ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+        latch.terminator.set_metadata("llvm.loop", node)
+
     def load(self, pointer: Any, width: int, count: Any = None) -> Any:
         """With a `count`, only that many lanes are read."""
         vector = self.ir.VectorType(self.ir.FloatType(), width)
@@ -43,6 +62,16 @@ class SIMDBuilder:
 
     def fma(self, a: Any, b: Any, c: Any) -> Any:
         return self._call(f"llvm.fma.v{a.type.count}f32", a.type, [a, b, c])
+
+    def clamp(self, value: Any, low: Any, high: Any) -> Any:
+        raised = self.builder.select(self.builder.fcmp_ordered(">", low, value), low, value)
+        return self.builder.select(self.builder.fcmp_ordered("<", high, raised), high, raised)
+
+    def larger(self, one: Any, other: Any) -> Any:
+        return self.builder.select(self.builder.icmp_signed(">", one, other), one, other)
+
+    def at(self, base: Any, row: Any, stride: Any, column: Any) -> Any:
+        return self.builder.gep(base, [self.builder.add(self.builder.mul(row, stride), column)])
 
     def splat(self, value: Any, width: int) -> Any:
         lane = self.ir.IntType(32)

@@ -11,8 +11,9 @@ import numpy as np
 
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.ops.distributions import ActionLayout, sample_part, sample_real, to_probabilities
-from sparring.ops.jit import inner_kernel, kernel
-from sparring.ops.kernels.mlp import MLPShape, evaluate
+from sparring.ops.jit import inner_kernel
+from sparring.ops.kernels.mlp import MLPShape, forward
+from sparring.ops.kernels.simd import copy, pointer
 from sparring.ops.seeding import fold_in, uniform
 
 _MAX_INDEX = 2**24
@@ -57,62 +58,87 @@ def new_cache(members: int, keys: int, rows: int, outputs: int) -> OutputCache:
     return OutputCache(entry, np.empty((entries, outputs), np.float32), np.zeros(1, np.int64))
 
 
-@kernel
 def look_up(stack: Stack, cache: OutputCache, first: int, acting: Bools, policy: Ints, key: Ints) -> ActingRows:
     """Give a cache entry to each acting agent that the stack plays. Its group begins at slot `first`."""
-    envs, agents = len(acting), stack.member.shape[1]
-    used = cache.used[0]
-    if used + envs * agents > len(cache.outputs):
+    rows, members, entries, new = found = np.empty((4, len(acting) * stack.member.shape[1]), np.int64)
+    if cache.used[0] + len(rows) > len(cache.outputs):
         cache.entry.fill(-1)
-        used = 0
-    rows, members = np.empty(envs * agents, np.int64), np.empty(envs * agents, np.int64)
-    entries, new = np.empty(envs * agents, np.int64), np.empty(envs * agents, np.int64)
+        cache.used[0] = 0
+    count, num_new = _look_up(stack.member, cache.entry, cache.used, first, acting, policy, key, found)
+    return ActingRows(rows[:count], members[:count], entries[:count], new[:num_new])
+
+
+@inner_kernel
+def _look_up(
+    member_of: Ints, entry_of: Ints, num_used: Ints, first: int, acting: Bools, policy: Ints, key: Ints, found: Ints
+) -> tuple[int, int]:
+    envs, agents, used, size = len(acting), member_of.shape[1], num_used[0], found.shape[1]
+    rows, members = pointer(found, 0), pointer(found, size)
+    entries, new = pointer(found, 2 * size), pointer(found, 3 * size)
     count, num_new = 0, 0
     for env in range(envs):
         for agent in range(agents):
-            member = stack.member[policy[env, first + agent], agent]
+            member = member_of[policy[env, first + agent], agent]
             rows[count], members[count] = env * agents + agent, member
             entries[count] = key[env, first + agent]
             count += acting[env, first + agent] & (member >= 0)
-    caching = cache.entry.shape[1] > 0
+    caching = entry_of.shape[1] > 0
     for index in range(count):
-        entry = cache.entry[members[index], entries[index]] if caching else -1
+        entry = entry_of[members[index], entries[index]] if caching else -1
         if entry < 0:
             entry, new[num_new] = used, index
             used, num_new = used + 1, num_new + 1
             if caching:
-                cache.entry[members[index], entries[index]] = entry
+                entry_of[members[index], entries[index]] = entry
         entries[index] = entry
-    cache.used[0] = used
-    return ActingRows(rows[:count], members[:count], entries[:count], new[:num_new])
+    num_used[0] = used
+    return count, num_new
 
 
-@kernel
 def fill_in(
     mlp: MLPShape, edges: Ints, stack: Stack, cache: OutputCache, selected: ActingRows, observation: Array, mask: Bools
 ) -> None:
     """Compute the new entries, in one pass of each member over its own rows."""
-    starts = np.zeros(len(stack.weights) + 2, np.int64)
-    for index in selected.new:
-        starts[selected.member[index] + 2] += 1
-    for member in range(len(stack.weights)):
-        starts[member + 2] += starts[member + 1]
-    rows, entries = np.empty(len(selected.new), np.int64), np.empty(len(selected.new), np.int64)
-    for index in selected.new:
-        position = starts[selected.member[index] + 1]
-        rows[position], entries[position] = selected.row[index], selected.entry[index]
-        starts[selected.member[index] + 1] += 1
-
-    count = observation.shape[0] * observation.shape[1]
+    if not len(selected.new):
+        return
+    count, ends = observation.shape[0] * observation.shape[1], np.zeros(len(stack.weights), np.int64)
+    rows, entries = np.empty((2, len(selected.new)), np.int64)
+    _sort_by_member(*selected, ends, rows, entries)
     observations, masks = observation.reshape(count, observation.shape[2]), mask.reshape(count, mask.shape[2])
-    for member in range(len(stack.weights)):
-        member_rows = rows[starts[member] : starts[member + 1]]
-        if len(member_rows):
-            outputs = evaluate(mlp, stack.weights[member], stack.scaling[member], observations, member_rows)
-            to_probabilities(edges, outputs, masks, member_rows, stack.greedy[member], stack.epsilon[member])
-            for index in range(len(member_rows)):
-                for output in range(outputs.shape[1]):
-                    cache.outputs[entries[starts[member] + index], output] = outputs[index, output]
+    outputs, _ = forward(mlp, stack.weights, stack.scaling, observations, rows, ends=ends)
+    _store(edges, stack.greedy, stack.epsilon, ends, rows, entries, masks, outputs, cache.outputs)
+
+
+@inner_kernel
+def _sort_by_member(row: Ints, member: Ints, entry: Ints, new: Ints, ends: Ints, rows: Ints, entries: Ints) -> None:
+    for index in new:
+        ends[member[index]] += 1
+    start = 0
+    for number in range(len(ends)):
+        ends[number], start = start, start + ends[number]
+    for index in new:
+        position = ends[member[index]]
+        rows[position], entries[position], ends[member[index]] = row[index], entry[index], position + 1
+
+
+@inner_kernel
+def _store(
+    edges: Ints,
+    greedy: Bools,
+    epsilon: Floats,
+    ends: Ints,
+    rows: Ints,
+    entries: Ints,
+    masks: Bools,
+    outputs: Floats,
+    cached: Floats,
+) -> None:
+    end, width = 0, outputs.shape[1]
+    for member in range(len(ends)):
+        first, end = end, ends[member]
+        to_probabilities(edges, outputs[first:end], masks, rows[first:end], greedy[member], epsilon[member])
+    for index in range(end):
+        copy(pointer(cached, entries[index] * width), pointer(outputs, index * width), width)
 
 
 @inner_kernel

@@ -12,11 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sparring.ops.kernels.recurrent import MAX_UNITS
 from sparring.policies.nets import fused_cell
 from sparring.policies.nets.fused import kernels_can_read
-
-#: A wider cell's matrices do not stay in the processor's cache, and torch's products are then the faster.
-_WIDEST_COMPILED = 256
 
 
 class _CellCore(nn.Module):
@@ -29,7 +27,7 @@ class _CellCore(nn.Module):
         if (
             kernels_can_read(features)
             and not torch.is_autocast_enabled("cpu")
-            and 0 < width <= min(_WIDEST_COMPILED, 2 * steps * rows)
+            and 0 < width <= min(MAX_UNITS, 2 * steps * rows)
         ):
             return fused_cell.unroll(self.step_by_step, features, memory, *parameters)
         unroll = self.step_by_step if features.is_cpu or steps == 1 else self.whole_sequence

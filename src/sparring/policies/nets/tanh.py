@@ -18,7 +18,7 @@ class _Compiled(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, values: Tensor) -> Tensor:
         result = values.clone(memory_format=torch.contiguous_format)
-        tanh_in_place(result.numpy().reshape(-1))
+        tanh_in_place(result.numpy().reshape(-1), result.numel())
         context.save_for_backward(result)
         return result
 
