@@ -1,4 +1,4 @@
-"""The race's network as a user would supply it, so that it acts and learns in torch."""
+"""The race's network as a user would supply it."""
 
 from torch import nn
 

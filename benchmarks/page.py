@@ -8,10 +8,17 @@ import subprocess
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
+HEADS = "against", "Sparring", "the other", "ratio: median (least to most)"
 
 
 def spread(values, form):
     return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def compared(label, rounds, ours, theirs, form=",.0f"):
+    """A row under `HEADS`, for two of the figures that every round has."""
+    medians = (f"{statistics.median(found[name] for found in rounds):{form}}" for name in (ours, theirs))
+    return label, *medians, spread([found[ours] / found[theirs] for found in rounds], ".3g")
 
 
 def table(heads, rows):

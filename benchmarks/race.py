@@ -1,100 +1,51 @@
 """PPO on simple_spread beside other frameworks: make bench, or python -m benchmarks.race [PART ...]
 
-The parts are peers, scaling, maddpg, psro and cfr. Each rewrites its table in docs/performance.md.
+The parts are jaxmarl, gru, peers, scaling, maddpg, psro and cfr. Each rewrites its table in docs/performance.md.
 Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
 """
 
 import json
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 
-from benchmarks import peers
-from benchmarks.page import publish, spread
+from benchmarks import against_jaxmarl, peers
+from benchmarks.page import HEADS, compared, publish, spread
 from benchmarks.peers import race
-from benchmarks.runs import measured, pinned, summary_of, training
+from benchmarks.runs import first_update, measured, output, peer, summary_of, training
 
 REPEATS, SECONDS, CFR_ITERATIONS = 5, 8, 3000
 PSRO_SECONDS = int(os.environ.get("PSRO_SECONDS", "1800"))
-MODULE = f"model={Path(__file__).with_name('modules.py')}:two_layers"
-#: For each of three agents: forward for acting and for the values, and four passes forward and backward.
-FLOP_PER_STEP = 0.8e6
-PRODUCT = """
-import timeit, numpy
-a = numpy.ones((2048, 2048), numpy.float32)
-print(2 * 2048**3 / min(timeit.repeat(lambda: a @ a, number=1, repeat=5)))
-"""
 
 
-def output(command):
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, preexec_fn=pinned(1)).stdout.splitlines()
+def peer_rate(name, seed, *words, seconds=SECONDS):
+    return peer(name, seconds, seed, *words)["steps_per_second"]
 
 
-def peer(name, seed, *words, seconds=SECONDS):
-    """Steps a second, and the seconds from its command to its first update."""
-    command, began = [*peers.command(name), str(seconds), str(seed), *words], time.time()
-    result = json.loads(output(command)[-1])
-    print(name, result, file=sys.stderr, flush=True)
-    return result["steps_per_second"], result["first_update_at"] - began
-
-
-def rate(seed, *words, cores=1):
-    summary, _ = measured("spread-ppo", f"seed={seed}", f"stop.seconds={SECONDS}", *words, cores=cores)
+def rate(seed, *words):
+    summary, _ = measured("spread-ppo", f"seed={seed}", f"stop.seconds={SECONDS}", *words, cores=1)
     return summary["steps"] / summary["seconds"]
 
 
-def first_update():
-    began = time.time()
-    with training("spread-ppo", "stop.iterations=1", cores=1) as process:
-        metrics = Path(process.out, "metrics.csv")
-        while process.poll() is None and not (metrics.exists() and "policy_loss" in metrics.read_text()):
-            time.sleep(0.01)
-        seconds = time.time() - began
-        summary_of(process)
-    return seconds
-
-
 def one_round(seed):
-    found = {}
-    found["jaxmarl"], found["jaxmarl start"] = peer("jaxmarl_ppo", seed)
-    found["ours"], found["our start"] = rate(seed), first_update()
-    found["processor"] = float(output([sys.executable, "-c", PRODUCT])[-1]) / FLOP_PER_STEP
-    found["two cores"] = rate(seed, cores=2)
-    found["benchmarl"], found["module"] = peer("benchmarl_ppo", seed)[0], rate(seed, MODULE)
-    found["rllib"], found["mpe2"] = peer("rllib_ppo", seed)[0], rate(seed, "env=pettingzoo/mpe/simple_spread")
-    found["rllib trimmed"] = peer("rllib_ppo", seed, "trimmed")[0]
+    found = {"ours": rate(seed), "benchmarl": peer_rate("benchmarl_ppo", seed)}
+    found["torch"] = rate(seed, against_jaxmarl.MODULE, "learner.fused=false")
+    found["rllib"], found["mpe2"] = peer_rate("rllib_ppo", seed), rate(seed, "env=pettingzoo/mpe/simple_spread")
+    found["rllib trimmed"] = peer_rate("rllib_ppo", seed, "trimmed")
     print(found, file=sys.stderr, flush=True)
     return found
 
 
 def against_peers():
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(JAX_COMPILATION_CACHE_DIR=f"{cache}/jax", NUMBA_CACHE_DIR=f"{cache}/numba")
-        cold = first_update(), peer("jaxmarl_ppo", 0, seconds=0)[1]
-        rounds = [one_round(seed) for seed in range(REPEATS)]
-        del os.environ["NUMBA_CACHE_DIR"]
-
-    def row(label, ours, theirs, form=",.0f"):
-        medians = (f"{statistics.median(results[name] for results in rounds):{form}}" for name in (ours, theirs))
-        return label, *medians, spread([results[ours] / results[theirs] for results in rounds], ".3g")
-
+    rounds = [one_round(seed) for seed in range(REPEATS)]
     rows = [
-        row("JaxMARL, steps/s", "ours", "jaxmarl"),
-        row("BenchMARL, steps/s", "ours", "benchmarl"),
-        row("BenchMARL, with Sparring's network as a torch module, steps/s", "module", "benchmarl"),
-        row("RLlib, steps/s", "ours", "rllib"),
-        row("RLlib, with Sparring stepping mpe2 too, steps/s", "mpe2", "rllib"),
-        row("The same, with RLlib given mpe2 as Sparring trims it, steps/s", "mpe2", "rllib trimmed"),
-        row("The processor's limit, steps/s", "ours", "processor"),
-        row("Sparring on two cores against one, steps/s", "two cores", "ours"),
-        row("JaxMARL, seconds to the first update with warm caches", "our start", "jaxmarl start", ".1f"),
-        ("The same with cold caches, once", *(f"{seconds:.1f}" for seconds in cold), f"{cold[0] / cold[1]:.3g}"),
+        ("BenchMARL, steps/s", "ours", "benchmarl"),
+        ("BenchMARL, with Sparring learning in torch, steps/s", "torch", "benchmarl"),
+        ("RLlib, steps/s", "ours", "rllib"),
+        ("RLlib, with Sparring stepping mpe2 too, steps/s", "mpe2", "rllib"),
+        ("The same, with RLlib given mpe2 as Sparring trims it, steps/s", "mpe2", "rllib trimmed"),
     ]
-    publish("peers", ("against", "Sparring", "the other", "ratio: median (least to most)"), rows)
+    publish("peers", HEADS, [compared(label, rounds, ours, theirs) for label, ours, theirs in rows])
 
 
 def scaling():
@@ -124,12 +75,11 @@ def maddpg():
         ),
         f"learner.replay_ratio={race.REPLAY_BATCH * race.REPLAY_UPDATES / race.BATCH}",
     )
-    ours, theirs = zip(
-        *((rate(seed, *words), peer("benchmarl_maddpg", seed, seconds=4)[0]) for seed in range(REPEATS)), strict=True
-    )
-    ratios = spread([one / other for one, other in zip(ours, theirs, strict=True)], ".3g")
-    row = "BenchMARL's MADDPG, steps/s", *(f"{statistics.median(rates):,.0f}" for rates in (ours, theirs)), ratios
-    publish("maddpg", ("against", "Sparring", "the other", "ratio: median (least to most)"), [row])
+    rounds = [
+        {"ours": rate(seed, *words), "theirs": peer_rate("benchmarl_maddpg", seed, seconds=4)}
+        for seed in range(REPEATS)
+    ]
+    publish("maddpg", HEADS, [compared("BenchMARL's MADDPG, steps/s", rounds, "ours", "theirs")])
 
 
 def psro():
@@ -158,12 +108,23 @@ def cfr():
         ("LiteEFG 1.0.0, iterations/s", *medians, spread([ours / other for ours, other in pairs], ".3g")),
         (f"NashConv after {CFR_ITERATIONS:,} iterations", f"{summary['nash_conv']:.1e}", f"{theirs[1]:.1e}", ""),
     ]
-    publish("cfr", ("against", "Sparring", "the other", "ratio: median (least to most)"), rows)
+    publish("cfr", HEADS, rows)
 
+
+PARTS = {
+    "jaxmarl": against_jaxmarl.with_mlp,
+    "gru": against_jaxmarl.with_gru,
+    "peers": against_peers,
+    "scaling": scaling,
+    "maddpg": maddpg,
+    "psro": psro,
+    "cfr": cfr,
+}
 
 if __name__ == "__main__":
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
-    parts = {"peers": against_peers, "scaling": scaling, "maddpg": maddpg, "psro": psro, "cfr": cfr}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"no part is called {', '.join(sorted(unknown))}. The parts are {', '.join(PARTS)}.")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

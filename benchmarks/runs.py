@@ -8,9 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
+
+from benchmarks import peers
 
 SEEDS = (0, 1, 2)
 
@@ -49,6 +52,31 @@ def measured(*words, cores):
                 peak = max(peak, sum(each.memory_info().rss for each in [driver, *driver.children(recursive=True)]))
             time.sleep(0.5)
         return summary_of(process), peak / 1e6
+
+
+def first_update():
+    """The seconds from the race's command to the end of its first batch's updates, on one core."""
+    began = time.time()
+    with training("spread-ppo", "stop.iterations=1", cores=1) as process:
+        metrics = Path(process.out, "metrics.csv")
+        while process.poll() is None and not (metrics.exists() and "policy_loss" in metrics.read_text()):
+            time.sleep(0.01)
+        seconds = time.time() - began
+        summary_of(process)
+    return seconds
+
+
+def output(command):
+    """The lines that a command prints, run on one core."""
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, preexec_fn=pinned(1)).stdout.splitlines()
+
+
+def peer(name, *arguments):
+    """What a peer's `race.Clock` printed, with the seconds from its command to its `first_update`."""
+    command, began = [*peers.command(name), *map(str, arguments)], time.time()
+    result = json.loads(output(command)[-1])
+    print(name, result, file=sys.stderr, flush=True)
+    return result | {"first_update": result["first_update_at"] - began}
 
 
 def bare_seconds(env, steps):
