@@ -46,6 +46,7 @@ def test_an_export_replaces_only_an_earlier_export(kuhn_run):
     [
         {"model": {"name": "mlp", "normalize": True, "per_key": False}},
         {"model": {"name": "lstm", "agent_id": True}},
+        {"env": "openspiel/tic_tac_toe", "model": {"name": "resnet", "grid": [3, 3, 3], "blocks": 1, "channels": 4}},
         pytest.param({"model": "gru", "teams.agent.share": False}, marks=pytest.mark.full),
         pytest.param({"model": {"name": "cnn", "layer_norm": True}}, marks=pytest.mark.full),
         pytest.param({"model": {"name": "transformer", "context": 3, "layers": 2}}, marks=pytest.mark.full),

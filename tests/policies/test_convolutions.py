@@ -12,13 +12,11 @@ from torch.nn import functional
 
 import sparring
 from sparring.ops import threads
-from sparring.options import Component
-from sparring.policies.models import CNNModel, NetworkIO
+from sparring.policies.models import MODELS, actor_model
 from sparring.policies.nets.conv_layer import ConvReLU
 from sparring.policies.nets.convolutions import ResidualTower
-from sparring.policies.resnet_model import ResNetModel
+from sparring.policies.nets.wide_linear import WideLinear
 from sparring.policies.torch_view import ObsBatch, TorchView
-from sparring.references import Reference
 
 #: A filter's side, stride and padding.
 KINDS = [(8, 4, 0), (4, 2, 0), (3, 1, 0), (3, 1, 1)]
@@ -117,27 +115,34 @@ def test_a_number_that_is_not_finite_reaches_the_outputs():
     assert ConvReLU(1, 2, 3)(images).isnan().all()
 
 
+@pytest.mark.parametrize("rows", [1, 4, 13, 16, 32, 33])
+def test_a_wide_dense_layer_is_torchs(rows):
+    torch.manual_seed(0)
+    layer, inputs = WideLinear(301, 67), torch.randn(rows, 301)
+    with torch.no_grad():
+        assert_near([layer(inputs)], [functional.linear(inputs.double(), layer.weight.double(), layer.bias.double())])
+
+
 def picture(*shape):
     return spaces.Box(0, 255, shape, np.uint8)
 
 
 @pytest.mark.parametrize(
-    ("cls", "space", "options", "reads_bytes"),
+    ("name", "space", "options", "reads_bytes"),
     [
-        (CNNModel, picture(4, 40, 44), {}, True),
-        (CNNModel, picture(37, 41, 3), {"agent_id": True}, True),
-        (CNNModel, spaces.Dict(front=picture(2, 36, 36), map=picture(9, 9)), {}, True),
-        (CNNModel, spaces.Dict(front=picture(2, 9, 9), memory=picture(5)), {}, False),
-        (CNNModel, picture(2, 9, 9), {"channels": []}, False),
-        (CNNModel, picture(2, 9, 9), {"normalize": True}, False),
-        (ResNetModel, picture(126), {"grid": [3, 6, 7], "blocks": 2}, True),
-        (ResNetModel, spaces.Box(0, 1, (5, 5, 2)), {"blocks": 1, "channels": 5}, False),
+        ("cnn", picture(4, 40, 44), {}, True),
+        ("cnn", picture(37, 41, 3), {"agent_id": True}, True),
+        ("cnn", spaces.Dict(front=picture(2, 36, 36), map=picture(9, 9)), {}, True),
+        ("cnn", spaces.Dict(front=picture(2, 9, 9), memory=picture(5)), {}, False),
+        ("cnn", picture(2, 9, 9), {"channels": []}, False),
+        ("cnn", picture(2, 9, 9), {"normalize": True}, False),
+        ("resnet", picture(126), {"grid": [3, 6, 7], "blocks": 2}, True),
+        ("resnet", spaces.Box(0, 1, (5, 5, 2)), {"blocks": 1, "channels": 5}, False),
     ],
 )
-def test_a_whole_network_is_torchs_on_scaled_floats(cls, space, options, reads_bytes):
+def test_a_whole_network_is_torchs_on_scaled_floats(name, space, options, reads_bytes):
     both, rng = sparring.Spaces(space, spaces.Discrete(3)), np.random.default_rng(0)
-    choice = Component("model", Reference.of(cls), cls.Options(**options))
-    model, codec = cls(choice, both, NetworkIO(3, 2)), both.observations
+    model, codec = actor_model(MODELS.choose({"name": name, **options}, "model"), both, 2), both.observations
     view = TorchView(model, model.initial_weights(1.0, rng))
     assert view.module.encoder.reads_bytes == reads_bytes
     observations = rng.integers(2 if options.get("normalize") else 256, size=(17, codec.size)).astype(codec.dtype)

@@ -38,7 +38,7 @@ def _intrinsic(emit: Callable[[_Transform], None]) -> Callable[..., Any]:
                 context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else value
                 for kind, value in zip(signature.args, values, strict=True)
             ]
-            emit(_Transform(builder, arguments, context.codegen().magic_tuple()[2]))
+            emit(_Transform(builder, arguments, image.dtype == types.uint8, context.codegen().magic_tuple()[2]))
             return context.get_dummy_value()
 
         return types.void(planes, types.int64, image, offsets, types.int64, outside), generate
@@ -47,9 +47,10 @@ def _intrinsic(emit: Callable[[_Transform], None]) -> Callable[..., Any]:
 
 
 class _Transform(SIMDBuilder):
-    def __init__(self, builder: Any, arguments: list[Any], features: str) -> None:
+    def __init__(self, builder: Any, arguments: list[Any], is_bytes: bool, features: str) -> None:
         super().__init__(builder)
         self.planes, self.start, self.image, self.offsets, self.channels, self.outside = arguments
+        self.is_bytes = is_bytes
         self.lanes = 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
     def gather(self, matrix: Matrix) -> None:
@@ -88,7 +89,7 @@ class _Transform(SIMDBuilder):
                     step(at_pixels, at_points, width)
 
     def _load_floats(self, pointer: Any, width: int) -> Any:
-        if self.image.data.type == self.planes.data.type:
+        if not self.is_bytes:
             return self.load(pointer, width)
         as_bytes = self.builder.bitcast(pointer, self.ir.VectorType(self.ir.IntType(8), width).as_pointer())
         return self.builder.uitofp(self.builder.load(as_bytes, align=1), self.ir.VectorType(self.ir.FloatType(), width))

@@ -30,6 +30,8 @@ _SIDE, _POINTS = 4, 16
 _BIAS_POINT = 5
 #: Images are taken in groups of about this many tiles, so that their planes stay in the cache.
 _GROUP_TILES = 96
+#: The numbers in a cache line.
+_LINE = 16
 
 _transform_inputs, _add_input_grads = to_planes(_B_T), from_planes(_B_T, accumulate=True)
 _write_3x3_outputs, _transform_3x3_grads = from_planes(_A[2]), to_planes(_A[2])
@@ -80,9 +82,7 @@ def weight_gradient(filter_grads: Floats, shape: tuple[int, ...], stride: int) -
     return blocks.reshape(side, side, stride, stride, inputs, outputs).transpose(5, 4, 0, 2, 1, 3).reshape(shape)
 
 
-class Workspace(NamedTuple):
-    """The scratch arrays of one call."""
-
+class _Workspace(NamedTuple):
     #: How many images are taken at a time.
     group: int
     inputs: Floats  # [point, tile × input]
@@ -91,25 +91,29 @@ class Workspace(NamedTuple):
     discarded: Floats
 
 
-def workspace(tiles: Tiling, filters: Floats, images: int) -> Workspace:
-    group, widths = max(1, min(images, _GROUP_TILES // len(tiles.writes))), filters.shape[1:]
-    # With an odd number of cache lines in a plane, the points of a tile do not compete for one set of the cache.
-    inputs, outputs = (_aligned(_POINTS, 16 * (-(-group * len(tiles.writes) * width // 16) | 1)) for width in widths)
-    return Workspace(group, inputs, outputs, *np.zeros((2, max(widths)), np.float32))
-
-
-def _aligned(rows: int, columns: int) -> Floats:
-    """An empty array that starts on a cache line. NumPy's need not, and a vector across two lines is slower."""
-    memory = np.empty(rows * columns + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][: rows * columns].reshape(rows, columns)
+@kernel
+def _workspace(images: int, tiles: int, depth: int, width: int) -> _Workspace:
+    group, spare = max(1, min(images, _GROUP_TILES // tiles)), np.empty(2 * max(depth, width), np.float32)
+    for index in range(len(spare)):
+        spare[index] = 0
+    zeros, discarded = spare[: len(spare) // 2], spare[len(spare) // 2 :]
+    return _Workspace(group, _planes(group * tiles * depth), _planes(group * tiles * width), zeros, discarded)
 
 
 @kernel
-def forward(
-    tiles: Tiling, work: Workspace, filters: Floats, bias: Floats, images: Array, residuals: Floats, outputs: Floats
-) -> None:
+def _planes(size: int) -> Floats:
+    """Each plane starts on a cache line and has an odd number of them, so that a tile's points share no cache set."""
+    size = _LINE * (-(-size // _LINE) | 1)
+    memory = np.empty(_POINTS * size + _LINE, np.float32)
+    first = -np.int64(memory.ctypes.data) // memory.itemsize % _LINE
+    return memory[first : first + _POINTS * size].reshape(_POINTS, size)
+
+
+@kernel
+def forward(tiles: Tiling, filters: Floats, bias: Floats, images: Array, residuals: Floats, outputs: Floats) -> None:
     """`outputs = relu(images ∗ filters + bias + residuals)`. `residuals` has no columns if there are none."""
     count, (_, depth, width) = len(tiles.writes), filters.shape
+    work = _workspace(len(images), count, depth, width)
     for first in range(0, len(images), work.group):
         group = min(work.group, len(images) - first)
         for n in range(group):
@@ -117,7 +121,7 @@ def forward(
             _transform_inputs(work.inputs, start, images[first + n], tiles.reads, tiles.read_width, work.zeros)
         for point in range(_POINTS):
             initial = bias if point == _BIAS_POINT else work.zeros
-            _product(work.outputs[point], initial, work.inputs[point], filters[point], group * count)
+            product(work.outputs[point], initial, work.inputs[point], filters[point], group * count)
         for n in range(group):
             _write_outputs(tiles, work, n * count * width, width, residuals[first + n], outputs[first + n])
 
@@ -125,7 +129,6 @@ def forward(
 @kernel
 def backward(
     tiles: Tiling,
-    work: Workspace,
     transposed_filters: Floats,
     images: Array,
     outputs: Floats,
@@ -141,6 +144,7 @@ def backward(
     scratch space. `transposed_filters` is `[point, output, input]`.
     """
     count, (_, depth, width) = len(tiles.writes), filter_grads.shape
+    work = _workspace(len(images), count, depth, width)
     for first in range(0, len(images), work.group):
         group = min(work.group, len(images) - first)
         for n in range(group):
@@ -151,13 +155,13 @@ def backward(
         for point in range(_POINTS):
             _add_transposed_product(filter_grads[point], work.inputs[point], work.outputs[point], group * count)
             if image_grads.shape[1]:
-                _product(work.inputs[point], work.zeros, work.outputs[point], transposed_filters[point], group * count)
+                product(work.inputs[point], work.zeros, work.outputs[point], transposed_filters[point], group * count)
         for n in range(group if image_grads.shape[1] else 0):
             _write_image_grads(tiles, work, n * count * depth, image_grads[first + n])
 
 
 @inner_kernel
-def _write_outputs(tiles: Tiling, work: Workspace, start: int, width: int, residual: Floats, output: Floats) -> None:
+def _write_outputs(tiles: Tiling, work: _Workspace, start: int, width: int, residual: Floats, output: Floats) -> None:
     if tiles.writes.shape[1] == 9:
         _write_3x3_outputs(work.outputs, start, output, tiles.writes, width, work.discarded)
     else:
@@ -170,7 +174,7 @@ def _write_outputs(tiles: Tiling, work: Workspace, start: int, width: int, resid
 
 @inner_kernel
 def _read_grads(
-    tiles: Tiling, work: Workspace, start: int, output: Floats, grads: Floats, before_relu: Floats, bias_grads: Floats
+    tiles: Tiling, work: _Workspace, start: int, output: Floats, grads: Floats, before_relu: Floats, bias_grads: Floats
 ) -> None:
     width = len(bias_grads)
     for index in range(len(output)):
@@ -186,14 +190,15 @@ def _read_grads(
 
 
 @inner_kernel
-def _write_image_grads(tiles: Tiling, work: Workspace, start: int, grads: Floats) -> None:
+def _write_image_grads(tiles: Tiling, work: _Workspace, start: int, grads: Floats) -> None:
     for index in range(len(grads)):
         grads[index] = 0
     _add_input_grads(work.inputs, start, grads, tiles.reads, tiles.read_width, work.discarded)
 
 
 @inner_kernel
-def _product(out: Floats, bias: Floats, a: Floats, b: Floats, rows: int) -> None:
+def product(out: Floats, bias: Floats, a: Floats, b: Floats, rows: int) -> None:
+    """`out = bias + a @ b`, where `out` and `a` are flat and have this many rows."""
     multiply_add(out, bias, a, b, (rows, b.shape[0], b.shape[1]), (0, b.shape[0]), False)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class ConvReLU(nn.Conv2d):
     def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
         weight, bias, stride, is_bytes = self.weight, self.bias, self._stride, images.dtype == torch.uint8
         assert bias is not None
-        if not (can_leave_torch(images, weight) and len(images)):
+        if not (can_leave_torch(images, weight) and images.numel()):
             floats = images.contiguous(memory_format=torch.channels_last) * (1 / 255) if is_bytes else images
             sums = super().forward(floats)
             return (sums if residual is None else sums + residual).relu()
@@ -77,15 +78,11 @@ class _Filters:
 
 
 def _forward(filters: _Filters, images: Tensor, bias: Tensor, residual: Tensor | None) -> Tensor:
-    tiles, count, transformed = filters.tiling(images), len(images), filters.transformed
-    result = _empty((count, len(bias), tiles.output_height, tiles.output_width))
-    columns, biases = (_rows(images), _rows(residual, count), _rows(result)), bias.detach().numpy()
-
-    def run(part: slice) -> None:
-        work = winograd.workspace(tiles, transformed, count)
-        winograd.forward(tiles, work, transformed, biases, *(column[part] for column in columns))
-
-    _in_halves(run, count)
+    tiles, count = filters.tiling(images), images.shape[0]
+    result = _empty((count, len(filters.weight), tiles.output_height, tiles.output_width))
+    layer = tiles, filters.transformed, bias.detach().numpy()
+    inputs, residuals, outputs = _rows(images), _rows(residual, count), _rows(result)
+    _in_halves(lambda part: winograd.forward(*layer, inputs[part], residuals[part], outputs[part]), count)
     return result
 
 
@@ -116,11 +113,10 @@ class _Node(torch.autograd.Function):
         inputs, outputs, output_grads = _rows(images), _rows(result), _rows(grads[0])
 
         def run(part: slice) -> tuple[Floats, Floats]:
-            work = winograd.workspace(tiles, filters.transformed, count)
             sum_grads = _rows(residual_grads)[part] if for_residual else np.empty_like(outputs[:1])
             totals = np.zeros_like(filters.transformed), np.zeros(len(weight), np.float32)
             columns = inputs[part], outputs[part], output_grads[part], sum_grads, _rows(image_grads, count)[part]
-            winograd.backward(tiles, work, transposed, *columns, *totals)
+            winograd.backward(tiles, transposed, *columns, *totals)
             return totals
 
         filter_grads, bias_grads = (functools.reduce(np.add, x) for x in zip(*_in_halves(run, count), strict=True))
@@ -128,7 +124,7 @@ class _Node(torch.autograd.Function):
         return None, image_grads, weight_grads, torch.from_numpy(bias_grads), residual_grads
 
 
-def _in_halves(run: Any, count: int) -> tuple[Any, ...]:
+def _in_halves(run: Callable[[slice], Any], count: int) -> tuple[Any, ...]:
     """The halves are the same with one core as with two, so that the sums of gradients are too."""
     if count < _MIN_SPLIT:
         return (run(slice(None)),)
@@ -143,7 +139,7 @@ def _rows(images: Tensor | None, count: int = 0) -> Array:
     """Return `[image, y × x × channel]`, which is a view if the channels are last. None gives `count` empty rows."""
     if images is None:
         return np.empty((count, 0), np.float32)
-    return np.ascontiguousarray(images.detach().numpy().transpose(0, 2, 3, 1)).reshape(len(images), -1)
+    return np.ascontiguousarray(images.detach().numpy().transpose(0, 2, 3, 1)).reshape(images.shape[0], -1)
 
 
 def _space_to_depth(images: Tensor, stride: int) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from sparring.envs.observations import ObservationCodec, is_grid
 from sparring.envs.spaces import assemble
 from sparring.policies.nets.convolutions import Convolutions, GridLayers
+from sparring.policies.nets.wide_linear import WideLinear
 
 ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
 MIX_WIDTH = 64
@@ -30,7 +31,8 @@ def dense(inputs: int, widths: Sequence[int], options: Any) -> tuple[nn.Module, 
     layers: list[nn.Module] = []
     for width in widths:
         norm = [nn.LayerNorm(width)] if options.layer_norm else []
-        layers += [orthogonal(nn.Linear(inputs, width)), *norm, ACTIVATIONS[options.activation]()]
+        linear = WideLinear if inputs * width >= WideLinear.MIN_WEIGHTS else nn.Linear
+        layers += [orthogonal(linear(inputs, width)), *norm, ACTIVATIONS[options.activation]()]
         inputs = width
     return nn.Sequential(*layers), inputs
 
