@@ -1,4 +1,6 @@
+import ale_py
 import cv2
+import gymnasium
 import numpy as np
 import pytest
 from conformance import conforms
@@ -42,6 +44,26 @@ def test_a_step_is_four_of_pettingzoos():
             assert rewards[agent] == sum(frame[1][agent] for frame in frames)
         previous, scored = observations, scored + abs(rewards["first_0"])
     assert scored
+
+
+@pytest.mark.parametrize("game", ["ALE/Pong-v5", "ALE/Breakout-v5"])
+def test_a_single_agent_game_is_preprocessed_as_by_gymnasium(game):
+    gymnasium.register_envs(ale_py)
+    ours, rng, events = atari.SingleAgentAtari(gymnasium.spec(game)), np.random.default_rng(0), 0
+    resized = gymnasium.wrappers.AtariPreprocessing(gymnasium.make(game, frameskip=1))
+    original = gymnasium.wrappers.FrameStackObservation(resized, atari.STACK)
+    np.testing.assert_equal(ours.reset(seed=0), original.reset(seed=0))
+    for action in rng.integers(4, size=400):
+        (screens, *results), (expected_screens, *expected) = ours.step(action), original.step(action)
+        assert results == expected
+        events += results[0] != 0 or results[1]
+        if results[1]:
+            # When a game ends within a step, Gymnasium's last screen is an earlier one.
+            np.testing.assert_equal(screens[:-1], expected_screens[:-1])
+            np.testing.assert_equal(ours.reset(), original.reset())
+        else:
+            np.testing.assert_equal(screens, expected_screens)
+    assert events
 
 
 def test_a_single_agent_game_may_stay_raw():

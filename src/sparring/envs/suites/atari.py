@@ -19,10 +19,11 @@ from sparring.envs import teams
 from sparring.envs.adapters.recognize import PythonEnvFactory
 from sparring.envs.contract import EnvFactory
 from sparring.envs.suites.packages import require
-from sparring.errors import known_name
+from sparring.errors import ConfigError, known_name
 from sparring.ops.arrays import Array
 
 SKIP, STACK, SCREEN_SIZE = 4, 4, 84
+MAX_IDLE_FRAMES = 30
 
 
 def names() -> list[str]:
@@ -40,16 +41,54 @@ def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, EnvFactory]:
     return name, PythonEnvFactory(f"atari/{name}", Atari, {**options, "game": name}, divide_teams)
 
 
-def preprocessed(entry: gymnasium.envs.registration.EnvSpec, **options: Any) -> Any:
-    """Make one of Gymnasium's single-agent Atari games, with the same preprocessing."""
-    require("cv2", "atari")
-    env = gymnasium.make(entry, **{"disable_env_checker": True, "frameskip": 1, **options})
-    resized = gymnasium.wrappers.AtariPreprocessing(env, frame_skip=SKIP, screen_size=SCREEN_SIZE)
-    return gymnasium.wrappers.FrameStackObservation(resized, STACK)
-
-
 def _registered() -> dict[str, Any]:
     return {entry.name: entry for entry in pettingzoo.parallel_registry.values() if entry.namespace == "atari"}
+
+
+def _resized(screen: Array) -> Array:
+    import cv2
+
+    return cv2.resize(screen, (SCREEN_SIZE, SCREEN_SIZE), interpolation=cv2.INTER_AREA)
+
+
+class SingleAgentAtari(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """One of Gymnasium's Atari games, with the same preprocessing, and a random number of idle frames at the start.
+
+    It gives what Gymnasium's `AtariPreprocessing` and `FrameStackObservation` do, without a colour copy of every frame.
+    """
+
+    def __init__(self, entry: gymnasium.envs.registration.EnvSpec, **options: Any) -> None:
+        require("cv2", "atari")
+        if options.get("frameskip", 1) != 1:
+            raise ConfigError(
+                f"each action is held for {SKIP} frames. For another frameskip, set env.preprocess=false."
+            )
+        # The console's memory is the cheapest observation to discard.
+        options = {"disable_env_checker": True, **options, "frameskip": 1, "obs_type": "ram"}
+        super().__init__(gymnasium.make(entry, **options))
+        self._ale = self.get_wrapper_attr("ale")
+        self.observation_space = gymnasium.spaces.Box(0, 255, (STACK, SCREEN_SIZE, SCREEN_SIZE), np.uint8)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict[str, Any]]:
+        _, info = self.env.reset(seed=seed, options=options)
+        for _ in range(self.np_random.integers(1, MAX_IDLE_FRAMES + 1)):
+            _, _, terminated, truncated, latest = self.env.step(0)
+            info = self.env.reset(seed=seed, options=options)[1] if terminated or truncated else info | latest
+        self._screens = np.stack([_resized(self._ale.getScreenGrayscale())] * STACK)
+        return self._screens.copy(), info
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        total, screens = 0.0, []
+        for frame in range(SKIP):
+            _, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            if terminated or truncated or frame >= SKIP - 2:
+                screens.append(self._ale.getScreenGrayscale())
+            if terminated or truncated:
+                break
+        self._screens[:-1] = self._screens[1:]
+        self._screens[-1] = _resized(np.maximum(screens[0], screens[-1]))
+        return self._screens.copy(), total, terminated, truncated, info
 
 
 class Atari:
@@ -60,7 +99,8 @@ class Atari:
     def __init__(self, game: str, sticky: float = 0.25, **options: Any) -> None:
         """With probability `sticky`, a frame repeats a player's last action. Nothing else in the games is random."""
         require("multi_agent_ale_py", "atari")
-        self._cv2, self._sticky = require("cv2", "atari"), sticky
+        require("cv2", "atari")
+        self._sticky = sticky
         roms = importlib.util.find_spec("ale_py") or require("ale_py", "atari")
         options = {"auto_rom_install_path": str(Path(str(roms.origin)).parent), **options}
         env = pettingzoo.make("parallel", _registered()[game], obs_type="grayscale_image", **options)
@@ -81,7 +121,7 @@ class Atari:
         self._env.reset(seed=seed)
         self.agents, self._frames = list(self.possible_agents), 0
         self._last_actions = np.zeros(len(self.agents), np.int32)
-        self._observations[:, :STACK] = self._resized(self._env.ale.getScreenGrayscale())
+        self._observations[:, :STACK] = _resized(self._env.ale.getScreenGrayscale())
         return dict(zip(self.agents, self._observations.copy(), strict=True)), {}
 
     def step(self, actions: Mapping[str, int]) -> tuple[dict[str, Any], ...]:
@@ -97,7 +137,7 @@ class Atari:
                 break
         self._frames += SKIP
         self._observations[:, : STACK - 1] = self._observations[0, 1:STACK]
-        self._observations[:, STACK - 1] = self._resized(np.maximum(screens[0], screens[-1]))
+        self._observations[:, STACK - 1] = _resized(np.maximum(screens[0], screens[-1]))
         # A player who is out has -1 lives.
         terminated = np.logical_or(ale.allLives()[: len(agents)] < 0, over)
         truncated = self._frames >= self._env.max_cycles
@@ -108,6 +148,3 @@ class Atari:
 
     def render(self) -> Array:
         return self._env.ale.getScreenRGB()
-
-    def _resized(self, screen: Array) -> Array:
-        return self._cv2.resize(screen, (SCREEN_SIZE, SCREEN_SIZE), interpolation=self._cv2.INTER_AREA)

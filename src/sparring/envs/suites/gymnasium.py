@@ -31,9 +31,9 @@ def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, EnvFactory]:
     name = with_version("Gymnasium environment", name, gymnasium.registry)
     entry, options = gymnasium.registry[name], dict(options)
     if is_atari and options.pop("preprocess", True):
-        from sparring.envs.suites.atari import preprocessed
+        from sparring.envs.suites.atari import SingleAgentAtari
 
-        constructor: Any = functools.partial(preprocessed, entry)
+        constructor: Any = functools.partial(SingleAgentAtari, entry)
     else:
         constructor = _RegistryConstructor(Reference.of(entry.entry_point or ""), entry)
     return name, PythonEnvFactory(f"gymnasium/{name}", constructor, options)
