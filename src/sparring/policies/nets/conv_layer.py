@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from sparring.ops.arrays import Array, Floats
 from sparring.ops.kernels import winograd
@@ -20,7 +21,7 @@ _MIN_SPLIT = 64
 
 def can_leave_torch(*tensors: Tensor) -> bool:
     """Whether a kernel may compute on these tensors: they are plain data on the CPU, and no tracer or autocast runs."""
-    is_traced = torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling() or torch.jit.is_tracing()
+    is_traced = torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling()
     return not (is_traced or torch.is_autocast_enabled("cpu")) and all(
         type(x) in (Tensor, nn.Parameter) and x.is_cpu and x.dtype in (torch.float32, torch.uint8) for x in tensors
     )
@@ -102,8 +103,8 @@ class _Node(torch.autograd.Function):
         if torch.is_grad_enabled():
             # The gradient will be differentiated in its turn.
             sums, layout = grads[0] * (result > 0), {"stride": filters.stride, "padding": filters.padding}
-            image_grads = nn.grad.conv2d_input(images.shape, weight, sums, **layout) if for_images else None
-            weight_grads = nn.grad.conv2d_weight(images.float(), weight.shape, sums, **layout)
+            image_grads = conv2d_input(images.shape, weight, sums, **layout) if for_images else None
+            weight_grads = conv2d_weight(images.float(), weight.shape, sums, **layout)
             return None, image_grads, weight_grads, sums.sum((0, 2, 3)), sums if for_residual else None
 
         tiles, count = filters.tiling(images), len(images)
