@@ -208,6 +208,12 @@ def test_samples_and_downsampling_are_those_of_the_cpu():
     np.testing.assert_allclose(np.asarray(narrow), shrunk(pixels), rtol=1e-6)
 
 
+def test_a_download_that_ends_with_an_empty_array_is_complete():
+    with devices.using(STAND_IN):
+        ones, empty = devices.to_host([devices.on_device(np.ones(3)), devices.zeros((3, 0))])
+    assert (ones.tolist(), empty.shape) == ([1, 1, 1], (3, 0))
+
+
 class PredictiveUpdater(PPOUpdater):
     def make_heads(self, feature_size, spaces, options):
         return {"dynamics": torch.nn.Linear(feature_size, spaces.observations.size)}

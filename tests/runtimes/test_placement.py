@@ -27,6 +27,7 @@ from sparring.runtimes.inline import Inline
 from sparring.training import learner_configurator
 from sparring.training.job_workers import JobWorkerSet
 from sparring.workers import device_choice
+from sparring.workers.gpu_order import starting_from
 
 # ruff: noqa: F811
 #: It has no tensor form, so its steps pass through the host.
@@ -167,6 +168,8 @@ def test_a_gpu_that_cannot_be_used_is_passed_over_for_the_next(stand_in, learned
 def test_workers_take_the_gpus_in_turn(monkeypatch):
     count_gpus(monkeypatch, 3)
     assert device_choice.gpus_from(4) == ["cuda:1", "cuda:2", "cuda:0"]
+    with starting_from(1):  # As a sweep's second cell does.
+        assert device_choice.gpus_from(0)[0] == "cuda:1"
 
 
 def test_a_run_from_a_gpu_loads_and_resumes_without_one(stand_in, learned_on, monkeypatch, capsys):

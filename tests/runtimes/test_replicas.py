@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from catalog import learners, quick
-from devices import assert_same_update, flat_weights, initial_weights, settings_for
+from devices import assert_same_update, flat_weights, initial_weights, settings_for, stand_in  # noqa: F401
 from harness import played, rollout_spec_of, train, trained, values_of
 
 import sparring
@@ -52,6 +52,14 @@ def test_a_run_with_two_replicas_gives_the_same_update_as_with_one():
     one, two = (train(settings, learner={"replicas": count}) for count in (1, 2))
     assert_same_update(one, two, initial_weights(settings))
     assert values_of(two, "return") == pytest.approx(values_of(one, "return"), rel=1e-3)
+
+
+@pytest.mark.full
+def test_all_replicas_learn_on_the_cpu_if_one_has_no_gpu(stand_in):  # noqa: F811
+    """Only this process has the stand-in. On it TRPO would average more often than its replica, and wait for ever."""
+    settings = settings_for("trpo", epochs=1) | {"stop": {"iterations": 1}}
+    two = train(settings, learner={"replicas": 2}, device="cuda")
+    assert_same_update(train(settings, device="cpu"), two, initial_weights(settings))
 
 
 @pytest.mark.full

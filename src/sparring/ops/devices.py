@@ -94,6 +94,14 @@ def is_known(condition: Any) -> bool:
     return not is_on_device(condition) and bool(condition)
 
 
+def load(target: Array, values: Array) -> None:
+    """Copy saved `values` into the first rows of `target`. Unlike an assignment, it needs no second copy on a GPU."""
+    if is_on_device(target):
+        to_tensor(target)[: len(values)].copy_(torch.from_numpy(np.require(values, requirements=["C", "W"])))
+    else:
+        target[: len(values)] = values
+
+
 def to_host(tree: Tree) -> Tree:
     """Copy the device's arrays in nested dicts, lists, tuples and dataclasses to NumPy.
 
@@ -106,9 +114,7 @@ def to_host(tree: Tree) -> Tree:
     unread.clear()
     _map(lambda array: tensors.append(array.tensor), trees)
     if tensors:
-        # The copies are queued in order, so all are complete once the last is.
-        queued = [tensor.to(CPU, non_blocking=tensor.nbytes <= _LARGEST_QUEUED_DOWNLOAD) for tensor in tensors[:-1]]
-        copies = iter([*queued, tensors[-1].cpu()])
+        copies = iter(_download(tensors))
         trees = _map(lambda array: next(copies).numpy() if array.ndim else next(copies).item(), trees)
     for callback, values in zip(callbacks, trees[1:], strict=True):
         callback(values)
@@ -138,6 +144,15 @@ def deferring_reads() -> Iterator[None]:
         to_host(None)
     finally:
         _unread.reset(token)
+
+
+def _download(tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    """A device copies in order, so only its last copy has to wait. The copy of an empty tensor never does."""
+    last = {tensor.device: index for index, tensor in enumerate(tensors) if tensor.numel()}
+    return [
+        tensor.to(CPU, non_blocking=index != last.get(tensor.device) and tensor.nbytes <= _LARGEST_QUEUED_DOWNLOAD)
+        for index, tensor in enumerate(tensors)
+    ]
 
 
 def _map(function: Callable[[DeviceArray], Any], tree: Any) -> Any:

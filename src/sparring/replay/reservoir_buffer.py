@@ -66,7 +66,7 @@ class ReservoirBuffer:
     def restore(self, state: dict[str, Any]) -> None:
         self._offered = state["offered"]
         for column, saved in zip(self._columns, state["columns"], strict=True):
-            column[: len(saved)] = saved
+            devices.load(column, saved)
 
     def restart(self) -> None:
         self._offered = 0

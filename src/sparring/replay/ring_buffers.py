@@ -32,7 +32,7 @@ class RingBuffer:
     def restore(self, state: dict[str, Any]) -> None:
         self.written = state["written"]
         for column, values in zip(self.columns, state["columns"], strict=True):
-            column[: len(values)] = values
+            devices.load(column, values)
 
 
 class ObsRingBuffer(RingBuffer):

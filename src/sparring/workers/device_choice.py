@@ -13,6 +13,7 @@ from sparring.options import Component
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.placement import network_on_device
 from sparring.policies.torch_view import TorchView
+from sparring.workers.gpu_order import gpus_in_order
 
 
 def choose_device(device: str, learner: Component, policy: NetworkPolicy, preferred_gpu: int) -> str:
@@ -41,8 +42,7 @@ def choose_device(device: str, learner: Component, policy: NetworkPolicy, prefer
 
 
 def gpus_from(first: int) -> list[str]:
-    count = torch.cuda.device_count()
-    return [f"cuda:{(first + offset) % count}" for offset in range(count)]
+    return [f"cuda:{index}" for index in gpus_in_order(torch.cuda.device_count(), first)]
 
 
 def choose_precision(precision: str, device: str) -> str:

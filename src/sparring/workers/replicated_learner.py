@@ -10,6 +10,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sparring import clock
 from sparring.errors import Error
 from sparring.lazy import torch
@@ -44,7 +46,11 @@ class Replica:
         assert request.init and request.policy  # noqa: PT018
         context, device, precision, state, stores = request.init
         device = choose_device(device, request.learner, request.policy, worker_index * rank.replicas + rank.replica)
-        self.placement = Placement(device, choose_precision(precision, device), Replicas(*rank))
+        replicas = Replicas(*rank)
+        # A GPU and the CPU would not average the same things in the same order, so all replicas follow one to the CPU.
+        if replicas.average(np.array([device == CPU.device], np.float32))[0]:
+            device = CPU.device
+        self.placement = Placement(device, choose_precision(precision, device), replicas)
         self._is_large = any(placement.is_large(network.model) for network in request.policy.networks)
         with placement.using(self.placement), _naming_a_full_gpu(device):
             self.learner: Learner = request.learner.cls(self._options(request), request.policy, seed, context)
