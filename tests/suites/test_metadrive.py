@@ -9,6 +9,7 @@ from driving import comes_and_goes, drive
 from manual.running import test_the_manuals_examples_run  # noqa: F401
 
 import sparring
+from benchmarks.controllers import metadrive_driver
 from sparring.envs.adapters.subprocess_proxy import SubprocessProxy
 from sparring.envs.catalog import open_env
 from sparring.envs.suites import metadrive
@@ -22,6 +23,14 @@ def test_it_conforms():
 def test_cars_come_and_go_in_each_scenario(name):
     road = metadrive.MetaDriveRoad(name, {"num_agents": 4, "delay_done": 1})
     assert comes_and_goes(road, lambda _: np.float32([0.3, 1]), 80) & {"off_road", "crash"}
+
+
+def test_cars_that_keep_their_lanes_arrive_and_others_come():
+    road = metadrive.MetaDriveRoad("roundabout", {"num_agents": 2})
+    with contextlib.closing(road):
+        history = drive(road, lambda car: metadrive_driver(car.observation, None), seed=1, steps=330)
+    arrivals = [cars for cars in history if any(car.ending == "success" for car in cars.values())]
+    assert any(len(cars) == 3 for cars in arrivals), "a new car should enter in the step in which one arrives"
 
 
 def test_an_episode_with_crashes_repeats_in_another_process():

@@ -73,6 +73,7 @@ class MetaDriveRoad:
             self.env.lazy_init()
         except (AssertionError, KeyError, TypeError, ValueError) as error:
             raise ConfigError(f"'metadrive/{name}' refused the options {dict(options)}: {error!s:.400}") from None
+        _keep_names_of_finished_cars(self.env.agent_manager)
         self._observation_space = self.env.observation_space["agent0"]
         self._action_space = self.env.action_space["agent0"]
 
@@ -107,6 +108,21 @@ class MetaDriveRoad:
     def _with_motions(self, cars: dict[str, Car]) -> dict[str, Car]:
         driving = self.env.agents.items()
         return cars | {name: cars[name]._replace(motion=(*car.position, *car.velocity)) for name, car in driving}
+
+
+def _keep_names_of_finished_cars(manager: Any) -> None:
+    """MetaDrive reads the name of a car that has arrived after removing it, when `force_destroy` has erased the name.
+
+    It then raises a KeyError as it adds the next car.
+    """
+    finish = manager._finish
+
+    def finish_by_name(agent: str, **options: Any) -> None:
+        name = manager._agent_to_object[agent]
+        finish(agent, **options)
+        manager._agents_finished_this_frame[agent] = name
+
+    manager._finish = finish_by_name
 
 
 def _coasting_action(space: spaces.Space[Any]) -> Any:
