@@ -17,12 +17,9 @@ RECIPES = {
     "rware-mappo": 32,
     "vmas-mappo": 400,
     "mamujoco-mappo": 16,
-    "dexhands-mappo": 16,
     "magent-ppo": 6,
     "gobigger-ppo": 4,
     "atari-ppo": 4,
-    "metadrive-copo": 2,
-    "smarts-ppo": 4,
 }
 
 

@@ -2,10 +2,11 @@
 env: dexhands/AlohaHandOver
 learner:
   name: mappo
-  lr: {start: 0.001, end: 0, steps: 200_000}
+  lr: {start: 0.001, end: 0, steps: 6_000_000}
   gamma: 0.97
   entropy: 0
   normalize_values: true
+  reward: sparring.envs.suites.dexhands:scaled_reward
 model: {hidden: [128, 128], normalize: true}
-rollout: {envs: 16, length: 128}
-stop: {steps: 200_000}
+rollout: {envs: 8, length: 250}
+stop: {steps: 6_000_000, seconds: 3600}

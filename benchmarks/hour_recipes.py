@@ -1,0 +1,51 @@
+"""A recipe that takes up to an hour on two cores, beside random play and a scripted driver, with 95% intervals.
+
+    .suites/SUITE/bin/python -m benchmarks.hour_recipes SUITE [SETTING ...]
+
+The settings go to `sparring train`. With --no-training, only the other two play. `make test-suites` installs a suite.
+"""
+
+import argparse
+
+import sparring
+from benchmarks import controllers
+from benchmarks.scores import trained
+from sparring.config import layers
+from sparring.envs.catalog import natural_metric
+
+#: Each suite's recipe, the episodes that it is judged on, and its scripted driver.
+SUITES = {
+    "dexhands": ("dexhands-mappo", 32, None),
+    "metadrive": ("metadrive-copo", 8, controllers.metadrive_driver),
+    "smarts": ("smarts-ppo", 32, controllers.smarts_driver),
+}
+
+
+def judge(label, strategy, env, episodes):
+    metric = natural_metric(env["name"])
+    (played,) = sparring.evaluate(strategy, env=env, episodes=episodes, seed=1)["lineups"]
+    ((team, returns),) = played["returns"].items()
+    score = returns if metric == "return" else played["info"][team][metric]
+    print(f"{label}: {metric} {score['mean']:.3f} ({score['low']:.3f} to {score['high']:.3f})", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("suite", choices=SUITES)
+    parser.add_argument("settings", nargs="*")
+    parser.add_argument("--no-training", action="store_true")
+    parser.add_argument("--episodes", type=int)
+    asked = parser.parse_args()
+    recipe, episodes, driver = SUITES[asked.suite]
+    env = layers.merge(layers.from_experiment(recipe), layers.from_arguments(asked.settings))["env"]
+    episodes = asked.episodes or episodes
+    if not asked.no_training:
+        with trained(" ".join([recipe, "runtime=process", *asked.settings])) as run:
+            judge(f"{recipe}, {run.summary['steps']:,} steps in {run.summary['seconds']:.0f} s", run, env, episodes)
+    if driver:
+        judge("scripted", driver, env, episodes)
+    judge("random play", "random", env, episodes)
+
+
+if __name__ == "__main__":
+    main()
