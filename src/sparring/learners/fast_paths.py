@@ -44,7 +44,7 @@ def surrogate_gradient(
         gradient = fused_ppo.actor_gradient(net.model.mlp, net.weights, net.scaling(), loss, minibatch)
     else:
         assert net.model.recurrent_mlp
-        windows = batch.rows.memory, batch.obs_index, scorer.starts, minibatch.samples
+        windows = batch.rows.memory, scorer.starts, minibatch
         gradient = net.model.recurrent_mlp.gradient(net.weights, net.scaling(), loss, *windows)
     names = ("policy_loss", "entropy", "kl", "clipped") if terms.clip < math.inf else ("policy_loss", "entropy", "kl")
     return gradient, dict(zip(names, loss.metrics.tolist(), strict=False))

@@ -132,8 +132,10 @@ class _TorchActor:
         network, slots = policy.networks[self._network_index], self._slots[columns]
         agents, size, action = slots - self._first_slot, network.model.memory, step.action[self._group]
         observations, masks = step.frame.observation[self._group], step.frame.mask[self._group]
-        memory = self._memories.values[envs, slots, :size]
-        batch = ObsBatch(observations[envs, agents], masks[envs, agents], self._seats[columns], memory)
+        memory = _rows_at(self._memories.values, envs, slots)[:, :size]
+        batch = ObsBatch(
+            _rows_at(observations, envs, agents), _rows_at(masks, envs, agents), self._seats[columns], memory
+        )
         width = recorded_size(network.model) if policy.records_features else 0
         features = np.empty((len(envs), width), np.float32) if 0 < width <= step.features.shape[-1] else None
         if network.model.has_head:
@@ -154,6 +156,12 @@ class _TorchActor:
         self._memories.values[envs, slots, :size] = next_memory
         if 0 < size <= step.memory.shape[-1]:
             step.memory[envs, slots, 0, :size], step.memory[envs, slots, 1, :size] = memory, next_memory
+
+
+def _rows_at(array: Array, envs: Ints, agents: Ints) -> Array:
+    """`array[envs, agents]`, by a `take`, which is several times as fast."""
+    num_envs, num_agents, size = array.shape
+    return array.reshape(num_envs * num_agents, size).take(envs * num_agents + agents, axis=0)
 
 
 class NetworkSeatActor(SeatActor):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sparring.ops.arrays import Array, Floats, Ints
-from sparring.ops.jit import inner_kernel, kernel
-from sparring.ops.kernels.mlp import TILE, MLPShape, backward, forward
+from sparring.ops.jit import inner_kernel
+from sparring.ops.kernels.mlp import NO_EXTRA, TILE, MLPShape, backward, forward
 from sparring.ops.kernels.simd import pointer
 from sparring.ops.kernels.surrogate import Surrogate
 
@@ -28,24 +28,34 @@ class Minibatch(NamedTuple):
     samples: Ints
 
 
-@kernel
 def group_by_row(obs_index: Ints, row_count: int, indices: Ints) -> Minibatch:
     """Sort the samples at `indices` by the row of their observation."""
-    place = np.zeros(row_count, np.int64)
+    rows, starts, samples = grouped = np.empty((3, len(indices) + 2), np.int64)
+    distinct = _group(
+        np.ascontiguousarray(obs_index), np.ascontiguousarray(indices), np.zeros(row_count, np.int32), grouped
+    )
+    return Minibatch(rows[:distinct], starts[: distinct + 1], samples[:-2])
+
+
+@inner_kernel
+def _group(obs_index: Ints, indices: Ints, zeros: Ints, grouped: Ints) -> int:
+    rows, starts, samples = (
+        pointer(grouped, 0),
+        pointer(grouped, len(indices) + 2),
+        pointer(grouped, 2 * len(indices) + 4),
+    )
+    place, row_of, distinct, start = pointer(zeros, 0), pointer(obs_index, 0), 0, 0
     for sample in indices:
-        place[obs_index[sample]] += 1
-    rows, starts = np.empty(len(indices) + 1, np.int64), np.zeros(len(indices) + 2, np.int64)
-    distinct = 0
-    for row in range(row_count):
-        rows[distinct], count = row, place[row]
-        place[row] = starts[distinct]
-        starts[distinct + 1] = starts[distinct] + count
-        distinct += count > 0
-    samples = np.empty(len(indices), np.int64)
+        place[row_of[sample]] += 1
+    for row in range(len(zeros)):
+        count = place[row]
+        rows[distinct], starts[distinct], place[row] = row, start, start
+        distinct, start = distinct + (count > 0), start + count
+    starts[distinct] = start
     for sample in indices:
-        samples[place[obs_index[sample]]] = sample
-        place[obs_index[sample]] += 1
-    return Minibatch(rows[:distinct], starts[: distinct + 1], samples)
+        samples[place[row_of[sample]]] = sample
+        place[row_of[sample]] += 1
+    return distinct
 
 
 def actor_gradient(mlp: MLPShape, weights: Floats, scaling: Floats, loss: Surrogate, batch: Minibatch) -> Floats:
@@ -58,12 +68,18 @@ def actor_gradient(mlp: MLPShape, weights: Floats, scaling: Floats, loss: Surrog
 
 
 def critic_gradient(
-    mlp: MLPShape, weights: Floats, scaling: Floats, inputs: Array, target: Floats, batch: Minibatch
+    mlp: MLPShape,
+    weights: Floats,
+    scaling: Floats,
+    inputs: Array,
+    target: Floats,
+    batch: Minibatch,
+    extra: Floats = NO_EXTRA,
 ) -> tuple[Floats, float]:
-    """The gradient of half the mean squared error, and that loss. `inputs[rows, features]` need not be the actor's."""
+    """The gradient of half the mean squared error, and that loss. The network reads `extra` after the `inputs`."""
     gradient, loss = np.zeros(len(weights), np.float32), 0.0
     for part in _parts(mlp, batch):
-        outputs, activations = forward(mlp, weights, scaling, inputs, part.rows, keep=True)
+        outputs, activations = forward(mlp, weights, scaling, inputs, part.rows, extra, keep=True)
         loss += _value_grads(outputs, target, part.starts, part.samples)
         backward(mlp, weights, activations, outputs, gradient)
     return gradient, loss

@@ -8,8 +8,9 @@ from __future__ import annotations
 import numpy as np
 
 from sparring.ops.arrays import Array, Floats, Ints
+from sparring.ops.jit import inner_kernel
 from sparring.ops.kernels import mlp, recurrent
-from sparring.ops.kernels.fused_ppo import group_by_row
+from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.ops.kernels.mlp import MLPShape
 from sparring.ops.kernels.surrogate import Surrogate
 
@@ -31,37 +32,24 @@ class RecurrentMLP:
         return mlp.evaluate(self._head, head, self._unscaled, features[0], rows), memory
 
     def gradient(
-        self,
-        weights: Floats,
-        scaling: Floats,
-        loss: Surrogate,
-        memory: Floats,
-        obs_index: Ints,
-        starts: Ints,
-        samples: Ints,
+        self, weights: Floats, scaling: Floats, loss: Surrogate, memory: Floats, window_starts: Ints, batch: Minibatch
     ) -> Floats:
-        """The gradient of `loss` on some `samples`, which are indices into `obs_index` and `starts`.
+        """The gradient of `loss`. The network is unrolled to each sample's row from the row `window_starts[sample]`.
 
-        The network is unrolled to each sample's row from its `starts` row, beginning with the `memory` recorded there.
+        It begins with the `memory` that was recorded there. A window's rows are consecutive.
         """
-        gradient, begins, window_of = np.zeros(len(weights), np.float32), starts[samples], np.zeros(len(memory), int)
-        window_of[begins] = 1
-        firsts, ages = np.flatnonzero(window_of != 0), obs_index[samples] - begins
-        steps = int(ages.max()) + 1
-        size = min(len(firsts), max(1, _MAX_STEPS // steps))
-        # Each group's rows are `[step, window]`. A window's step lies `stride` places after the one before.
-        group_start = np.arange(len(firsts)) // size * size
-        origin, stride = np.arange(len(firsts)) + group_start * (steps - 1), np.minimum(size, len(firsts) - group_start)
-        window_of[firsts] = np.arange(len(firsts))
-        window, places = window_of[begins], np.empty(len(obs_index), np.int64)
-        places[samples] = origin[window] + ages * stride[window]
-        edges = np.append(0, np.bincount(places[samples], minlength=steps * len(firsts)).cumsum())
-        samples = group_by_row(places, steps * len(firsts), samples).samples
-        for first in range(0, len(firsts), size):
+        gradient, begins = np.zeros(len(weights), np.float32), window_starts[batch.samples[batch.starts[:-1]]]
+        # [window + 1]: where each window's rows begin in the minibatch.
+        edges = np.concatenate([[0], np.flatnonzero(begins[1:] != begins[:-1]) + 1, [len(begins)]])
+        steps, ordered, position = int((batch.rows - begins).max()) + 1, np.empty_like(batch.samples), 0
+        size = max(1, _MAX_STEPS // steps)
+        for first in range(0, len(edges) - 1, size):
+            group = edges[first : first + size + 1]
             # A short window is padded with whatever rows follow it, which cannot affect the earlier outputs.
-            rows = np.minimum(np.arange(steps)[:, None] + firsts[first : first + size], len(memory) - 1)
-            seen = edges[first * steps : first * steps + rows.size + 1], samples
-            self._add_gradient(weights, scaling, loss, rows, memory[rows[0]], seen, gradient)
+            rows = np.minimum(np.arange(steps)[:, None] + begins[group[:-1]], len(memory) - 1)
+            starts = np.full(rows.size + 1, position)
+            position = _order_by_step(rows, group[:-1].copy(), group[1:], *batch, starts, ordered)
+            self._add_gradient(weights, scaling, loss, rows, memory[rows[0]], (starts, ordered), gradient)
         return gradient
 
     def _add_gradient(
@@ -94,3 +82,24 @@ class RecurrentMLP:
         biases = cell + 2 * self._gates * self._units**2
         head = biases + 2 * self._gates * self._units
         return flat[:cell], flat[cell:biases].reshape(*shape, -1), flat[biases:head].reshape(shape), flat[head:]
+
+
+@inner_kernel
+def _order_by_step(
+    rows: Ints, upcoming: Ints, ends: Ints, seen: Ints, seen_starts: Ints, samples: Ints, starts: Ints, ordered: Ints
+) -> int:
+    """List the samples of each of `rows[step, window]` in `ordered`, from `starts[0]` on, and return where they end.
+
+    A window's rows that have samples are `seen[upcoming[window]:ends[window]]`.
+    """
+    position = starts[0]
+    for step in range(rows.shape[0]):
+        for window in range(rows.shape[1]):
+            index = upcoming[window]
+            if index < ends[window] and seen[index] == rows[step, window]:
+                upcoming[window] += 1
+                for sample in range(seen_starts[index], seen_starts[index + 1]):
+                    ordered[position] = samples[sample]
+                    position += 1
+            starts[step * rows.shape[1] + window + 1] = position
+    return position

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from sparring.ops.arrays import Bools, Floats, Ints, Seeds
 from sparring.ops.jit import inner_kernel
 from sparring.ops.seeding import fold_in, uniform
@@ -67,10 +69,10 @@ def scatter(world: Floats, traits: Floats, agents: int, seeds: Seeds, starting: 
             for axis in range(2):
                 world[body, X + axis, env] = traits[body, EXTENT] * (2 * uniform(stream, 2 * body + axis) - 1)
                 world[body, VX + axis, env] = 0
-            for word in range(int(traits[body, WORDS])):
+            for word in range(np.int64(traits[body, WORDS])):
                 world[body, SAID + word, env] = 0
         for goal in range(placed, len(world) - 1):
-            landmark = agents + int(uniform(stream, 2 * goal) * (placed - agents))
+            landmark = agents + np.int64(uniform(stream, 2 * goal) * (placed - agents))
             for field in range(world.shape[1]):
                 world[goal, field, env] = world[landmark, field, env]
 
@@ -82,12 +84,12 @@ def apply_discrete_actions(world: Floats, traits: Floats, first: int, actions: F
         agent = first + seat
         thrust = traits[agent, THRUST]
         for env in range(len(actions)):
-            move = int(actions[env, seat, 0]) % MOVES
-            world[agent, FX, env] = thrust * (int(move == 2) - int(move == 1))
-            world[agent, FY, env] = thrust * (int(move == 4) - int(move == 3))
-        for word in range(int(traits[agent, WORDS])):
+            move = np.int64(actions[env, seat, 0]) % MOVES
+            world[agent, FX, env] = thrust * (np.int64(move == 2) - np.int64(move == 1))
+            world[agent, FY, env] = thrust * (np.int64(move == 4) - np.int64(move == 3))
+        for word in range(np.int64(traits[agent, WORDS])):
             for env in range(len(actions)):
-                choice = int(actions[env, seat, 0])
+                choice = np.int64(actions[env, seat, 0])
                 world[agent, SAID + word, env] = word == (choice // MOVES if thrust else choice)
 
 
@@ -96,7 +98,7 @@ def apply_continuous_actions(world: Floats, traits: Floats, first: int, actions:
     """Set the forces and messages from actions that hold a strength for each move, if any, and then for each word."""
     for seat in range(actions.shape[1]):
         agent = first + seat
-        thrust, words = traits[agent, THRUST], int(traits[agent, WORDS])
+        thrust, words = traits[agent, THRUST], np.int64(traits[agent, WORDS])
         for env in range(len(actions) if thrust else 0):
             world[agent, FX, env] = thrust * (actions[env, seat, 2] - actions[env, seat, 1])
             world[agent, FY, env] = thrust * (actions[env, seat, 4] - actions[env, seat, 3])
@@ -111,10 +113,10 @@ def advance(world: Floats, traits: Floats, contacts: Ints) -> None:
     for pair in range(len(contacts)):
         one, other = contacts[pair, 0], contacts[pair, 1]
         contact_distance = traits[one, SIZE] + traits[other, SIZE]
-        near = (contact_distance + SOFT_ZONE * SOFTNESS) ** 2
+        near = contact_distance + SOFT_ZONE * SOFTNESS
         for env in range(world.shape[2]):
             squared = squared_distance(world, one, other, env)
-            if squared < near:
+            if squared < near * near:
                 apart = math.sqrt(squared)
                 depth = (contact_distance - apart) / SOFTNESS
                 if depth < SOFT_ZONE:
@@ -133,6 +135,7 @@ def advance(world: Floats, traits: Floats, contacts: Ints) -> None:
                 velocity[env] = velocity[env] * (1 - DRAG) + forces[env] * DT
         top = traits[body, TOP_SPEED]
         for env in range(world.shape[2] if top < math.inf else 0):
-            brake = top / max(top, math.sqrt(world[body, VX, env] ** 2 + world[body, VY, env] ** 2))
-            world[body, VX, env] *= brake
-            world[body, VY, env] *= brake
+            vx, vy = world[body, VX, env], world[body, VY, env]
+            speed = math.sqrt(vx * vx + vy * vy)
+            brake = top / speed if speed > top else 1.0
+            world[body, VX, env], world[body, VY, env] = vx * brake, vy * brake
