@@ -35,7 +35,7 @@ def main():
     parser.add_argument("settings", nargs="*")
     parser.add_argument("--no-training", action="store_true")
     parser.add_argument("--episodes", type=int)
-    asked = parser.parse_args()
+    asked = parser.parse_intermixed_args()
     recipe, episodes, driver = SUITES[asked.suite]
     env = layers.merge(layers.from_experiment(recipe), layers.from_arguments(asked.settings))["env"]
     episodes = asked.episodes or episodes
