@@ -18,7 +18,7 @@ from sparring.ops import devices
 from sparring.ops.arrays import Bools, Floats, Ints
 from sparring.ops.distinct import distinct_rows
 from sparring.ops.downsample import shrunk
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel
 from sparring.policies.torch_view import ObsBatch
 
 
@@ -112,16 +112,18 @@ def decisions(
         next_obs_index = np.where(next_obs_index < 0, -1, distinct_index[next_obs_index])
 
     count = len(masks)
-    memories = np.zeros((count, memory or 0), np.float32, like=masks)
-    rows = ObsBatch(observations, masks, np.zeros(count, np.int64), memories)
+    rows = ObsBatch(observations, masks, np.zeros(count, np.int64), np.zeros((count, 0), np.float32, like=masks))
     if memory is not None:
         seat_of = np.zeros(len(spec.agents), np.int64)
         seat_of[slots] = np.concatenate([np.arange(len(side)) for side in sides])
         rows.seat[:] = seat_of[places % len(spec.agents)]
     if memory:
-        recurrent_states = trajectory.recurrent_states(links.place, memory) * valid[:, None, None]
-        rows.memory[next_obs_index[next_obs_index >= 0]] = recurrent_states[next_obs_index >= 0, 1]
-        rows.memory[obs_index] = recurrent_states[:, 0]
+        # A row has the state from before its decision. One that ends a chain has the state after the decision before.
+        source = np.zeros(count, np.int64)
+        source[next_obs_index[next_obs_index >= 0]] = np.flatnonzero(next_obs_index >= 0)
+        source[obs_index] = np.arange(len(obs_index))
+        memories = trajectory.recurrent_state(links.place[source], obs_index[source] != np.arange(count), memory)
+        rows = rows._replace(memory=memories * valid[source, None] if has_blanks else memories)
     states = shrunk(trajectory.states(places, is_final)) if central else None
     log_prob, version = trajectory.log_prob.take(links.place), trajectory.version.take(links.place)
     features = None
@@ -142,22 +144,36 @@ def decisions(
     )
 
 
-@kernel
 def _assign_rows(links: Links, key: Ints, keys: int) -> tuple[Ints, Ints, Ints, Bools]:
     """Give each observation a row. Return `obs_index`, `next_obs_index`, and each row's place and `is_final` flag."""
-    count = len(links.place)
-    obs_index, next_obs_index = np.empty(count, np.int64), np.empty(count, np.int64)
-    places, is_final = np.empty(2 * count, np.int64), np.zeros(2 * count, np.bool_)
-    row_of_key = np.full(keys, -1, np.int32)
+    indices, places = np.empty((2, len(links.place)), np.int64), np.empty(2 * len(links.place), np.int64)
+    is_final = np.zeros(len(places), bool)
+    rows = _fill_rows(*links[:4], key, np.full(keys, -1, np.int32), indices, places, is_final)
+    return indices[0], indices[1], places[:rows], is_final[:rows]
+
+
+@inner_kernel
+def _fill_rows(
+    first_place: Ints,
+    next_place: Ints,
+    truncated: Bools,
+    continues: Bools,
+    key: Ints,
+    row_of_key: Ints,
+    indices: Ints,
+    places: Ints,
+    is_final: Bools,
+) -> int:
+    count, keys = len(first_place), len(row_of_key)
     rows = 0
     for is_next in range(2):
         for index in range(count):
-            place = links.next_place[index] if is_next else links.place[index]
-            final = is_next and links.truncated[index]
+            place = next_place[index] if is_next else first_place[index]
+            final = is_next and truncated[index]
             if place < 0:
                 row = -1
-            elif is_next and links.continues[index]:
-                row = obs_index[index + 1]
+            elif is_next and continues[index]:
+                row = indices[0, index + 1]
             elif keys and not final and row_of_key[key[place]] >= 0:
                 row = row_of_key[key[place]]
             else:
@@ -165,5 +181,5 @@ def _assign_rows(links: Links, key: Ints, keys: int) -> tuple[Ints, Ints, Ints, 
                 rows += 1
                 if keys and not final:
                     row_of_key[key[place]] = row
-            (next_obs_index if is_next else obs_index)[index] = row
-    return obs_index, next_obs_index, places[:rows], is_final[:rows]
+            indices[is_next, index] = row
+    return rows

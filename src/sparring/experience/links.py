@@ -8,7 +8,7 @@ import numpy as np
 
 from sparring.experience.trajectory import Credit, Trajectory
 from sparring.ops.arrays import Bools, Floats, Ints
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel
 
 
 class Links(NamedTuple):
@@ -27,7 +27,10 @@ def link(trajectory: Trajectory, credit: Credit, policy: str, slots: Ints) -> Li
     if trajectory.withheld is not None:
         selected &= ~trajectory.withheld
     frames = trajectory.frames
-    return _link(selected, *credit, frames.ended, frames.aborted, trajectory.pending_reward, slots)
+    capacity = selected.shape[0] * selected.shape[1] * len(slots)
+    columns = [np.zeros(capacity, kind) for kind in (np.int64, np.int64, bool, bool, np.float32)]
+    count = _link(selected, *credit, frames.ended, frames.aborted, trajectory.pending_reward, slots, *columns)
+    return Links._make(column[:count] for column in columns)
 
 
 def ages(continues: Bools) -> Ints:
@@ -51,7 +54,7 @@ def in_order(links: Links) -> tuple[Ints, Ints, Ints, Bools]:
     return obs_index, np.where(links.next_place >= 0, obs_index + 1, -1), places, is_final
 
 
-@kernel
+@inner_kernel
 def _link(
     selected: Bools,
     reward: Floats,
@@ -62,12 +65,13 @@ def _link(
     aborted: Bools,
     pending_reward: Floats,
     slots: Ints,
-) -> Links:
+    places: Ints,
+    next_places: Ints,
+    ends_truncated: Bools,
+    continues: Bools,
+    rewards: Floats,
+) -> int:
     times, envs, agents = acting.shape
-    capacity = times * envs * len(slots)
-    places, next_places = np.empty(capacity, np.int64), np.empty(capacity, np.int64)
-    rewards = np.empty(capacity, np.float32)
-    ends_truncated, continues = np.empty(capacity, np.bool_), np.zeros(capacity, np.bool_)
     count = 0
     for env in range(envs):
         for slot in slots:
@@ -86,4 +90,4 @@ def _link(
                     count += 1
                 if is_truncated | is_over | acting[time, env, slot] | aborted[time, env]:
                     open_place, earned = place if selected[time, env, slot] else -1, np.float32(0)
-    return Links(places[:count], next_places[:count], ends_truncated[:count], continues[:count], rewards[:count])
+    return count

@@ -13,7 +13,7 @@ from sparring.envs.contract import EnvSpec, Frame
 from sparring.envs.teams import Team
 from sparring.ops.arrays import Array, Bools, Floats, Ints
 from sparring.ops.devices import is_on_device
-from sparring.ops.jit import inner_kernel, kernel
+from sparring.ops.jit import inner_kernel
 from sparring.ops.kernels.simd import copy_row
 
 #: The row of decisions that earlier batches left waiting, and the row of the batch's first step.
@@ -208,6 +208,10 @@ class Trajectory:
         """Return `[place, 2, size]`: the recurrent state at each place, before and after its agent acted."""
         return _merged(self.memory, 3).take(places, axis=0)[..., :size]
 
+    def recurrent_state(self, places: Ints, after: Bools, size: int) -> Floats:
+        """Return `[place, size]`: the recurrent state before each place's agent acted, or else `after`."""
+        return _merged(self.memory, 4).take(2 * places + after, axis=0)[:, :size]
+
     def features_of(self, version: int, places: Ints) -> Floats:
         """Return `[place, size]`: the features of decisions, or NaN unless that version made them in this batch."""
         time, env, slot = np.unravel_index(places, self.policy.shape)
@@ -249,19 +253,13 @@ class Trajectory:
         """Make this the start of the next batch: keep the last frame and the open decisions, clear the rest."""
         frames, credit = self.frames, self.credit()
         closed, over = credit.terminated | credit.truncated, frames.ended | frames.aborted
-        made_at = _find_open(credit.deciding, closed, over, credit.reward, self.pending_reward)
-        if self.pending_state.size:
-            env, slot = np.nonzero(made_at > 0)
-            places = np.ravel_multi_index((made_at[env, slot], env, slot), self.policy.shape)
-            self.pending_state[env, slot] = self.states(places, np.zeros(len(env), bool))
-        for column in (frames.key, frames.acting, self.log_prob, self.policy, self.version):
-            _copy_to_waiting_row(column.reshape(*column.shape, 1), made_at)
-        if self.memory.size:
-            _copy_to_waiting_row(self.memory.reshape(*self.policy.shape, -1), made_at)
-        for group_index, group in enumerate(self.spec.groups):
-            group_made_at = np.ascontiguousarray(made_at[:, group.slots])
-            for rows in (frames.observation[group_index], frames.mask[group_index], self.action[group_index]):
-                _copy_to_waiting_row(rows, group_made_at)
+        made_at = np.full(self.pending_reward.shape, -1)
+        if credit.deciding[-1].all():
+            self.pending_reward[:] = 0
+        else:
+            _find_open(credit.deciding, closed, over, credit.reward, self.pending_reward, made_at)
+        if (made_at > 0).any():
+            self._keep_waiting(made_at)
         if self.joint_teams:
             # A member that has left since its team's open step still has a value in that step.
             was_alive = np.take_along_axis(frames.alive, np.maximum(made_at, FIRST)[None], axis=0)[0]
@@ -275,6 +273,22 @@ class Trajectory:
             array[FIRST] = array[-1]
         frames[FIRST + 1 :].clear()
         self.reward_shift = self.withheld = None
+
+    def _keep_waiting(self, made_at: Ints) -> None:
+        """Move the open decisions from their rows to the row `WAITING`."""
+        frames = self.frames
+        if self.pending_state.size:
+            env, slot = np.nonzero(made_at > 0)
+            places = np.ravel_multi_index((made_at[env, slot], env, slot), self.policy.shape)
+            self.pending_state[env, slot] = self.states(places, np.zeros(len(env), bool))
+        for column in (frames.key, frames.acting, self.log_prob, self.policy, self.version):
+            _copy_to_waiting_row(column.reshape(*column.shape, 1), made_at)
+        if self.memory.size:
+            _copy_to_waiting_row(self.memory.reshape(*self.policy.shape, -1), made_at)
+        for group_index, group in enumerate(self.spec.groups):
+            group_made_at = np.ascontiguousarray(made_at[:, group.slots])
+            for rows in (frames.observation[group_index], frames.mask[group_index], self.action[group_index]):
+                _copy_to_waiting_row(rows, group_made_at)
 
 
 def _merged(array: Array, axes: int) -> Array:
@@ -290,10 +304,11 @@ def _join_optional(arrays: Sequence[Array | None], like: Sequence[Array]) -> Arr
     return np.concatenate(filled, axis=1)
 
 
-@kernel
-def _find_open(acting: Bools, closed: Bools, over: Bools, reward: Floats, pending_reward: Floats) -> Ints:
-    """Return the row `[env, agent]` of each agent's open decision, or -1, and update `pending_reward`."""
-    made_at = np.full(pending_reward.shape, -1, np.int64)
+@inner_kernel
+def _find_open(
+    acting: Bools, closed: Bools, over: Bools, reward: Floats, pending_reward: Floats, made_at: Ints
+) -> None:
+    """Replace the -1 in `made_at[env, agent]` with the row of any open decision, and update `pending_reward`."""
     for env in range(pending_reward.shape[0]):
         for agent in range(pending_reward.shape[1]):
             time = len(acting) - 1
@@ -306,7 +321,6 @@ def _find_open(acting: Bools, closed: Bools, over: Bools, reward: Floats, pendin
                 for later in range(time + 1, len(acting)):
                     earned += reward[later, env, agent]
             pending_reward[env, agent] = earned
-    return made_at
 
 
 def _copy_to_waiting_row(array: Array, made_at: Ints) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from sparring.ops.arrays import Bools, Floats, Ints
 from sparring.ops.devices import is_on_device
-from sparring.ops.jit import kernel
+from sparring.ops.jit import inner_kernel, kernel
 
 
 def gae(
@@ -26,7 +26,9 @@ def gae(
     `reward` and the three links are `[decision]`, as a `Decisions` holds them. `lam` is GAE's λ.
     """
     if not is_on_device(values):
-        return _gae(reward, values, obs_index, next_obs_index, continues, gamma, lam)
+        advantages = np.empty(len(reward), np.float32)
+        _gae(reward, values, obs_index, next_obs_index, continues, gamma, lam, advantages)
+        return advantages
     td_errors = _td_errors(reward, values, obs_index, next_obs_index, gamma)
     return _discounted_sums(td_errors, continues * gamma * lam, continues).astype(np.float32)
 
@@ -90,18 +92,23 @@ def _longest_chain(continues: Bools) -> int:
     return int(np.diff(np.flatnonzero(~continues), prepend=-1).max(initial=1))
 
 
-@kernel
+@inner_kernel
 def _gae(
-    reward: Floats, values: Floats, obs_index: Ints, next_obs_index: Ints, continues: Bools, gamma: float, lam: float
-) -> Floats:
-    result = np.empty(len(reward), np.float32)
+    reward: Floats,
+    values: Floats,
+    obs_index: Ints,
+    next_obs_index: Ints,
+    continues: Bools,
+    gamma: float,
+    lam: float,
+    result: Floats,
+) -> None:
     carried = 0.0
     for index in range(len(reward) - 1, -1, -1):
         next_value = values[next_obs_index[index]] * (next_obs_index[index] >= 0)
         td_error = reward[index] + gamma * next_value - values[obs_index[index]]
         carried = td_error + gamma * lam * carried * continues[index]
         result[index] = carried
-    return result
 
 
 @kernel

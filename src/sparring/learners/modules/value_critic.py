@@ -33,16 +33,15 @@ class ValueCritic(Checkpointable):
 
     def values(self, rows: ObsBatch) -> Floats:
         """`[row]`. Call this first, since the indices given to `fit` and `gradient` refer to these rows."""
-        self._rows, self._inputs, self._scaling = rows, rows.observations, self.net.scaling()
+        self._rows, self._scaling = rows, self.net.scaling()
         indices = np.arange(len(rows.seat))
         if not self._fused_mlp:
             parts = chunks(indices, rows.observations.shape[1])
             outputs = to_array(torch.cat([self.net(WeightMode.DETACHED, rows.take(chunk)) for chunk in parts]))
             return self.value_normalizer.to_value(outputs[:, 0])
-        if width := rows.memory.shape[1]:
-            self._inputs = np.concatenate([rows.observations, rows.memory], axis=1, dtype=np.float32)
-            self._scaling = np.concatenate([self._scaling, np.tile(np.array([[0], [1]], np.float32), width)], axis=1)
-        outputs = mlp.evaluate(self._fused_mlp, self.net.weights, self._scaling, self._inputs, indices)
+        outputs, _ = mlp.forward(
+            self._fused_mlp, self.net.weights, self._scaling, rows.observations, indices, rows.memory
+        )
         return self.value_normalizer.to_value(outputs.reshape(-1))
 
     def fit(
@@ -59,7 +58,9 @@ class ValueCritic(Checkpointable):
 
     def gradient(self, obs_index: Ints, targets: Floats, minibatch: Minibatch) -> tuple[Floats, float]:
         if shape := self._fused_mlp:
-            return fused_ppo.critic_gradient(shape, self.net.weights, self._scaling, self._inputs, targets, minibatch)
+            observations, _, _, memory = self._rows
+            weights = self.net.weights
+            return fused_ppo.critic_gradient(shape, weights, self._scaling, observations, targets, minibatch, memory)
         values = self.net(WeightMode.ONLINE, self._rows.take(obs_index[minibatch.samples]))[:, 0]
         loss = value_loss(values, to_tensor(targets[minibatch.samples]))
         return gradients_of(loss, [self.net])[0], scalar(loss)
