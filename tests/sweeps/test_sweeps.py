@@ -6,15 +6,17 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import torch
 from harness import command, environment, launch
 from probes import Single
 
 import sparring
 from sparring.arguments.words import without_words
 from sparring.sweeps import grid
-from sparring.workers.gpu_order import gpus_in_order
+from sparring.workers.device_choice import gpus_from
 
 SMALL = {"runtime": "inline", "rollout": {"envs": 4, "length": 8}, "stop": {"steps": 64}, "quiet": True, "out": "grid"}
 
@@ -209,7 +211,8 @@ class NotesItsGPU(Single):
         self.note = note
 
     def play(self, action):
-        Path(f"gpu-{self.note}").write_text(f"{gpus_in_order(2, 0)[0]} of {os.environ['CUDA_VISIBLE_DEVICES']}")
+        with mock.patch.object(torch.cuda, "device_count", return_value=2):
+            Path(f"gpu-{self.note}").write_text(f"{gpus_from(0)[0]} of {os.environ['CUDA_VISIBLE_DEVICES']}")
         return action, True, False
 
 
@@ -217,5 +220,6 @@ def test_the_cells_of_a_job_array_take_the_visible_gpus_in_turn(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     for index, runtime in enumerate(["inline", "process", "inline"]):
         sweep({"env.note": [0, 1, 2]}, env={"name": NotesItsGPU, "compile": False}, index=index, runtime=runtime)
-        assert Path(f"gpu-{index}").read_text() == f"{index % 2} of 5,7"
-    assert gpus_in_order(3, 1) == [1, 2, 0]
+        assert Path(f"gpu-{index}").read_text() == f"cuda:{index % 2} of 5,7"
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    assert gpus_from(1) == ["cuda:1", "cuda:2", "cuda:0"]

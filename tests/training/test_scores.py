@@ -77,6 +77,14 @@ def test_a_run_on_a_tree_stops_at_the_best_possible_return():
     assert (run.summary["stopped_by"], run.summary["score"]) == ("score", 1)
 
 
+def test_a_target_that_is_set_in_mid_run_is_reached_too():
+    with sparring.start(env=probes.Masked, stop={"steps": 200_000}, runtime="inline", quiet=True) as run:
+        next(iter(run))
+        run.set("stop.score", 1)
+        run.finish()
+    assert (run.summary["stopped_by"], run.summary["score"]) == ("score", 1)
+
+
 def test_the_tree_of_a_tiny_python_game_keeps_its_batches():
     on_tree, in_python = (
         train(env={"name": probes.Cue, "compile": compile}, stop={"steps": 1}) for compile in (True, False)

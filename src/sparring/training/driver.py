@@ -326,6 +326,7 @@ class Driver:
         """Continue with other settings. If the method refuses them, nothing changes."""
         self.method.retune(experiment.method.options)
         self.experiment = experiment
+        self.scores.set_stop(experiment.stop)
 
     def retest_teams(self) -> ResolvedEnv | None:
         """Return the game in other teams, if training has shown that the guessed ones are wrong."""
