@@ -37,6 +37,8 @@ LARGEST_BATCH = 2**27
 TORCH_SHARDS = 4
 #: A grid with a shorter side than this is left to an MLP by default.
 SMALLEST_GRID = 5
+#: By default, a network that more agents share gets no more off-policy updates in a step than it would with this many.
+REPLAY_AGENTS = 4
 
 
 def with_runtime(config: Config, game: ResolvedEnv) -> Config:
@@ -64,6 +66,23 @@ def with_self_play_defaults(config: Config, game: ResolvedEnv) -> Config:
     if "activation" in dict(config.model.options) and all(team.policy is None for team in config.teams.values()):
         filled["model"] = {"activation": "relu"} | config.layer.get("model", {})
     return Config.of(config.layer | filled)
+
+
+def with_replay_agents(config: Config, game: ResolvedEnv) -> Config:
+    """Keep the updates in a step from growing with the size of a team, unless the user chose the replay ratio.
+
+    A stored run records its replay ratio, so it resumes as it was.
+    """
+    filled: layers.SettingsDict = {}
+    for team in game.teams:
+        learner = config.learner_of(team.name)
+        if len(team.agents) <= REPLAY_AGENTS or not learner or "replay_agents" not in dict(learner.options):
+            continue
+        if not learner.options.model_fields_set & {"replay_ratio", "replay_agents"}:
+            is_shared = config.learner is not None and config.learner.name == learner.name
+            owner = filled if is_shared else filled.setdefault("teams", {}).setdefault(team.name, {})
+            owner["learner"] = {"replay_agents": REPLAY_AGENTS}
+    return Config.of(layers.merge(config.layer, filled))
 
 
 def with_models(config: Config, game: ResolvedEnv, trust: Trust) -> Config:

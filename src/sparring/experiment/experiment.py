@@ -60,6 +60,7 @@ class Experiment:
         config = defaults.with_runtime(config, game)
         config = defaults.with_methods_learner(config)
         config = defaults.with_self_play_defaults(config, game)
+        config = defaults.with_replay_agents(config, game)
         config = defaults.with_models(config, game, trust)
         # All that can be checked is checked before the tree is walked, which may take seconds.
         trainings = cls.fit(config, game, game.source, None, provisional=True).training.values()

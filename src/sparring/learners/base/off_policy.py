@@ -65,6 +65,12 @@ class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
     n_step: int = option(3, "How many rewards a target sums before it bootstraps.", ge=1)
     batch_size: int = option(128, "The number of transitions in each update.", ge=1, le=2**20)
     replay_ratio: float = option(32.0, "How many transitions are trained on for each new one.", gt=0)
+    replay_agents: int | None = option(
+        None,
+        "The most agents of one network whose transitions count in replay_ratio; null for all. It is 4 in a game with "
+        "larger teams, unless replay_ratio is given.",
+        ge=1,
+    )
     replay_size: int | None = option(
         100_000,
         "How many positions the replay buffer holds; null for what fits in 256 MiB, from 100,000 to 1,000,000.",
@@ -85,6 +91,12 @@ class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
     epsilon_start: float = option(1.0, "The probability of a random action at first.", ge=0, le=1)
     epsilon_end: float = option(0.05, "The probability of a random action in the end.", ge=0, le=1)
     epsilon_steps: int = option(20_000, "How many steps of this learner that change takes.", ge=1)
+
+    def ratio_for(self, agent_set: AgentSet) -> float:
+        """How many transitions are trained on for each new one. A step gives one for each agent that acts in it."""
+        if self.replay_agents is None or agent_set.agents > 1 or agent_set.spec.turn_based:
+            return self.replay_ratio
+        return self.replay_ratio * min(1, self.replay_agents / len(agent_set.networks[0].seats))
 
     def capacity(self, agent_set: AgentSet) -> int:
         """How many positions the replay buffer of these agents holds."""
@@ -178,7 +190,7 @@ class OffPolicyTrainer(HeadsMixin, Trainer):
         self.on_batch(batch, options, rng)
         if len(buffer) < max(1, min(options.warmup, buffer.capacity // 4)):
             return {}
-        self.updates_due += len(batch) * options.replay_ratio / options.batch_size
+        self.updates_due += len(batch) * options.ratio_for(self.agent_set) / options.batch_size
         due, self.updates_due = divmod(self.updates_due, 1)
         all_metrics, mean_values, replicas = [], [], placement.replicas()
         noise_rng = replicas.own_rng(rng)
