@@ -23,7 +23,8 @@ REPEATS = 15
 
 
 def words(players):
-    return ["env=atari/pong", f"env.num_players={players}"]
+    """With no games against past members, the network plays every seat."""
+    return ["env=atari/pong", f"env.num_players={players}", "method.past=0"]
 
 
 def sampling(players):
