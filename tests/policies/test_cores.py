@@ -72,6 +72,14 @@ def test_second_derivatives_pass_through_a_compiled_cell(name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+def test_the_whole_sequence_stays_in_float32_under_autocast(name):
+    core, features, memory = case(name, 3, 20, 8)
+    with torch.autocast("cpu", torch.bfloat16):
+        results = core.whole_sequence(features.bfloat16(), memory, *core.parameters())
+    torch.testing.assert_close(results, with_torchs_cell(core, features.bfloat16().float(), memory))
+
+
+@pytest.mark.parametrize("name", NAMES)
 def test_a_cell_runs_under_autocast(name):
     core, features, memory = case(name, 3, 20, 8)
     with torch.autocast("cpu", torch.bfloat16):

@@ -1,5 +1,8 @@
 """A user's module runs in the compiled kernels if it is a plain MLP, and only then."""
 
+import random
+import time
+
 import numpy as np
 import probes
 import pytest
@@ -12,6 +15,24 @@ from torch.nn import functional
 import sparring
 from sparring.learners.modules.trainable_net import WeightMode, gradients_of, policy_net
 from sparring.policies.models import UserModel
+from sparring.policies.nets.plain_mlp import trace
+
+CALLS, WIDTH = 0.0, 6
+
+
+class Stacked(nn.Module):
+    def __init__(self, space):
+        super().__init__()
+        self.space, self.squashes = space, True
+        self.layers = nn.ModuleList([nn.Linear(6, 8), nn.Linear(8, 8)])
+
+    def forward(self, x):
+        x = torch.flatten(x, 1)
+        for number, layer in enumerate(self.layers):
+            x = layer(x)
+            if self.squashes and number < len(self.layers) - 1:
+                x = functional.tanh(x)
+        return x
 
 
 class Written(nn.Module):
@@ -55,6 +76,22 @@ def counting(net, x):
     return plain(net, x if net.calls < 1000 else -x)
 
 
+def remembering(net, x):
+    net.latest = x
+    return plain(net, x)
+
+
+def logging(net, x):
+    net.seen.append(1.0)
+    return plain(net, x)
+
+
+def counting_globally(net, x):
+    global CALLS
+    CALLS += 1.0
+    return plain(net, x)
+
+
 def bounded(net, x):
     net.first.weight.data.clamp_(-100, 100)
     return plain(net, x)
@@ -70,10 +107,11 @@ PLAIN = {
     "mixed": lambda _: nn.Sequential(nn.Flatten(), nn.Linear(6, 3), nn.ReLU(True), nn.Dropout(), nn.Linear(3, 33)),
     "lazy": lambda _: nn.Sequential(nn.Flatten(), nn.LazyLinear(17), nn.Identity(), nn.ReLU()),
     "no layers": lambda _: nn.Flatten(),
+    "a loop": Stacked,
     "methods": lambda _: Written(plain),
     "size": lambda _: Written(lambda net, x: torch.tanh(net.second(functional.relu(net.first(x.view(x.size(0), -1)))))),
     "shape": lambda _: Written(lambda net, x: net.second(net.first(x.float().reshape((x.shape[0], 6))))),
-    "reshape": lambda _: Written(lambda net, x: net.second(net.first(x.reshape(-1, 6)).relu())),
+    "reshape": lambda _: Written(lambda net, x: net.second(net.first(x.reshape(-1, WIDTH)).relu())),
 }
 OTHER = {
     "another activation": lambda _: nn.Sequential(nn.Flatten(), nn.Linear(6, 8), nn.GELU()),
@@ -98,6 +136,16 @@ OTHER = {
     "a branch on learning": lambda _: Written(lambda net, x: plain(net, x * 1 if torch.is_grad_enabled() else x)),
     "a caught refusal": lambda _: Written(forgiving),
     "a counter": lambda _: Written(counting),
+    "a kept input": lambda _: Written(remembering),
+    "a list": lambda _: Written(logging, lambda net: setattr(net, "seen", [])),
+    "a global counter": lambda _: Written(counting_globally),
+    "a branch on a global": lambda _: Written(lambda net, x: plain(net, -x if CALLS > 1e9 else x)),
+    "a rare draw": lambda _: Written(lambda net, x: plain(net, -x if random.random() < 1e-9 else x)),
+    "its own generator": lambda _: Written(
+        lambda net, x: plain(net, -x if net.rng.random() < 1e-9 else x),
+        lambda net: setattr(net, "rng", np.random.default_rng(0)),
+    ),
+    "the clock": lambda _: Written(lambda net, x, now=time.time: plain(net, -x if now() < 0 else x)),
     "a changed weight": lambda _: Written(bounded),
     "no_grad": lambda _: Written(frozen_by_context),
     "autocast": lambda _: Written(mixed_precision),
@@ -128,6 +176,21 @@ def test_a_plain_mlp_has_torchs_outputs_and_gradients(name):
 @pytest.mark.parametrize("name", OTHER)
 def test_anything_else_stays_in_torch(name):
     assert network_of(OTHER[name]).model.mlp is None
+
+
+@pytest.mark.parametrize("register", [torch.Tensor.register_hook, torch.Tensor.register_post_accumulate_grad_hook])
+def test_a_hook_on_a_weight_keeps_it_in_torch(register):
+    module = Written(plain)
+    assert trace(module, lambda rows: torch.zeros(rows, 6))
+    register(module.first.weight, lambda _: None)
+    assert trace(module, lambda rows: torch.zeros(rows, 6)) is None
+
+
+def test_a_hook_on_a_gradient_is_obeyed():
+    network = network_of(lambda _: Written(plain, lambda net: net.first.weight.register_hook(torch.zeros_like)))
+    net = policy_net(network, fused=True)
+    (gradient,) = gradients_of(net(WeightMode.ONLINE, network.rows(np.ones((2, 6), np.float32))).sum(), [net])
+    assert (gradient[:120].any(), gradient[120:140].all()) == (False, True)
 
 
 def test_a_hook_on_every_module_keeps_it_in_torch():
@@ -162,16 +225,10 @@ def test_training_gives_the_weights_that_torch_would(learner, monkeypatch):
 
 
 @pytest.mark.parametrize("fused", [True, False])
-def test_the_module_itself_learns_without_fused(fused):
-    calls = []
-
-    def forward(net, x):
-        calls.append(torch.is_grad_enabled())
-        return plain(net, x)
-
-    network = network_of(lambda _: Written(forward))
+def test_the_module_itself_learns_without_fused(fused, monkeypatch):
+    network, calls = network_of(PLAIN["methods"]), []
     net = policy_net(network, fused)
     net.view(WeightMode.ONLINE)
-    calls.clear()
+    monkeypatch.setattr(Written, "forward", lambda self, x: calls.append(len(x)) or plain(self, x))
     net(WeightMode.ONLINE, network.blank())
-    assert calls == [True] * (not fused)
+    assert calls == [1] * (not fused)

@@ -18,7 +18,8 @@ from sparring.learners.modules.q_critics import JointActions, LocalQ, sample_act
 from sparring.learners.modules.trainable_net import TrainableNet, WeightMode
 from sparring.ops.arrays import Floats
 from sparring.ops.kernels import fused_off_policy, fused_ppo
-from sparring.ops.kernels.surrogate import Samples, Surrogate, SurrogateTerms
+from sparring.ops.kernels.surrogate import Samples, Surrogate
+from sparring.ops.kernels.surrogate import SurrogateTerms as SurrogateTerms
 from sparring.replay.replay_buffer import Transitions
 
 

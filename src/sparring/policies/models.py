@@ -372,7 +372,12 @@ def _make_module(code: Reference, /, *arguments: Any, **options: Any) -> nn.Modu
     if not isinstance(module, torch.nn.Module):
         raise TypeError(f"it made a {type(module).__name__}, and not a torch.nn.Module")
     # A function may put the same layers in every module that it makes, but each network needs separate weights.
-    return copy.deepcopy(module)
+    copied = copy.deepcopy(module)
+    for original, parameter in zip(module.parameters(), copied.parameters(), strict=True):
+        # Torch's copy of a parameter leaves out the hooks on its gradient.
+        for hook in () if torch.nn.parameter.is_lazy(original) else (original._backward_hooks or {}).values():
+            parameter.register_hook(hook)
+    return copied
 
 
 @lru_cache(maxsize=256)

@@ -18,7 +18,9 @@ from sparring.ops.jit import inner_kernel
 from sparring.ops.kernels.elementary import tanh_in_place
 from sparring.ops.kernels.matrices import LINE, aligned, transpose
 from sparring.ops.kernels.simd import copy, multiply_add, pointer
-from sparring.ops.kernels.simd_layers import IDENTITY, RELU, TANH, differentiate, dot_rows, scale_row
+from sparring.ops.kernels.simd_layers import IDENTITY, differentiate, dot_rows, scale_row
+from sparring.ops.kernels.simd_layers import RELU as RELU
+from sparring.ops.kernels.simd_layers import TANH as TANH
 
 TILE = 96
 #: A layer with fewer outputs would leave most of a vector empty, so it is computed from its matrix's transpose.

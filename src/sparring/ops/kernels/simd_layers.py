@@ -23,7 +23,8 @@ def scale_row(_: Any, target: Any, source: Any, scaling: Any, count: Any, clip: 
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         vectors, (out, row, pair, size, bound, next_row) = _Layers(builder), values
-        vectors.scale(out, row, *cgutils.unpack_tuple(builder, pair), size, bound)
+        shift, factor = cgutils.unpack_tuple(builder, pair)
+        vectors.scale(out, row, shift, factor, size, bound)
         for offset in (vectors.constant(0), size):
             vectors.prefetch(builder.gep(next_row, [offset]))
         return context.get_dummy_value()
@@ -56,7 +57,7 @@ def differentiate(_: Any, grads: Any, activated: Any, sums: Any, rows: Any, colu
         vectors, width = _Layers(builder), lanes(context.codegen().magic_tuple()[2])
         for kind in (TANH, RELU, IDENTITY):
             with builder.if_then(builder.icmp_signed("==", values[5], vectors.constant(kind))):
-                vectors.differentiate(*values[:5], kind, width)
+                vectors.differentiate(kind, width, *values[:5])
         return context.get_dummy_value()
 
     return types.void(grads, activated, sums, types.int64, types.int64, types.int64), generate
@@ -115,7 +116,7 @@ class _Layers(SIMDBuilder):
         """One vector with the sum of each of these. The lanes are added in pairs, in the same order for any number."""
         for size in (_LANES, _LANES // 2, _LANES // 4):
             if len(vectors) > 1:
-                vectors = [self._add_pairs(*vectors[at : at + 2], 2 * _LANES) for at in range(0, len(vectors), 2)]
+                vectors = [self._add_pairs(vectors[i], vectors[i + 1], 2 * _LANES) for i in range(0, len(vectors), 2)]
             else:
                 vectors = [self._add_pairs(vectors[0], vectors[0], size)]
         return vectors[0]
@@ -126,7 +127,7 @@ class _Layers(SIMDBuilder):
         return self.builder.fadd(*halves)
 
     def differentiate(
-        self, grads: Any, activated: Any, sums: Any, rows: Any, columns: Any, kind: int, size: int
+        self, kind: int, size: int, grads: Any, activated: Any, sums: Any, rows: Any, columns: Any
     ) -> None:
         builder = self.builder
         for width, first, end in self.segments(columns, (8 * size, size, 1)):

@@ -40,7 +40,12 @@ class Surrogate:
     """The mean loss of one minibatch, which may be given in several parts."""
 
     def __init__(self, edges: Ints, log_std: Floats, data: Samples, terms: SurrogateTerms) -> None:
-        self._edges, self._log_std, self.data, self._terms = edges, log_std, data, tuple(map(float, terms))
+        self._edges, self._log_std, self.data, self._terms = (
+            edges,
+            log_std,
+            data,
+            SurrogateTerms._make(map(float, terms)),
+        )
         #: The loss without the bonuses and the penalty, the entropy, the KL divergence, and the share that is clipped.
         self.metrics = np.zeros(4)
 
@@ -61,7 +66,7 @@ class Surrogate:
         _choice_grads(edges, *seen, by_choice, by_row, by_sample, *self._terms, 1 / len(samples), self.metrics)
         if len(log_std):
             _mean_grads(*seen, precision, by_sample[1], log_std_grads)
-            log_std_grads -= self._terms[0] * len(taken) / len(samples)
+            log_std_grads -= self._terms.entropy * len(taken) / len(samples)
             self.metrics[1] += (log_normaliser + 0.5 * len(log_std)) * len(taken) / len(samples)
         return outputs
 

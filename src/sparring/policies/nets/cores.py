@@ -47,8 +47,11 @@ class _CellCore(nn.Module):
         packed = [part.view_as(parameter) for part, parameter in zip(parts, parameters, strict=True)]
         # It has a backward pass only with `train`, which changes nothing else when there is no dropout.
         settings = {"has_biases": True, "num_layers": 1, "dropout": 0.0, "bidirectional": False, "batch_first": False}
-        states = [state[None].contiguous() for state in memory.split(features.shape[2], 1)]
-        hidden, *states = self._sequence(features, states, params=packed, train=torch.is_grad_enabled(), **settings)
+        states = [state[None].float().contiguous() for state in memory.split(features.shape[2], 1)]
+        # Under autocast, cuDNN would compute in float16 whichever type was asked for.
+        with torch.autocast(features.device.type, enabled=False):
+            learns = torch.is_grad_enabled()
+            hidden, *states = self._sequence(features.float(), states, params=packed, train=learns, **settings)
         return features + hidden, torch.cat(states, 2)[0]
 
     def _step(self, inputs: Tensor, memory: Tensor, parameters: Sequence[Tensor]) -> Tensor:

@@ -2,6 +2,7 @@
 
 The module is run while every torch call that it makes is checked against a short list. Any other call, such as one that
 reads a value in order to branch on it, means that it is not plain. For that reason the batch size is hidden too.
+`stateless.py` checks the Python code between those calls.
 """
 
 from __future__ import annotations
@@ -14,9 +15,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from sparring.ops.kernels.mlp import IDENTITY, RELU, TANH
+from sparring.ops.kernels.simd_layers import IDENTITY, RELU, TANH
+from sparring.policies.nets import stateless
 
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[Any, int] = {
     **dict.fromkeys((torch.tanh, torch.tanh_, Tensor.tanh, Tensor.tanh_), TANH),
     **dict.fromkeys((torch.relu, torch.relu_, Tensor.relu, Tensor.relu_, functional.relu), RELU),
 }
@@ -41,20 +43,14 @@ def trace(module: nn.Module, observations: Callable[[int], Any]) -> list[Layer] 
     is_trained = all(type(parameter) is nn.Parameter and parameter.requires_grad for parameter in parameters)
     if not is_trained or any(True for _ in module.buffers()) or _has_hooks(module):
         return None
-    attributes = _attributes(module)
     acting, learning = (_layers(module, observations(_ROWS), parameters, learns) for learns in (False, True))
-    return acting if acting == learning and _attributes(module) == attributes else None
+    return acting if acting == learning and not _has_hooks(module) else None
 
 
 def _has_hooks(module: nn.Module) -> bool:
     everywhere = any(getattr(nn.modules.module, f"_global{kind}") for kind in _HOOKS)
-    return everywhere or any(getattr(part, kind) for part in module.modules() for kind in _HOOKS)
-
-
-def _attributes(module: nn.Module) -> list[tuple[str, int, int]]:
-    """A fingerprint that changes if `forward` sets an attribute, or adds to a list or a dict."""
-    items = (item for part in module.modules() for item in vars(part).items())
-    return [(name, id(value), len(value) if isinstance(value, list | dict) else 0) for name, value in items]
+    on_weights = any(tensor._backward_hooks or tensor._post_accumulate_grad_hooks for tensor in module.parameters())
+    return everywhere or on_weights or any(getattr(part, kind) for part in module.modules() for kind in _HOOKS)
 
 
 def _layers(module: nn.Module, inputs: Any, parameters: list[nn.Parameter], learns: bool) -> list[Layer] | None:
@@ -62,11 +58,12 @@ def _layers(module: nn.Module, inputs: Any, parameters: list[nn.Parameter], lear
         return None
     tracer = _Tracer(inputs, parameters, learns)
     try:
-        with torch.set_grad_enabled(learns), tracer:
+        with torch.set_grad_enabled(learns), stateless.watching(module) as doubtful, tracer:
             features = module(inputs)
     except Exception:  # The module may have turned the tracer's refusal into any error.
         return None
-    return tracer.layers if features is tracer.latest and tracer.is_plain and not tracer.unused else None
+    is_plain = tracer.is_plain and features is tracer.latest and not (tracer.unused or doubtful)
+    return tracer.layers if is_plain else None
 
 
 class _NotPlain(Exception):
