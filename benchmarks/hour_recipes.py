@@ -15,6 +15,7 @@ from sparring.envs.catalog import natural_metric
 
 #: Each suite's recipe, the episodes that it is judged on, and its scripted driver.
 SUITES = {
+    "atari": ("atari-ppo", 16, None),
     "dexhands": ("dexhands-mappo", 32, None),
     "metadrive": ("metadrive-copo", 8, controllers.metadrive_driver),
     "smarts": ("smarts-ppo", 32, controllers.smarts_driver),
@@ -22,9 +23,11 @@ SUITES = {
 
 
 def judge(label, strategy, env, episodes):
-    metric = natural_metric(env["name"])
-    (played,) = sparring.evaluate(strategy, env=env, episodes=episodes, seed=1)["lineups"]
-    ((team, returns),) = played["returns"].items()
+    """The first team's score. Any other team plays at random."""
+    metric, (team, *rivals) = natural_metric(env["name"]), sparring.check(env)["teams"]
+    teams = {team: strategy, **dict.fromkeys(rivals, "random")}
+    (played,) = sparring.evaluate(teams=teams, env=env, episodes=episodes, seed=1)["lineups"]
+    returns = played["returns"][team]
     score = returns if metric == "return" else played["info"][team][metric]
     print(f"{label}: {metric} {score['mean']:.3f} ({score['low']:.3f} to {score['high']:.3f})", flush=True)
 

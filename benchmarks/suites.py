@@ -19,7 +19,6 @@ RECIPES = {
     "mamujoco-mappo": 16,
     "magent-ppo": 6,
     "gobigger-ppo": 4,
-    "atari-ppo": 4,
 }
 
 
