@@ -111,6 +111,8 @@ def mapped(function, value):
 
 
 def copy(target, source, non_blocking=False):
+    if not target.numel():
+        return target
     to_device, from_device = isinstance(target, StandInTensor), isinstance(source, StandInTensor)
     values = source.host_values if from_device else source
     if from_device and not to_device:

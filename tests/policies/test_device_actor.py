@@ -50,6 +50,17 @@ class Pointer(nn.Module):
         return torch.distributions.Categorical(logits=logits, validate_args=False)
 
 
+class Stranded(nn.Module):
+    """It has a tensor that is neither a parameter nor a buffer, and so stays on the CPU."""
+
+    def __init__(self, observation_space, hidden):
+        super().__init__()
+        self.scale, self.layer = torch.ones(observation_space.shape), nn.Linear(*observation_space.shape, *hidden)
+
+    def forward(self, observation):
+        return self.layer(observation * self.scale)
+
+
 def plain_mlp(observation_space, hidden):
     return nn.Sequential(nn.Linear(*observation_space.shape, 6), nn.ReLU(), nn.Linear(6, *hidden), nn.Tanh())
 
@@ -100,9 +111,12 @@ CASES = {
     "a squashed sample": (Compound, {"squash": 2, "epsilon": 0.2}),
     "a squashed greedy sample": (Compound, {"squash": 2, "greedy": True, "size": 1}),
 }
+QUICK = ("two groups", "normalisers", "greedy", "memory of agents that join", "a squashed mean", "a squashed sample")
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(case, marks=[] if case in QUICK else pytest.mark.full) for case in CASES]
+)
 def test_a_population_acts_as_on_the_cpu(case):
     env, traits = CASES[case]
     rollout_spec = rollout_spec_of(flattened("leduc_poker")[0] if env == "leduc" else env, envs=7, length=3)
@@ -121,6 +135,14 @@ def test_bots_and_tables_play_beside_networks():
         assert_same(on_device, on_cpu)
 
 
+def test_an_opponent_that_works_only_on_the_cpu_acts_there():
+    rollout_spec = rollout_spec_of("mpe/simple_tag", envs=3, length=2)
+    hunters, prey = rollout_spec.teams
+    policies = {"hunters": member(hunters, 0), "prey": member(prey, 1, {"name": Stranded})}
+    for on_device, on_cpu in on_both(rollout_spec, policies, Lineups.of([list(policies)])):
+        assert_same(on_device, on_cpu)
+
+
 def test_a_step_waits_once_and_new_weights_stay_on_the_device(stand_in):  # noqa: F811
     rollout_spec = rollout_spec_of("mpe/simple_adversary", envs=7, length=3)
     policies, lineups = population(rollout_spec.teams)
@@ -136,6 +158,7 @@ def test_a_step_waits_once_and_new_weights_stay_on_the_device(stand_in):  # noqa
     assert [size for size, _ in log.downloads[downloads:]] == [7 * 3 * 2] * 3
 
 
+@pytest.mark.full
 def test_a_users_head_samples_repeatably_and_must_keep_to_the_mask():
     rollout_spec = rollout_spec_of(probes.Rich, envs=7, length=3)
     policies, lineups = population(rollout_spec.teams, 2, model={"head": {"name": Pointer}})

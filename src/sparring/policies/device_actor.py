@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from sparring.errors import Error
 from sparring.lazy import torch
 from sparring.ops import devices
 from sparring.ops.arrays import Array, Bools
@@ -14,7 +16,9 @@ from sparring.ops.seeding import named_seed
 from sparring.ops.tensor_sampling import streams_needed
 from sparring.ops.tensor_seeding import split
 from sparring.policies.contract import Actor, ActorContext, StepView
-from sparring.policies.device_stack import DeviceStack, GroupStep, Member
+from sparring.policies.device_stack import DeviceStack, GroupStep, Member, run_blank_row
+from sparring.policies.models import Model
+from sparring.policies.network import Network
 from sparring.policies.network_actors import NetworkActor
 
 if TYPE_CHECKING:
@@ -22,6 +26,8 @@ if TYPE_CHECKING:
 
 #: Arrays that are uploaded together begin at multiples of this many bytes, as vectorised kernels prefer.
 _ALIGNMENT = 16
+#: For each device, whether each of the users' models that were tried can run there.
+_verdicts: dict[str, weakref.WeakKeyDictionary[Model, bool]] = {}
 
 
 class TensorStep(NamedTuple):
@@ -41,18 +47,17 @@ class DeviceActor(Actor):
     def __init__(self, policies: Mapping[int, NetworkPolicy], context: ActorContext) -> None:
         self._context, self._groups = context, context.spec.groups
         self.device = torch.empty(0, device=devices.current()).device
-        # A table looks its rows up on the host.
-        tables = {index: policy for index, policy in policies.items() if policy.networks[0].model.needs_tree}
-        self._table_actor = NetworkActor(tables, context) if tables else None
-        self._policies = {index: policy for index, policy in policies.items() if index not in tables}
+        on_host = {index: policy for index, policy in policies.items() if not _acts_on_device(policy)}
+        self._host_actor = NetworkActor(on_host, context) if on_host else None
+        self._policies = {index: policy for index, policy in policies.items() if index not in on_host}
         #: [policy]: whether it acts on the device.
         self.plays = np.isin(np.arange(context.num_policies), list(self._policies))
         self._streams = max(streams_needed(group.spaces.actions.head) for group in self._groups)
         self._build_stacks()
 
     def update(self, index: int, policy: NetworkPolicy) -> None:
-        if self._table_actor and not self.plays[index]:
-            self._table_actor.update(index, policy)
+        if self._host_actor and not self.plays[index]:
+            self._host_actor.update(index, policy)
             return
         previous, self._policies[index] = self._policies[index], policy
         if (policy.greedy, policy.squash) != (previous.greedy, previous.squash):
@@ -76,9 +81,9 @@ class DeviceActor(Actor):
 
     def act(self, step: StepView) -> None:
         """Act for environments on the host, with one upload and one wait."""
-        if self._table_actor:
+        if self._host_actor:
             with devices.using(devices.CPU):
-                self._table_actor.act(step)
+                self._host_actor.act(step)
         frame, memories, groups = step.frame, self._context.memories, len(self._groups)
         memories.reset_finished(step)
         if not (selected := frame.acting & self.plays[step.policy]).any():
@@ -124,6 +129,27 @@ class DeviceActor(Actor):
             for index in dict.fromkeys(member.policy_index for member in members):
                 stack.load(index, self._policies[index])
             self._stacks.append((group, stack))
+
+
+def _acts_on_device(policy: NetworkPolicy) -> bool:
+    """A table looks its rows up on the host, and a user's module may hold a tensor that does not move with it."""
+    if policy.networks[0].model.needs_tree:
+        return False
+    # A learner whose weights are on the device has already run there.
+    return not policy.code() or all(
+        devices.is_on_device(network.weights) or _runs_on_device(network) for network in policy.networks
+    )
+
+
+def _runs_on_device(network: Network) -> bool:
+    """Try each model once on each device."""
+    verdicts = _verdicts.setdefault(devices.current(), weakref.WeakKeyDictionary())
+    if network.model not in verdicts:
+        try:
+            run_blank_row(network)
+        except (RuntimeError, Error):
+            verdicts[network.model] = False
+    return verdicts.setdefault(network.model, True)
 
 
 def _upload_together(arrays: Sequence[Array]) -> list[torch.Tensor]:

@@ -22,6 +22,7 @@ from sparring.ops.devices import to_array, to_tensor
 from sparring.ops.kernels import mlp
 from sparring.ops.tensor_sampling import ActionSampler
 from sparring.policies.network import Network
+from sparring.policies.placement import network_on_device
 from sparring.policies.torch_view import ObsBatch
 
 if TYPE_CHECKING:
@@ -158,27 +159,15 @@ class DeviceStack:
             if blocks:
                 scalings, inputs = self._scaling[blocks.member], [column[blocks.rows] for column in columns]
                 by_block = [
-                    self._run_module(self._with_weights(self._weights[owner][0]), scaling, rows)
+                    _run_module(self._with_weights(self._weights[owner][0]), scaling, rows, self._greedy)
                     for owner, scaling, *rows in zip(blocks.member.unsqueeze(1), scalings, *inputs, strict=True)
                 ]
                 outputs, next_memory = (torch.cat(parts)[blocks.place] for parts in zip(*by_block, strict=True))
             else:
-                outputs, next_memory = self._run_module(self._alone[alone], self._scaling[alone], columns)
+                outputs, next_memory = _run_module(self._alone[alone], self._scaling[alone], columns, self._greedy)
         if self._model.memory:
             memory.copy_(next_memory.reshape(memory.shape).where(selected.unsqueeze(-1), memory))
         return outputs.reshape(*selected.shape, -1)
-
-    def _run_module(
-        self, network: Network, scaling: torch.Tensor, columns: Sequence[torch.Tensor]
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        view, rows, scaling_array = network._view(), ObsBatch._make(map(to_array, columns)), to_array(scaling)
-        outputs, memory = view.step(rows, scaling_array)
-        if self._model.has_head:
-            with self._model.naming_errors("running", Error):
-                distribution = view.user_distribution(outputs, rows, scaling_array)
-                actions = distribution.choose(self._greedy)
-                outputs = torch.cat([actions, distribution.log_prob(actions).unsqueeze(1)], 1)
-        return outputs, memory
 
     def _with_weights(self, weights: torch.Tensor) -> Network:
         return dataclasses.replace(self._network, weights=to_array(weights))
@@ -192,6 +181,27 @@ class DeviceStack:
             matrix = matrix.unflatten(1, sides).mT if shape.transposed else matrix.unflatten(1, sides)
             layers.append((matrix, bias.unsqueeze(1), int(activation)))
         return layers
+
+
+def run_blank_row(network: Network) -> None:
+    """Act once on the current device, to raise whatever the network's modules raise there."""
+    network = network_on_device(network)
+    scaling, columns = to_tensor(network.scaling()), [to_tensor(column) for column in network.blank()]
+    with torch.no_grad(), _seeded(0, scaling.device):
+        _run_module(network, scaling, columns, greedy=False)
+
+
+def _run_module(
+    network: Network, scaling: torch.Tensor, columns: Sequence[torch.Tensor], greedy: bool
+) -> tuple[torch.Tensor, torch.Tensor]:
+    view, rows, scaling_array = network._view(), ObsBatch._make(map(to_array, columns)), to_array(scaling)
+    outputs, memory = view.step(rows, scaling_array)
+    if network.model.has_head:
+        with network.model.naming_errors("running", Error):
+            distribution = view.user_distribution(outputs, rows, scaling_array)
+            actions = distribution.choose(greedy)
+            outputs = torch.cat([actions, distribution.log_prob(actions).unsqueeze(1)], 1)
+    return outputs, memory
 
 
 def _require_legal(is_legal: bool) -> None:
