@@ -9,6 +9,7 @@ from sparring.ops.devices import to_tensor
 
 RUNNER = sparring.Spaces(spaces.Box(-9, 9, (3,)), spaces.MultiDiscrete([3, 2]))
 CHASER = sparring.Spaces(spaces.Box(-9, 9, (2,)), spaces.Box(-1, 1, (1,)))
+TEAMS = {"runner": ["runner_0", "runner_1"], "chaser": ["chaser"]}
 
 
 class Relay:

@@ -39,12 +39,16 @@ def stepped(env, spec, actions, on_device):
     ("name", "options"),
     [
         ("simple_spread", {}),
-        ("simple_spread", {"N": 1, "terminate_on_success": True}),
-        ("simple_spread", {"N": 5, "continuous_actions": True, "local_ratio": 0.2}),
-        ("simple_spread", {"curriculum": True, "max_cycles": 3}),
-        ("simple_tag", {}),
+        pytest.param("simple_spread", {"N": 1, "terminate_on_success": True}, marks=pytest.mark.full),
+        pytest.param("simple_spread", {"N": 5, "continuous_actions": True, "local_ratio": 0.2}, marks=pytest.mark.full),
+        pytest.param("simple_spread", {"curriculum": True, "max_cycles": 3}, marks=pytest.mark.full),
+        pytest.param("simple_tag", {}, marks=pytest.mark.full),
         ("simple_tag", {"terminate_on_success": True, "continuous_actions": True}),
-        ("simple_tag", {"num_good": 2, "num_adversaries": 2, "num_obstacles": 0, "curriculum": True}),
+        pytest.param(
+            "simple_tag",
+            {"num_good": 2, "num_adversaries": 2, "num_obstacles": 0, "curriculum": True},
+            marks=pytest.mark.full,
+        ),
     ],
 )
 def test_it_plays_as_the_port_does_also_with_steps_on_the_host_in_between(name, options):

@@ -11,7 +11,7 @@ from devices import STAND_IN, stand_in  # noqa: F401
 from harness import rollout_spec_of
 from hypothesis import given
 from hypothesis import strategies as st
-from tensor_games import Relay
+from tensor_games import TEAMS, Relay
 
 import sparring
 from sparring.experience.agent_set import AgentSet
@@ -25,7 +25,6 @@ from sparring.policies.lineups import Lineups
 from sparring.references import Reference
 
 pytestmark = pytest.mark.usefixtures("stand_in")
-TEAMS = {"runner": ["runner_0", "runner_1"], "chaser": ["chaser"]}
 GRU = {"model": {"name": "gru"}, "size": 2}
 
 
@@ -69,7 +68,9 @@ def test_the_device_picks_what_the_host_does_even_on_a_threshold(weights):
         assert _pick(cumulative, starts, mixture, torch.from_numpy(draws)).tolist() == expected
 
 
-@pytest.mark.parametrize(("game", "traits"), [(tag, {}), (relay, {"epsilon": 0.1}), (relay, GRU)])
+@pytest.mark.parametrize(
+    ("game", "traits"), [(tag, {}), (relay, {"epsilon": 0.1}), pytest.param(relay, GRU, marks=pytest.mark.full)]
+)
 def test_batches_are_those_of_the_cpu_with_one_wait_each(game, traits, stand_in):  # noqa: F811
     rollout_spec = game()
     policies, lineups = population(rollout_spec.teams, **traits)
@@ -85,10 +86,10 @@ def test_batches_are_those_of_the_cpu_with_one_wait_each(game, traits, stand_in)
     assert len(np.unique(np.concatenate([batch["episodes.lineup"] for batch in expected]), axis=0)) > 4
 
 
-@pytest.mark.parametrize("joint", [False, True])
+@pytest.mark.parametrize("joint", [pytest.param(False, marks=pytest.mark.full), True])
 def test_the_views_of_a_trajectory_are_those_of_the_cpu_and_do_not_wait(joint, stand_in):  # noqa: F811
     rollout_spec, views = relay(), {}
-    policies, lineups = population(rollout_spec.teams, **GRU)
+    policies, lineups = population(rollout_spec.teams, 1, model={"name": "gru"})
     team = rollout_spec.teams[0]
     agent_set = AgentSet.joint(rollout_spec.source.spec, policies["runner/0"].networks, [team])
     agent_set = dataclasses.replace(agent_set, central=True, sees_others=True)
@@ -105,10 +106,10 @@ def test_the_views_of_a_trajectory_are_those_of_the_cpu_and_do_not_wait(joint, s
                 assert_same(arrays_in(devices.to_host(view)), views.setdefault(index, arrays_in(view)))
 
 
-@pytest.mark.parametrize("game", [tag, relay])
+@pytest.mark.parametrize("game", [pytest.param(tag, marks=pytest.mark.full), relay])
 def test_a_rollout_resumes_exactly_on_its_device_and_closely_on_the_other(game):
     rollout_spec = game()
-    policies, lineups = population(rollout_spec.teams, **GRU)
+    policies, lineups = population(rollout_spec.teams, 1, model={"name": "gru"})
 
     def second_batch(first_device, second_device):
         with job_on(first_device):
@@ -127,9 +128,10 @@ def test_a_rollout_resumes_exactly_on_its_device_and_closely_on_the_other(game):
     assert_same(second_batch("cpu", STAND_IN), expected)
 
 
+@pytest.mark.full
 def test_jobs_with_a_bot_or_a_reward_function_go_through_the_host_and_the_next_returns_to_the_device():
     rollout_spec = relay()
-    policies, lineups = population(rollout_spec.teams, **GRU)
+    policies, lineups = population(rollout_spec.teams, 1, model={"name": "gru"})
     bot = {"uniform bot": BotPolicy(rollout_spec.teams[1].seats, Reference.of(push))}
     against_bot = Lineups.of([["runner/0", "uniform bot"]])
     shaped = CreditSpec(rewards={"runner/0": Reference.of(doubled)})

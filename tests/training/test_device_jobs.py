@@ -37,9 +37,7 @@ def batches(stand_in, monkeypatch):  # noqa: F811
 
     def learning(*arguments):
         metrics = learn(*arguments)
-        # A learner's modules are built, and moved to the device, when they first run.
-        waits = [line for line in stand_in.waits if len(found) % ROLLOUT["batches"] or "torch_view" not in line]
-        found.append((waits, [size for size, _ in stand_in.downloads]))
+        found.append((stand_in.waits.copy(), [size for size, _ in stand_in.downloads]))
         stand_in.waits.clear(), stand_in.downloads.clear()
         return metrics
 
@@ -67,6 +65,7 @@ def test_a_planted_wait_is_noticed(batches, monkeypatch):
     assert [len(waits) for waits, _ in batches] == [3] * 3
 
 
+@pytest.mark.full
 def test_a_run_resumes_exactly_on_its_device_and_closely_on_the_other():
     def resumed(first, second):
         half = train(settings, device=first, stop={"iterations": 1})

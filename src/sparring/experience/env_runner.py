@@ -325,7 +325,7 @@ class EnvRunner:
 
     def _carried_state(self) -> dict[str, Any]:
         self._roll_over()
-        state = {"policies": self._batch.policies, "arrays": self._carried_arrays()}
+        state: dict[str, Any] = {"policies": self._batch.policies, "arrays": self._carried_arrays()}
         state |= {"late_rewards": self._late_rewards.save(), "shaper": self._shaper and self._shaper.arrays()}
         return devices.to_host(state)
 

@@ -48,7 +48,7 @@ _SAME_NAME = {
 def upload(array: Array, device: Any) -> torch.Tensor:
     """Copy an array to a device, without waiting for the work that is queued there."""
     device = torch.device(device)
-    tensor = torch.from_numpy(np.require(array, requirements="CW"))
+    tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if device.type == "mps":
         # Apple's GPUs have no float64, and would read the array later, when it may have changed.
         return (tensor.float() if array.dtype == np.float64 else tensor).to(device)
@@ -199,8 +199,8 @@ class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
     def _np_stack(self, arrays: Sequence[Any], axis: int = 0) -> DeviceArray:
         return DeviceArray(torch.stack([self._as_tensor(array) for array in arrays], axis))
 
-    def _np_where(self, *arguments: Any) -> DeviceArray:
-        return DeviceArray(torch.where(*map(self._as_tensor, arguments)))
+    def _np_where(self, condition: Any, chosen: Any, other: Any) -> DeviceArray:
+        return DeviceArray(torch.where(self._as_tensor(condition), self._as_tensor(chosen), self._as_tensor(other)))
 
     def _np_clip(self, array: DeviceArray, low: Any, high: Any) -> DeviceArray:
         return array.clip(low, high)

@@ -57,7 +57,7 @@ class BatchedTensorEnv(BatchedUserEnv):
 
     @contextlib.contextmanager
     def _as_tensors(self, frame: Frame) -> Iterator[TensorFrame]:
-        tensors = frame.map(lambda array: to_tensor(array, self.tensor_device))
+        tensors: TensorFrame = frame.map(lambda array: to_tensor(array, self.tensor_device))
         with torch.no_grad():
             yield tensors
         self._check_info(tensors)

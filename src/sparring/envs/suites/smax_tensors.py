@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sparring.envs.contract import EnvSpec, Frame, TensorFrame
-from sparring.envs.suites.smax_battles import BLOCK, Rules, SMAXEnv, View, compiled, libraries
+from sparring.envs.suites.smax_battles import BLOCK, Rules, SMAXEnv, compiled, libraries
 from sparring.lazy import torch
 from sparring.ops import devices
 from sparring.ops.arrays import Floats, Seeds
@@ -53,10 +53,11 @@ class SMAXTensorEnv(SMAXEnv):
             self._on_device = self._jax.device_put(leaves, self._jax_device)
         # JAX waits on the device for these actions, and so for torch to have read the arrays of the last step.
         rows = torch.nn.functional.pad(torch.cat(list(actions), 1)[..., 0].int(), self._padding)
-        self._on_device, *results = self._advance_all(
-            self._on_device, self._jax.dlpack.from_dlpack(rows), self._device_limit
-        )
-        events, now, last = self._jax.tree.map(lambda array: torch.from_dlpack(array)[: self._num_envs], results)
+        # Torch shares only the tensors of its current GPU.
+        with torch.cuda.device_of(rows):
+            shared = self._jax.dlpack.from_dlpack(rows)
+            self._on_device, *results = self._advance_all(self._on_device, shared, self._device_limit)
+            events, now, last = self._jax.tree.map(lambda array: torch.from_dlpack(array)[: self._num_envs], results)
         _write(now, frame.observation, frame.mask, frame.state)
         _write(last, frame.final_observation, frame.final_mask, frame.final_state)
         ended, truncated = events.ended.unsqueeze(1), events.truncated.unsqueeze(1)
@@ -81,11 +82,11 @@ class SMAXTensorEnv(SMAXEnv):
         super().restore(state)
 
 
-def _write(view: View, observations: Sequence[Any], masks: Sequence[Any], state: torch.Tensor) -> None:
-    sides: Any
+def _write(view: Any, observations: Sequence[Any], masks: Sequence[Any], state: torch.Tensor) -> None:
+    """`view` is a `View` of tensors."""
     for sides, groups in ((view.observations, observations), (view.masks, masks)):
         # Sides of one size are alike, and so one group.
         for part, group in zip([torch.cat(sides, 1)] if len(sides) > len(groups) else sides, groups, strict=True):
             group.copy_(part)
     if state.shape[1]:
-        state[:] = view.state  # type: ignore[assignment]
+        state[:] = view.state
