@@ -141,7 +141,6 @@ def _store(
         copy(pointer(cached, entries[index] * width), pointer(outputs, index * width), width)
 
 
-@inner_kernel
 def sample(
     layout: ActionLayout,
     stack: Stack,
@@ -153,21 +152,47 @@ def sample(
     log_prob: Floats,
 ) -> None:
     """Sample each acting agent's `action[env, agent]`, and write its `log_prob[env, first + agent]`."""
-    edges, outputs, agents = layout.edges, cache.outputs, np.uint32(action.shape[1])
-    parts, continuous_size = len(edges) - 1, len(layout.centre)
-    for index in range(len(selected.row)):
-        env, agent = np.uint32(selected.row[index]) // agents, np.uint32(selected.row[index]) % agents
-        member, entry = selected.member[index], selected.entry[index]
-        seed, total = fold_in(step_seeds[env], first + np.int64(agent)), 0.0
-        for part in range(parts):
+    _sample_choices(layout.edges, cache.outputs, selected.row, selected.entry, first, step_seeds, action, log_prob)
+    if len(layout.centre):
+        _sample_reals(layout, stack, cache.outputs, selected, first, step_seeds, action, log_prob)
+
+
+@inner_kernel
+def _sample_choices(
+    edges: Ints, outputs: Floats, rows: Ints, entries: Ints, first: int, seeds: Seeds, action: Floats, log_prob: Floats
+) -> None:
+    agents = np.uint32(action.shape[1])
+    for index in range(len(rows)):
+        env, agent, entry = np.uint32(rows[index]) // agents, np.uint32(rows[index]) % agents, entries[index]
+        seed, total = fold_in(seeds[env], first + np.int64(agent)), 0.0
+        for part in range(len(edges) - 1):
             chosen = sample_part(outputs, entry, edges[part], edges[part + 1], uniform(seed, part))
             action[env, agent, part] = chosen - edges[part]
             total += np.log(outputs[entry, chosen])
-        explore = continuous_size > 0 and uniform(seed, parts) < stack.epsilon[member]
-        for dim in range(continuous_size):
-            mean, log_std = outputs[entry, edges[parts] + dim], stack.weights[member, dim - continuous_size]
+        log_prob[env, first + np.int64(agent)] = total
+
+
+@inner_kernel
+def _sample_reals(
+    layout: ActionLayout,
+    stack: Stack,
+    outputs: Floats,
+    selected: ActingRows,
+    first: int,
+    seeds: Seeds,
+    action: Floats,
+    log_prob: Floats,
+) -> None:
+    parts, size = len(layout.edges) - 1, len(layout.centre)
+    for index in range(len(selected.row)):
+        env, agent = divmod(selected.row[index], action.shape[1])
+        member, entry = selected.member[index], selected.entry[index]
+        seed, total = fold_in(seeds[env], first + agent), 0.0
+        explore = uniform(seed, parts) < stack.epsilon[member]
+        for dim in range(size):
+            mean, log_std = outputs[entry, layout.edges[parts] + dim], stack.weights[member, dim - size]
             squash, greedy, dim_seed = stack.squash[member], stack.greedy[member], fold_in(seed, parts + 1 + dim)
             value, log_density = sample_real(mean, log_std, layout.bounded[dim], squash, greedy, explore, dim_seed)
             action[env, agent, parts + dim] = layout.centre[dim] + layout.reach[dim] * value
             total += log_density
-        log_prob[env, first + np.int64(agent)] = total
+        log_prob[env, first + agent] += total
