@@ -47,6 +47,7 @@ def test_nim_is_solved():
         pytest.param("encoder", 4, marks=pytest.mark.full),
         pytest.param("pointer", 3, marks=pytest.mark.full),
         ("batched", 1.5),
+        pytest.param("tensors", 1.5, marks=pytest.mark.full),
     ],
 )
 def test_an_example_beats_random_play(name, times):

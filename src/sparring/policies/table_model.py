@@ -45,5 +45,5 @@ class TableModel(Model):
             shown = " ".join(repr(self.spaces.observations.decode(observations[unknown][0])).split())
             raise EnvError(f"the table has no row for the observation {shown:.200}. It may be for another game.")
 
-    def _is_plain_mlp(self) -> bool:
+    def _has_plain_layers(self) -> bool:
         return False
