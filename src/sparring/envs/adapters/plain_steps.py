@@ -40,7 +40,7 @@ class PlainSteps:
                 return False
             # This cannot wait, since the next copy may write into the same array.
             frame.observation[group][env_index, position] = observation.ravel()
-            amounts.append(reward)
+            amounts.append(float(reward))
         self._env_indices.append(env_index)
         self._rewards.append(amounts)
         return True
