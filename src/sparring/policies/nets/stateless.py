@@ -61,7 +61,8 @@ def _is_code(value: Any) -> bool:
     """Whether it is part of torch, a harmless built-in, or Python code, which will be read if it runs."""
     if isinstance(value, FunctionType | property | nn.Module) or any(value is builtin for builtin in _BUILTINS):
         return True
-    home = value.__name__ if isinstance(value, ModuleType) else callable(value) and getattr(value, "__module__", "")
+    defined_in = getattr(value, "__module__", "") if callable(value) else ""
+    home = value.__name__ if isinstance(value, ModuleType) else defined_in
     return f"{home}.".startswith(_TRUSTED) or (isinstance(value, type) and issubclass(value, nn.Module))
 
 
