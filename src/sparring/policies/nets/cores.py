@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -49,8 +50,8 @@ class _CellCore(nn.Module):
         settings = {"has_biases": True, "num_layers": 1, "dropout": 0.0, "bidirectional": False, "batch_first": False}
         states = [state[None].float().contiguous() for state in memory.split(features.shape[2], 1)]
         # Under autocast, cuDNN would compute in float16 whichever type was asked for.
-        with torch.autocast(features.device.type, enabled=False):
-            learns = torch.is_grad_enabled()
+        device, learns = features.device.type, torch.is_grad_enabled()
+        with torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext():
             hidden, *states = self._sequence(features.float(), states, params=packed, train=learns, **settings)
         return features + hidden, torch.cat(states, 2)[0]
 
