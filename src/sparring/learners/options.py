@@ -15,7 +15,7 @@ from sparring.references import Reference, is_reference
 class OptimizerOptions(Options):
     lr: float = option(1e-3, "Adam's learning rate.", rate=True, gt=0)
     max_grad_norm: float | None = option(0.5, "The largest norm of a network's gradient; null for no limit.", gt=0)
-    fused: bool = option(True, "Run plain MLPs in the compiled kernels instead of torch.", fixed=True)
+    fused: bool = option(True, "Run plain MLPs, GRUs and LSTMs in the compiled kernels instead of torch.", fixed=True)
     replicas: int = option(1, "How many processes share the rows of each batch.", fixed=True, ge=1, le=64)
 
 
