@@ -132,7 +132,7 @@ def test_each_model(model, assert_same_gradients):
     ],
 )
 def test_turns_masks_and_other_options(env, name, model, options, assert_same_gradients):
-    assert_same_gradients(rollout_spec_of(env), name, model, replay_ratio=3, **options)
+    assert_same_gradients(rollout_spec_of(env), name, model, **options | ({} if name == "mmd" else {"replay_ratio": 3}))
 
 
 @pytest.mark.parametrize("name", ["impala", "mappo"])
