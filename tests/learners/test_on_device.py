@@ -30,6 +30,11 @@ SMALL = {
     "updates": 2,
     "discriminator_updates": 2,
 }
+FAMILIES = ("ppo", "impala", "happo", "coma", "r2d2", "qmix", "maddpg", "bc")
+
+
+def quick_and_full(names, quick_names):
+    return [pytest.param(name, marks=[] if name in quick_names else pytest.mark.full) for name in names]
 
 
 def twin_on_device(learner):
@@ -84,7 +89,7 @@ def demos(tmp_path_factory):
     return str(path)
 
 
-@pytest.mark.parametrize("name", [name for name in CLASSES if "trpo" not in name])
+@pytest.mark.parametrize("name", quick_and_full([name for name in CLASSES if "trpo" not in name], FAMILIES))
 def test_each_learner_has_the_cpus_gradients_and_waits_once_for_a_batch(name, assert_same_gradients, request):
     options = {"demos": request.getfixturevalue("demos")} if imitates(name) else {}
     if "replay_ratio" in CLASSES[name].Options.model_fields and CLASSES[name].supports.joint:
@@ -92,9 +97,7 @@ def test_each_learner_has_the_cpus_gradients_and_waits_once_for_a_batch(name, as
     assert_same_gradients(rollout_spec_of("mpe/simple_spread", time_limit=5), name, **options)
 
 
-@pytest.mark.parametrize(
-    "name", ["trpo", *(pytest.param(name, marks=pytest.mark.full) for name in ("matrpo", "hatrpo"))]
-)
+@pytest.mark.parametrize("name", quick_and_full(["trpo", "matrpo", "hatrpo"], ["trpo"]))
 def test_a_trust_region_step_is_the_cpus(name, stand_in):  # noqa: F811
     on_cpu = trained(rollout_spec_of("mpe/simple_spread", time_limit=5), name, 0, epochs=1, minibatches=1, cg_steps=3)
     on_device, start = twin_on_device(on_cpu), on_cpu.policy.copy()
@@ -112,12 +115,12 @@ def test_a_trust_region_step_is_the_cpus(name, stand_in):  # noqa: F811
     assert len(stand_in.waits) == 1, stand_in.waits
 
 
-@pytest.mark.parametrize("name", ["ppo", "sac", "matd3", "facmac", "maac"])
+@pytest.mark.parametrize("name", quick_and_full(["ppo", "sac", "matd3", "facmac", "maac"], ["sac", "matd3"]))
 def test_continuous_actions_against_another_team(name, assert_same_gradients):
     assert_same_gradients(rollout_spec_of("mpe/simple_tag", time_limit=5, continuous_actions=True), name)
 
 
-@pytest.mark.parametrize("model", NETWORKS)
+@pytest.mark.parametrize("model", quick_and_full(NETWORKS, ["gru"]))
 def test_each_model(model, assert_same_gradients):
     assert_same_gradients(rollout_spec_of(probes.Rich, envs=2, length=3), "ppo", {"name": model}, minibatches=1)
 
