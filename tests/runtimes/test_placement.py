@@ -122,7 +122,7 @@ def test_auto_puts_a_large_model_on_the_gpu(hidden, device, stand_in, learned_on
 @pytest.mark.parametrize("model", [{"name": "cnn", "grid": [2, 3, 3]}, "gru"])
 def test_bfloat16_rounds_the_update_a_little_and_a_run_goes_on_without_it(model, monkeypatch, capsys):
     """Torch emulates bfloat16 on any processor."""
-    settings = SMALL | {"model": model, "learner": {"epochs": 1, "minibatches": 1}}
+    settings = SMALL | {"model": model, "learner": {"epochs": 1, "minibatches": 1, "fused": False}}
     monkeypatch.setattr(device_choice, "has_bfloat16", lambda device: True)
     exact, rounded = train(settings), train(settings, precision="bfloat16")
     step = np.linalg.norm(flat_weights(exact) - initial_weights(settings))
