@@ -7,6 +7,7 @@ rewards and flags to the host, which then keeps its books as for any batch, and 
 from __future__ import annotations
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,8 @@ class DeviceRollout:
     def __init__(self, batch: Trajectory, team_of: Ints) -> None:
         """`batch` has its numbers on the current device, and its flags on the host."""
         self._batch, self._team_of, self._rows = batch, to_tensor(team_of), range(len(batch.policy))
-        self._frames = batch.frames.map(to_tensor)
+        #: A `Frame` whose arrays are tensors.
+        self._frames: Any = batch.frames.map(to_tensor)
         self._flags = _FLAGS if batch.spec.keys else _FLAGS[:-1]
         # A view takes as long to make as a small kernel takes to launch, so each is made only once.
         self._frame_at = [self._frames[time] for time in self._rows]
@@ -96,11 +98,11 @@ class DeviceRollout:
     def _download(self, episodes: OpenEpisodes) -> list[dict[str, Floats]]:
         frames = self._batch.frames
         flags, infos, is_faulty = devices.to_host(
-            [
+            (
                 {name: to_array(getattr(self._frames, name)[FIRST + 1 :]) for name in self._flags},
                 [{name: to_array(values) for name, values in frame.info.items()} for frame in self._frame_at],
                 to_array(self._has_fault()),
-            ]
+            )
         )
         for name, values in flags.items():
             getattr(frames, name)[FIRST + 1 :] = values

@@ -110,6 +110,7 @@ class DeviceStack:
             return
         member, members = self._member_of.gather(0, step.policy), len(self._members)
         selected = step.acting & (member < members)
+        by_row: slice | torch.Tensor
         if len(playing) == 1:
             blocks, by_row = None, slice(playing[0], playing[0] + 1)
         else:
