@@ -57,7 +57,9 @@ class SMAXTensorEnv(SMAXEnv):
         with torch.cuda.device_of(rows):
             shared = self._jax.dlpack.from_dlpack(rows)
             self._on_device, *results = self._advance_all(self._on_device, shared, self._device_limit)
-            events, now, last = self._jax.tree.map(lambda array: torch.utils.dlpack.from_dlpack(array)[: self._num_envs], results)
+            events, now, last = self._jax.tree.map(
+                lambda array: torch.utils.dlpack.from_dlpack(array)[: self._num_envs], results
+            )
         _write(now, frame.observation, frame.mask, frame.state)
         _write(last, frame.final_observation, frame.final_mask, frame.final_state)
         ended, truncated = events.ended.unsqueeze(1), events.truncated.unsqueeze(1)
