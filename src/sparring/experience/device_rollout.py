@@ -36,7 +36,7 @@ class DeviceRollout:
         self._frames: Any = batch.frames.map(to_tensor)
         self._flags = _FLAGS if batch.spec.keys else _FLAGS[:-1]
         # A view takes as long to make as a small kernel takes to launch, so each is made only once.
-        self._frame_at = [self._frames[time] for time in self._rows]
+        self._frame_at: list[Any] = [self._frames[time] for time in self._rows]
         self._action_at = list(zip(*map(to_tensor, batch.action), strict=True))
         self._log_prob_at, self._memory_at = to_tensor(batch.log_prob).unbind(), to_tensor(batch.memory).unbind()
         self._bounds = [_row_bounds(group.spaces.actions) for group in batch.spec.groups]
