@@ -16,10 +16,10 @@ from sparring.ops.seeding import named_seed
 from sparring.ops.tensor_sampling import streams_needed
 from sparring.ops.tensor_seeding import split
 from sparring.policies.contract import Actor, ActorContext, StepView
-from sparring.policies.device_stack import DeviceStack, GroupStep, Member, run_blank_row
+from sparring.policies.device_stack import DeviceStack, GroupStep, run_blank_row
 from sparring.policies.models import Model
 from sparring.policies.network import Network
-from sparring.policies.network_actors import NetworkActor
+from sparring.policies.network_actors import Assignment, NetworkActor, assign_networks
 
 if TYPE_CHECKING:
     from sparring.policies.network_policy import NetworkPolicy
@@ -111,21 +111,16 @@ class DeviceActor(Actor):
     def _build_stacks(self) -> None:
         """Networks share a stack if they serve one group, and have one model and one way of sampling."""
         context = self._context
-        by_kind: dict[tuple[Any, ...], list[Member]] = {}
-        for index, policy in self._policies.items():
-            teams = [team for team in context.teams if team.seats == policy.seats]
-            for network_index, network in enumerate(policy.networks):
-                slots = np.array([[team.slots[seat] for seat in network.seats] for team in teams])
-                group = context.spec.group_of(int(slots[0, 0]))
-                kind = group, network.model_choice, len(network.seats), policy.greedy, policy.squash
-                by_kind.setdefault(kind, []).append(
-                    Member(index, network_index, slots - self._groups[group].slots.start)
-                )
-                context.memories.make_room(network.model.memory)
+        by_kind: dict[tuple[Any, ...], list[Assignment]] = {}
+        for group, network, assignment in assign_networks(self._policies, context):
+            policy = self._policies[assignment.policy_index]
+            kind = group, network.model_choice, len(network.seats), policy.greedy, policy.squash
+            by_kind.setdefault(kind, []).append(assignment)
+            context.memories.make_room(network.model.memory)
         self._stacks: list[tuple[int, DeviceStack]] = []
         for (group, *_), members in by_kind.items():
             first = self._policies[members[0].policy_index]
-            stack = DeviceStack(members, first, context.num_policies, self._groups[group].size)
+            stack = DeviceStack(members, first, context.num_policies, self._groups[group])
             for index in dict.fromkeys(member.policy_index for member in members):
                 stack.load(index, self._policies[index])
             self._stacks.append((group, stack))

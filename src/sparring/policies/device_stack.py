@@ -14,27 +14,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sparring.errors import EnvError, Error
+from sparring.envs.contract import Group
+from sparring.errors import Error
 from sparring.lazy import torch
 from sparring.ops import devices
-from sparring.ops.arrays import Bools, Ints
+from sparring.ops.arrays import Bools
 from sparring.ops.devices import to_array, to_tensor
 from sparring.ops.kernels import mlp
 from sparring.ops.tensor_sampling import ActionSampler
-from sparring.policies.network import Network
+from sparring.policies.network import Network, require_legal_choice
+from sparring.policies.network_actors import Assignment
 from sparring.policies.placement import network_on_device
 from sparring.policies.torch_view import ObsBatch
 
 if TYPE_CHECKING:
     from sparring.policies.network_policy import NetworkPolicy
-
-
-class Member(NamedTuple):
-    """One network of one policy, and the agents of its group that it may play."""
-
-    policy_index: int
-    network_index: int
-    agents: Ints  # [team, seat], for each team that the policy fits
 
 
 class GroupStep(NamedTuple):
@@ -77,14 +71,16 @@ def sort_into_blocks(member: torch.Tensor, members: int, playing: int) -> Blocks
 class DeviceStack:
     """Plain MLPs act in one batched product for each layer. Other models run block by block."""
 
-    def __init__(self, members: Sequence[Member], first: NetworkPolicy, num_policies: int, agents: int) -> None:
+    def __init__(self, members: Sequence[Assignment], first: NetworkPolicy, num_policies: int, group: Group) -> None:
         """Every member has the model of the `first` member's policy, and samples as that does."""
         self._members, self._greedy = members, first.greedy
         self._network = network = first.networks[members[0].network_index]
         self._model, self._codec = network.model, network.spaces.actions
         self._sampler = ActionSampler(self._codec.head, first.greedy, first.squash)
-        member_of, seat_of = np.full((num_policies, agents), len(members)), np.zeros((num_policies, agents), np.int64)
-        for index, (policy_index, _, places) in enumerate(members):
+        shape = num_policies, group.size
+        member_of, seat_of = np.full(shape, len(members)), np.zeros(shape, np.int64)
+        for index, (policy_index, _, slots) in enumerate(members):
+            places = slots - group.slots.start
             member_of[policy_index, places], seat_of[policy_index, places] = index, np.arange(places.shape[1])
         self._member_of, self._seat_of = to_tensor(member_of), to_tensor(seat_of)
         self._policy_of = np.array([member.policy_index for member in members])
@@ -124,7 +120,7 @@ class DeviceStack:
             action, log_prob = outputs[..., :-1], outputs[..., -1]
             if self._codec.parts:
                 is_legal = (self._sampler.allows(step.mask, action) | ~selected).all()
-                devices.read_later(to_array(is_legal), _require_legal)
+                devices.read_later(to_array(is_legal), require_legal_choice)
         else:
             log_std = self._weights[:, self._model.size :][by_row] if self._codec.continuous_size else None
             epsilon = self._epsilon[by_row] if self._explores[playing].any() else None
@@ -203,13 +199,6 @@ def _run_module(
             actions = distribution.choose(greedy)
             outputs = torch.cat([actions, distribution.log_prob(actions).unsqueeze(1)], 1)
     return outputs, memory
-
-
-def _require_legal(is_legal: bool) -> None:
-    if not is_legal:
-        raise EnvError(
-            "the head of the model chose an action that is not legal. It must apply the mask that it is given."
-        )
 
 
 @contextlib.contextmanager

@@ -137,10 +137,7 @@ class Network:
             distribution = view.user_distribution(values, rows, scaling)
             actions = distribution.choose(greedy)
             log_prob = distribution.log_prob(actions).numpy()
-        if not codec.allows(rows.masks, actions.numpy()):
-            raise EnvError(
-                "the head of the model chose an action that is not legal. It must apply the mask that it is given."
-            )
+        require_legal_choice(codec.allows(rows.masks, actions.numpy()))
         return actions.numpy(), log_prob, memory.numpy()
 
     def copy(self) -> Network:
@@ -184,6 +181,13 @@ def _step(
     outputs, computed = split_features(view.model, both)
     features[:] = computed.numpy()
     return outputs, memory
+
+
+def require_legal_choice(is_legal: bool) -> None:
+    if not is_legal:
+        raise EnvError(
+            "the head of the model chose an action that is not legal. It must apply the mask that it is given."
+        )
 
 
 def _trusted(model: dict[str, Any], trust: Trust, kind: str = "model") -> dict[str, Any]:

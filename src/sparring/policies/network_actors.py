@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,18 +15,30 @@ from sparring.ops.kernels import stack
 from sparring.ops.seeding import fold_in, uniform
 from sparring.policies.contract import Actor, ActorContext, SeatActor, StepView, sample_choices
 from sparring.policies.features import recorded_size
+from sparring.policies.network import Network
 from sparring.policies.torch_view import ObsBatch
 
 if TYPE_CHECKING:
     from sparring.policies.network_policy import NetworkPolicy
 
 
-class _Assignment(NamedTuple):
+class Assignment(NamedTuple):
     """One network of one policy, and the slots that it may play."""
 
     policy_index: int
     network_index: int
     slots: Ints  # [team, seat], for each team that the policy fits
+
+
+def assign_networks(
+    policies: Mapping[int, NetworkPolicy], context: ActorContext
+) -> Iterator[tuple[int, Network, Assignment]]:
+    """Yield each network of each policy, with the index of the group of agents that it serves."""
+    for index, policy in policies.items():
+        teams = [team for team in context.teams if team.seats == policy.seats]
+        for network_index, network in enumerate(policy.networks):
+            slots = np.array([[team.slots[seat] for seat in network.seats] for team in teams])
+            yield context.spec.group_of(int(slots[0, 0])), network, Assignment(index, network_index, slots)
 
 
 class NetworkActor(Actor):
@@ -35,17 +47,13 @@ class NetworkActor(Actor):
     def __init__(self, policies: Mapping[int, NetworkPolicy], context: ActorContext) -> None:
         self._policies, self._memories = dict(policies), context.memories
         self._torch_actors: list[_TorchActor] = []
-        by_shape: dict[Any, list[_Assignment]] = {}
-        for index, policy in policies.items():
-            teams = [team for team in context.teams if team.seats == policy.seats]
-            for network_index, network in enumerate(policy.networks):
-                slots = np.array([[team.slots[seat] for seat in network.seats] for team in teams])
-                assignment, group = _Assignment(index, network_index, slots), context.spec.group_of(int(slots[0, 0]))
-                if network.model.mlp:
-                    by_shape.setdefault((group, network.model_choice), []).append(assignment)
-                else:
-                    self._torch_actors.append(_TorchActor(context, group, assignment))
-                    self._memories.make_room(network.model.memory)
+        by_shape: dict[Any, list[Assignment]] = {}
+        for group, network, assignment in assign_networks(policies, context):
+            if network.model.mlp:
+                by_shape.setdefault((group, network.model_choice), []).append(assignment)
+            else:
+                self._torch_actors.append(_TorchActor(context, group, assignment))
+                self._memories.make_room(network.model.memory)
         self._stacks = [_MLPStack(context, group, members, policies) for (group, _), members in by_shape.items()]
 
     def update(self, index: int, policy: NetworkPolicy) -> None:
@@ -69,7 +77,7 @@ class _MLPStack:
         self,
         context: ActorContext,
         group: int,
-        assignments: Sequence[_Assignment],
+        assignments: Sequence[Assignment],
         policies: Mapping[int, NetworkPolicy],
     ) -> None:
         spec = context.spec
@@ -114,7 +122,7 @@ class _TorchActor:
     not depend on how the shards are divided among workers. A recurrent network in the kernels needs no such care.
     """
 
-    def __init__(self, context: ActorContext, group: int, assignment: _Assignment) -> None:
+    def __init__(self, context: ActorContext, group: int, assignment: Assignment) -> None:
         self.policy_index, self._network_index, slots = assignment
         self._slots, self._seats = slots.ravel(), np.tile(np.arange(slots.shape[1]), len(slots))
         self._shards, self._memories = context.shards, context.memories
