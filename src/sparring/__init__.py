@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     )
     from sparring.deployment.serve import Server
     from sparring.envs.contract import EnvSpec, Frame, Spaces
-    from sparring.policies.players import Player, TeamPlayer
+    from sparring.envs.symmetries import square_symmetries
+    from sparring.policies.players import BatchPlayer, Player, TeamPlayer
     from sparring.policies.strategy import Strategy
     from sparring.population.payoffs import Payoffs
     from sparring.rundir.run import Run
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BatchPlayer",
     "ConfigError",
     "EnvError",
     "EnvSpec",
@@ -71,6 +73,7 @@ __all__ = [
     "resume",
     "serve",
     "solve",
+    "square_symmetries",
     "start",
     "sweep",
     "train",
@@ -78,6 +81,7 @@ __all__ = [
 ]
 
 _MODULE_OF = {
+    "BatchPlayer": "policies.players",
     "EnvSpec": "envs.contract",
     "Frame": "envs.contract",
     "LiveRun": "training.live",
@@ -89,6 +93,7 @@ _MODULE_OF = {
     "Spaces": "envs.contract",
     "Strategy": "policies.strategy",
     "TeamPlayer": "policies.players",
+    "square_symmetries": "envs.symmetries",
 }
 
 

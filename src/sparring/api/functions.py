@@ -116,7 +116,8 @@ def load(strategy: Any, /, *, trust: bool = False, **settings: Any) -> Strategy:
 
     The name is `RUN[@last|@best|@SNAPSHOT][#TEAM]`, an exported file, or a strategy that ships with Sparring. With
     `env=`, it may also be `random` or a bot, and the strategy must fit that game. A strategy that uses your own model
-    needs `trust`, unless you pass that model again as `model=`.
+    needs `trust`, unless you pass that model again as `model=`. The modifiers `+search=N`, `+greedy`,
+    `+temperature=T` and `+level=N` may follow any name.
     """
     setup = EvalSetup([strategy], _game_settings(settings), trust)
     (loaded,) = setup.strategies()
@@ -131,6 +132,7 @@ def evaluate(
     episodes: int = 100,
     greedy: bool = False,
     seed: int = 0,
+    openings: int = 0,
     csv: str | os.PathLike[str] | None = None,
     trust: bool = False,
     **settings: Any,
@@ -139,9 +141,10 @@ def evaluate(
 
     A single strategy plays every team. Several play a `tournament` in which they swap sides, and `csv` names a file
     for their ratings. `teams={"red": strategy}` fixes who plays a team. Each line-up plays `episodes` episodes. With
-    `greedy`, every network takes its most likely action.
+    `greedy`, every network takes its most likely action. Each episode begins with `openings` random moves, and every
+    line-up gets the same ones, so that deterministic players can be compared.
     """
-    options = MatchOptions.parse({"episodes": episodes, "greedy": greedy, "seed": seed}, "")
+    options = MatchOptions.parse({"episodes": episodes, "greedy": greedy, "seed": seed, "openings": openings}, "")
     return Matches(strategies, _game_settings(settings), options, trust, _optional_path(csv, "'csv'")).play()
 
 
@@ -161,6 +164,7 @@ def exploit(
     train: bool = False,
     greedy: bool = False,
     episodes: int | None = None,
+    search: int | None = None,
     quiet: bool = False,
     trust: bool = False,
     **settings: Any,
@@ -171,9 +175,11 @@ def exploit(
     with `train`, a response is trained for each team, using any `learner`, `model` and `stop` in `settings`. The result
     is then a lower bound, measured on that many new `episodes`, and has a confidence `interval`. It is `inconclusive`
     if training finds nothing even against a weakened copy. With `greedy`, each of the strategy's networks and tables
-    takes its most likely action.
+    takes its most likely action. With `search`, each trained response is also tried with that many simulations.
     """
-    options = exploiting.ExploitOptions.parse({"train": train, "greedy": greedy, "episodes": episodes}, "")
+    options = exploiting.ExploitOptions.parse(
+        {"train": train, "greedy": greedy, "episodes": episodes, "search": search}, ""
+    )
     with progress.shown(not quiet):
         return exploiting.exploit(strategy, layers.from_mapping(settings), options, trust, quiet)
 

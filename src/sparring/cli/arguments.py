@@ -56,7 +56,7 @@ def read_experiment(words: list[str] | None) -> tuple[dict[str, Any], dict[str, 
 
 
 def read_match(
-    words: list[str] | None, team_flags: list[str] | None, episodes: int, greedy: bool
+    words: list[str] | None, team_flags: list[str] | None, episodes: int, greedy: bool, openings: int = 0
 ) -> tuple[dict[str, Any], "MatchOptions"]:
     """Return the game's settings, including the teams that `--team` fixes, and the options of the match."""
     from sparring.evaluation.matches import MatchOptions
@@ -68,4 +68,6 @@ def read_match(
             raise ConfigError(f"--team is '{flag}', but should be TEAM=STRATEGY.")
         teams = settings.setdefault("teams", {})
         teams[name] = (teams[name] if isinstance(teams.get(name), dict) else {}) | {"policy": strategy}
-    return settings, MatchOptions.parse({"episodes": episodes, "greedy": greedy, "seed": settings.pop("seed", 0)}, "")
+    return settings, MatchOptions.parse(
+        {"episodes": episodes, "greedy": greedy, "seed": settings.pop("seed", 0), "openings": openings}, ""
+    )

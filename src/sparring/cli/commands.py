@@ -93,6 +93,7 @@ def evaluate(
     team: Teams = None,
     episodes: Annotated[int, typer.Option(help="The number of episodes for each line-up.")] = 100,
     greedy: Greedy = False,
+    openings: Annotated[int, typer.Option(help="Begin each pair of games with the same N random moves.")] = 0,
     csv: Csv = None,
     trust: Trust = False,
     as_json: Json = False,
@@ -104,6 +105,7 @@ def evaluate(
     sparring eval runs/tag
     sparring eval runs/tag --team agent=random --episodes 1000
     sparring eval runs/tag@best runs/older random seed=1
+    sparring eval connect-four+search=100 random+search=1000 --openings 4
 
     A single strategy plays every team. Several play a tournament in which they swap sides, and are rated.
     """
@@ -111,7 +113,7 @@ def evaluate(
         from sparring.evaluation.matches import Matches
 
         names, overrides = arguments.split_settings(words)
-        settings, options = arguments.read_match(overrides, team, episodes, greedy)
+        settings, options = arguments.read_match(overrides, team, episodes, greedy, openings)
         matches = Matches(names, settings, options, trust, csv and user_path(csv).absolute())
         with exit_on_error(FAILED):
             result = matches.play()
@@ -124,6 +126,7 @@ def exploit(
     train: Annotated[bool, typer.Option("--train", help="Train responses even if exact ones are known.")] = False,
     greedy: Greedy = False,
     episodes: Annotated[int | None, typer.Option(help="The number of episodes to test each trained response.")] = None,
+    search: Annotated[int | None, typer.Option(help="Let each trained response search, with N simulations.")] = None,
     trust: Trust = False,
     as_json: Json = False,
     quiet: Quiet = False,
@@ -144,7 +147,7 @@ def exploit(
 
         settings = arguments.read_settings(overrides, *KEYS)
         result = sparring.exploit(
-            strategy, train=train, greedy=greedy, episodes=episodes, quiet=quiet, trust=trust, **settings
+            strategy, train=train, greedy=greedy, episodes=episodes, search=search, quiet=quiet, trust=trust, **settings
         )
     print_result(result, as_json, text.exploit)
 

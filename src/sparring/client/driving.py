@@ -43,6 +43,7 @@ def drive(
         player, started = _EpisodePlayer(factory.spec, batch, seed), 0
         with Client(url, game=Description.of(factory.spec).model_dump(), token=token, patience=patience) as client:
             try:
+                player.sends_history = client.about().get("needs_history", False)
                 while len(returns) < (math.inf if episodes is None else episodes):
                     with contextlib.suppress(Over), client.start(seed=named_seed(seed, started) // 2) as episode:
                         started += 1
@@ -73,7 +74,8 @@ class _EpisodePlayer:
     def __init__(self, spec: EnvSpec, env: Env, seed: int) -> None:
         self._spec, self._env, self._seed, self._frame = spec, env, seed, Frame.allocate(spec, (1,), with_state=True)
         self._actions = [np.zeros((1, group.size, group.spaces.actions.size), np.float32) for group in spec.groups]
-        self._places, self._is_at_start = agent_places(spec), False
+        self._places, self._is_at_start, self.sends_history = agent_places(spec), False, False
+        self._moves: list[Any] = []
 
     def play(self, episode: Episode) -> dict[str, float]:
         frame, spec, returns = self._frame, self._spec, np.zeros(len(self._spec.agents))
@@ -82,7 +84,7 @@ class _EpisodePlayer:
             frame.clear()
             self._env.reset(seeds_of(self._seed, range(1)), frame)
         frame.clear_events()
-        self._is_at_start = False
+        self._is_at_start, self._moves = False, []
         while not frame.ended[0]:
             if frame.acting.any():
                 self._request_actions(episode)
@@ -116,10 +118,17 @@ class _EpisodePlayer:
             frame.state[0] if self._spec.state_size else None,
             terminated=self._flagged_agents(frame.terminated),
             truncated=self._flagged_agents(frame.truncated),
+            history=self._history() if self.sends_history else None,
         )
+        self._moves += actions.values()
         for agent, action in actions.items():
             _, group, position, spaces = self._places[agent]
             spaces.actions.encode(action, self._actions[group][0, position])
+
+    def _history(self) -> Sequence[int]:
+        """Only a game that keeps its own history knows the moves of chance."""
+        (game,) = self._env.states(np.array([0])) or [None]
+        return game.history() if callable(getattr(game, "history", None)) else self._moves
 
     def _flagged_agents(self, flags: Bools) -> list[str]:
         return [self._spec.agents[slot] for slot in np.flatnonzero(flags)]

@@ -71,9 +71,14 @@ class Episode:
         *,
         terminated: Iterable[Any] = (),
         truncated: Iterable[Any] = (),
+        history: Iterable[int] | None = None,
     ) -> dict[Any, Any]:
-        """Return an action for each agent in `observations` that has not just left. Arrays come back as lists."""
-        actions = self._report("act", observations, masks, state, terminated, truncated)["actions"]
+        """Return an action for each agent in `observations` that has not just left. Arrays come back as lists.
+
+        A served strategy that searches needs the `history`: all of the episode's actions so far, with chance's.
+        """
+        fields = {} if history is None else {"history": list(history)}
+        actions = self._report("act", observations, masks, state, terminated, truncated, **fields)["actions"]
         self._step += 1
         return {agent: actions[str(agent)] for agent in observations if str(agent) in actions}
 

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+import dataclasses
 import secrets
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
 
 from sparring.envs.adapters.env_adapter import TimeStep
 from sparring.envs.contract import EnvSpec, Spaces
 from sparring.envs.external import server
 from sparring.envs.external.episode_registry import FAILED, Answer, ServerBackend
 from sparring.envs.external.messages import RequestError, Start, resolve_token
-from sparring.envs.external.reader import Reader
+from sparring.envs.external.reader import INVALID, Reader
 from sparring.envs.external.training_backend import require_agents
-from sparring.errors import Error
+from sparring.errors import EnvError, Error
+from sparring.experiment import searching
 from sparring.policies.players import Player
+from sparring.policies.search_policy import SearchPolicy
 from sparring.policies.strategy import Strategy
+from sparring.search.game import SearchGame
 
 
 class Server:
@@ -43,12 +50,26 @@ class _StrategyBackend(ServerBackend):
     mode = "serve"
 
     def __init__(self, strategy: Strategy) -> None:
+        self._game = None
+        if members := searching.searching_members(strategy):
+            assert strategy.prepare
+            prepared = {name: strategy.prepare(policy, None) for name, policy in members.items()}
+            self._game = next((game for policy, game, _ in prepared.values() if isinstance(policy, SearchPolicy)), None)
+            if self._game is None:
+                # Each search has become a table, which needs no state.
+                policies = {
+                    name: prepared[name].policy if name in prepared else strategy.policies[name]
+                    for name in strategy.lineups.names()
+                }
+                strategy = dataclasses.replace(strategy, policies=policies)
+        self.needs_history = self._game is not None
         players = [strategy.player(agent, 0) for agent in strategy.agents]
         spaces = {player.agent: Spaces(player.observation_space, player.action_space) for player in players}
         self._strategy, self.spec = strategy, EnvSpec(spaces, teams=strategy.teams)
 
     def open_episode(self, start: Start, reader: Reader) -> _EpisodePlayers:
-        return _EpisodePlayers(self._strategy, secrets.randbits(63) if start.seed is None else start.seed, start.greedy)
+        seed = secrets.randbits(63) if start.seed is None else start.seed
+        return _EpisodePlayers(self._strategy, seed, start.greedy, self._game)
 
     def accept_game(self, game: EnvSpec) -> None:
         assert self.spec
@@ -58,16 +79,18 @@ class _StrategyBackend(ServerBackend):
 class _EpisodePlayers:
     """The players of one episode. They share a seed, so they all draw the same line-up from the mixture."""
 
-    def __init__(self, strategy: Strategy, seed: int, greedy: bool) -> None:
-        self._strategy, self._seed, self._greedy = strategy, seed, greedy
+    def __init__(self, strategy: Strategy, seed: int, greedy: bool, game: SearchGame | None) -> None:
+        """With a `game`, the history of each report is replayed in it, for a search."""
+        self._strategy, self._seed, self._greedy, self._game = strategy, seed, greedy, game
         self._players: dict[str, Player] = {}
 
-    def ask(self, time_step: TimeStep) -> Answer:
+    def ask(self, time_step: TimeStep, history: Sequence[int] | None) -> Answer:
+        state = _replayed(self._game, history, time_step) if self._game else None
         for agent in (*time_step.terminated, *time_step.truncated):
             self._players.pop(agent, None)
         answer = Answer()
         try:
-            answer.set_result({agent: self._act(agent, time_step) for agent in time_step.acting})
+            answer.set_result({agent: self._act(agent, time_step, state) for agent in time_step.acting})
         except Error as error:
             answer.set_exception(RequestError(FAILED, f"the strategy could not act: {error}"))
         return answer
@@ -78,8 +101,30 @@ class _EpisodePlayers:
     def leave(self, reason: str | None) -> None:
         """There is nothing to release, since the players are dropped with this object."""
 
-    def _act(self, agent: str, time_step: TimeStep) -> object:
+    def _act(self, agent: str, time_step: TimeStep, state: Any) -> object:
         if agent not in self._players:
             self._players[agent] = self._strategy.player(agent, self._seed)
         legal = time_step.infos[agent]["action_mask"]
-        return self._players[agent].act(time_step.observations[agent], legal, self._greedy)
+        return self._players[agent].act(time_step.observations[agent], legal, self._greedy, state)
+
+
+def _replayed(game: SearchGame, history: Sequence[int] | None, time_step: TimeStep) -> Any:
+    """Return the game after the history, or raise a `RequestError` unless it then shows what the report does."""
+    if history is None:
+        raise RequestError(INVALID, "is needed, since the strategy searches. List all the actions so far", "history")
+    agent, problem = next(iter(time_step.acting)), None
+    codec = game.spec.spaces[agent].observations
+    codec.encode(time_step.observations[agent], row := np.zeros(codec.size, np.float32))
+    with game.running() as model:
+        try:
+            shown = model.adopt([state := model.replay(history)], np.array([game.spec.agents.index(agent)]))
+        except (ValueError, EnvError) as error:
+            problem = str(error) if isinstance(error, ValueError) else "ends where chance is to move"
+    if not problem and (
+        shown.mover[0] < 0
+        or (shown.legal.any() and not np.allclose(shown.observation[0, : codec.size], row, atol=1e-5))
+    ):
+        problem = "does not lead to this observation. A game that draws its own chance cannot be replayed"
+    if problem:
+        raise RequestError(INVALID, problem, "history")
+    return state

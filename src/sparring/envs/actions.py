@@ -101,6 +101,10 @@ class ActionCodec:
         """Convert indices into `combinations` to action rows."""
         return (self.combinations[actions] - self.head.edges[:-1]).astype(np.float32)
 
+    def combinations_of(self, rows: Floats) -> Ints:
+        """Convert action rows to indices into `combinations`."""
+        return np.ravel_multi_index(tuple(rows.astype(np.int64).T), np.diff(self.head.edges).tolist())  # type: ignore[return-value]
+
     def decode_combination(self, action: int) -> Any:
         return (
             self.decode(self.combination_rows(slice(action, action + 1))[0])

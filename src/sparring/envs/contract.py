@@ -18,6 +18,7 @@ from sparring.envs.actions import ActionCodec
 from sparring.envs.observations import ObservationCodec, is_image
 from sparring.envs.renderer import Renderer
 from sparring.envs.spaces import Space, deserialize, serialize, sketch
+from sparring.envs.symmetries import Symmetry
 from sparring.errors import ConfigError, NoTree
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.references import Reference
@@ -26,7 +27,10 @@ if TYPE_CHECKING:
     import torch
 
     from sparring.envs.compiled.rules_env import CompiledRulesFactory
+    from sparring.envs.forward_models.contract import ForwardModel
     from sparring.envs.simulators.contract import Simulator
+
+_NOT_COPIED = "its states cannot be copied. A PettingZoo game's can, and so can those of a rules class"
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +125,15 @@ class EnvSpec:
     identical_payoffs: bool = False
     #: The adapters set this if the global state comes inside the observations.
     observed_state: ObservedState | None = None
+    #: Whether the game says that nothing is hidden from the player who is to move.
+    perfect_information: bool = False
+    #: The most that an agent can earn in an episode, if the game says.
+    max_return: float | None = None
+    symmetries: tuple[Symmetry, ...] = ()
+    #: Why the symmetries that it declares could not be read, if they could not.
+    symmetries_fault: str | None = None
+    #: If the observation is flat but holds a board, its shape.
+    grid: tuple[int, ...] = ()
 
     @cached_property
     def agents(self) -> tuple[str, ...]:
@@ -273,6 +286,10 @@ class Env(ABC):
         """Return each agent's info from the last step of one copy, if the game gives any."""
         return {}
 
+    def states(self, env_indices: Ints) -> Sequence[Any] | None:
+        """Return these copies' games as they are now, for the factory's forward model, or None if it has none."""
+        return None
+
     def tolerate_failures(self, in_a_row: int) -> None:  # noqa: B027
         """From now on, an exception in the game only aborts its episode, up to `in_a_row` times in one copy."""
 
@@ -354,7 +371,11 @@ class EnvFactory(ABC):
 
     def simulator(self) -> Simulator:
         """Open the game in a form whose states can be branched, or raise `NoTree`. The caller closes it."""
-        raise NoTree("its states cannot be copied. A PettingZoo game's can, and so can those of a rules class")
+        raise NoTree(_NOT_COPIED)
+
+    def forward_model(self) -> ForwardModel:
+        """Return the game in the form that a search runs on, or raise `NoTree`."""
+        raise NoTree(_NOT_COPIED)
 
     def identity(self) -> str | None:
         """Return text that changes whenever the game's code or options do, or None if its tree must not be cached."""

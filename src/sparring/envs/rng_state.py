@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import pickle
 import random
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -25,6 +26,26 @@ def snapshot(rng: Any) -> Callable[[], object]:
     if hasattr(rng, "get_state"):
         return functools.partial(rng.set_state, rng.get_state())
     return functools.partial(rng.set_rng_state, rng.get_rng_state())
+
+
+def position(rng: Any) -> Any:
+    """Return a value that changes whenever the generator, or `random` or `numpy.random`, is drawn from."""
+    if isinstance(rng, np.random.Generator):
+        return pickle.dumps(rng.bit_generator.state)
+    if hasattr(rng, "getstate"):
+        return rng.getstate()
+    _, keys, *rest = rng.get_state()
+    return keys.tobytes(), *rest
+
+
+def reseed(rngs: Iterable[Any], draw: Callable[[], float]) -> None:
+    """Seed each generator from a uniform `draw`."""
+    for rng in rngs:
+        seed = int(draw() * 2**32)
+        if isinstance(rng, np.random.Generator):
+            rng.bit_generator.state = type(rng.bit_generator)(seed).state
+        else:
+            rng.seed(seed)
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,9 +16,13 @@ from sparring.envs.catalog import import_definition
 from sparring.envs.contract import Spaces
 from sparring.envs.suites import mpe
 from sparring.envs.teams import default_division
+from sparring.envs.user_objects import layers_of
 from sparring.errors import ConfigError
+from sparring.experiment import searching
+from sparring.experiment.modifiers import split_modifiers
 from sparring.experiment.resolved_env import ResolvedEnv
-from sparring.experiment.strategy_lookup import find_saved, find_strategy, in_teams, label_of, policies_for
+from sparring.experiment.strategy_lookup import find_saved, find_unsaved, label_of, policies_for, with_modifiers
+from sparring.policies.regrouping import regrouped
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
 from sparring.references import Reference, is_reference, references_in
@@ -32,7 +37,8 @@ class EvalSetup:
 
         With `retest`, a recorded team that was only guessed from its agents' names is tested again, and may be split.
         """
-        self._settings, self._names, self._retest = settings, names, retest
+        self._names, self._modifiers = zip(*map(split_modifiers, names), strict=True)
+        self._settings, self._retest, names = settings, retest, self._names
         model = settings.get("model", {})
         parts = {"model": model} | {f"model.{part}": model.get(part) or {} for part in ("head", "critic")}
         # Code that the user names in this call needs no trust.
@@ -45,11 +51,40 @@ class EvalSetup:
 
         A single saved strategy keeps the teams that it has, so that the game need not be opened.
         """
-        named = zip(self._names, self._saved, strict=True)
-        strategies = [saved or find_strategy(name, self._trust, lambda: self.game) for name, saved in named]
-        if len(strategies) == 1 and not (self._settings.get("teams") or self._retest):
-            return strategies
-        return [in_teams(strategy, self.game) for strategy in strategies]
+        strategies = []
+        for name, saved, modifiers in zip(self._names, self._saved, self._modifiers, strict=True):
+            strategy = saved or find_unsaved(name, lambda: self.game)
+            strategy = with_modifiers(strategy, name, modifiers, self._trust, lambda: self.game)
+            if len(self._names) > 1 or self._settings.get("teams") or self._retest:
+                strategy = regrouped(strategy, self.game.division)
+            strategies.append(self._ready_to_search(strategy))
+        return strategies
+
+    def _ready_to_search(self, strategy: Strategy) -> Strategy:
+        """A game that cannot be searched is refused now, unless its code is not trusted until a player is given it."""
+        if not (members := searching.searching_members(strategy)):
+            return strategy
+        prepare = searching.preparer(self._game_of)
+        if self._may_open_game():
+            for policy in members.values():
+                prepare(policy, None)
+        return dataclasses.replace(strategy, prepare=prepare)
+
+    def _may_open_game(self) -> bool:
+        try:
+            self.env()
+        except ConfigError:
+            return not any(self._saved)
+        return True
+
+    def _game_of(self, state: Any) -> ResolvedEnv:
+        """The user who passes a live game runs its code already, so its class needs no trust."""
+        if not self._may_open_game():
+            recorded = Reference(next(saved.env["name"] for saved in self._saved if saved and saved.env))
+            for layer in layers_of(state):
+                if type(layer).__name__ == recorded.last_name:
+                    self._settings = layers.merge(self._settings, {"env": {"name": type(layer)}})
+        return self.game
 
     @functools.cached_property
     def game(self) -> ResolvedEnv:

@@ -28,9 +28,15 @@ class MatchRunner(contextlib.ExitStack):
         self.enter_context(one_thread())
 
     def play(
-        self, policies: Mapping[str, Policy], lineups: Lineups, episodes: int, seed: int, on_batch: BatchCallback = id
+        self,
+        policies: Mapping[str, Policy],
+        lineups: Lineups,
+        episodes: int,
+        seed: int,
+        on_batch: BatchCallback = id,
+        openings: tuple[int, int] | None = None,
     ) -> Episodes:
-        """Each episode draws its line-up from `lineups`. `on_batch` is called with every batch."""
-        played = self._runner.evaluate(policies, lineups, episodes, seed, lambda: False, on_batch, drawn=True)
+        """Each episode draws its line-up from `lineups`. The other arguments are those of `EnvRunner.evaluate`."""
+        played = self._runner.evaluate(policies, lineups, episodes, seed, lambda: False, on_batch, True, openings)
         assert played
         return played

@@ -29,6 +29,7 @@ class MatchOptions(Options):
     episodes: int = option(100, "The number of episodes for each line-up.", ge=1)
     greedy: bool = option(False, "Have every network take its most likely action.")
     seed: int = option(0, "The seed of all random choices.", ge=0)
+    openings: int = option(0, "How many moves are random at the start of each episode, alike in every line-up.", ge=0)
 
 
 class Matches:
@@ -88,7 +89,8 @@ class Matches:
         # One seed gives all line-ups the same chance events, which makes their differences less noisy. But a
         # tournament pools line-ups, and its intervals need them to be independent.
         seed = named_seed(options.seed, "eval", index) if self._pairings else named_seed(options.seed, "eval")
-        return runner.play(policies, lineups, options.episodes, seed, on_batch)
+        openings = (options.openings, named_seed(options.seed, "openings")) if options.openings else None
+        return runner.play(policies, lineups, options.episodes, seed, on_batch, openings)
 
     def _summarize(self, game: ResolvedEnv, played: list[Episodes]) -> dict[str, Any]:
         spec, greedy, joined = game.source.spec, self._options.greedy, Episodes.join(played)

@@ -6,7 +6,7 @@ import dataclasses
 import math
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from sparring.ops.seeding import named_seed
 from sparring.policies.contract import Policy
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.policies.network_policy import NetworkPolicy, as_trainable
+from sparring.policies.search_policy import SearchPolicy
 from sparring.policies.strategy import Strategy
 from sparring.population import notes
 from sparring.population.ledger import team_returns
@@ -39,6 +40,9 @@ KEYS = ("learner", "rollout", "runtime", "device", "stop", "checkpoint", "seed",
 BATCHES = {"keyed": 1000, "compiled": 1000, "native": 250, "python": 100, "external": 25}
 #: By default a line-up plays this share of the number of episodes that a response trained on, within these limits.
 EPISODE_SHARE, MIN_EPISODES, MAX_EPISODES = 0.2, 200, 200_000
+#: A learner that searches trains on this many batches, and is tested with this many simulations. With a search on
+#: either side, a line-up plays at most this many episodes by default.
+SEARCH_BATCHES, SEARCH_SIMULATIONS, SEARCH_EPISODES = 16, 100, 400
 #: The share of episodes in which a weakened copy plays badly.
 WEAK_SHARE = 0.25
 
@@ -46,10 +50,16 @@ WEAK_SHARE = 0.25
 Baselines = Sequence[tuple[Episodes, Sequence[int]]]
 
 
+class Trial(NamedTuple):
+    """How the trained responses are tested. None stands for the default."""
+
+    episodes: int | None
+    #: The number of simulations with which a response searches. By default only a learner that searches does.
+    simulations: int | None
+
+
 def with_teams_retested(strategy: Strategy, label: str, game: ResolvedEnv) -> ResolvedEnv:
     """Test guessed teams again with the strategy playing, since random play may not reveal a wrong guess."""
-    if not game.untested:
-        return game
     lineups = lineups_for(strategy, game.teams, label)
     policies = {name: strategy.policies[name] for name in lineups.names()}
     with MatchRunner(game, game.source, MIN_EPISODES) as runner:
@@ -62,7 +72,7 @@ def lower_bound(
     label: str,
     game: ResolvedEnv,
     settings: SettingsDict,
-    episodes: int | None,
+    trial: Trial,
     quiet: bool,
     trust: bool,
 ) -> dict[str, Any]:
@@ -71,11 +81,11 @@ def lower_bound(
     Finding no gain means something only if the same training can find one. So it is then run against a weakened copy.
     """
     lineups_for(strategy, game.teams, label)  # refuses a strategy that does not fit, before any training
-    result = _trained_gains(strategy, label, game, settings, episodes, quiet, trust)
+    result = _trained_gains(strategy, label, game, settings, trial, quiet, trust)
     if _shows_gain(result):
         return result | {"inconclusive": False, "control": None}
     settings = {key: value for key, value in settings.items() if key != "out"}
-    control = _trained_gains(strategy, label, game, settings, episodes, quiet, trust, is_control=True)
+    control = _trained_gains(strategy, label, game, settings, trial, quiet, trust, is_control=True)
     if is_inconclusive := not _shows_gain(control):
         note = (
             "This is inconclusive. Training found no gain, but it found none against a deliberately weakened copy "
@@ -113,7 +123,7 @@ def _trained_gains(
     label: str,
     game: ResolvedEnv,
     settings: SettingsDict,
-    episodes: int | None,
+    trial: Trial,
     quiet: bool,
     trust: bool,
     is_control: bool = False,
@@ -133,8 +143,9 @@ def _trained_gains(
             index: trained.policies[team.name] for index, team in enumerate(game.teams) if team.name in trained.policies
         }
 
-    if not episodes:
-        episodes = int(np.clip(EPISODE_SHARE * summary["episodes"] / len(responses), MIN_EPISODES, MAX_EPISODES))
+    simulations = trial.simulations or (SEARCH_SIMULATIONS if _learner_searches(settings) else None)
+    most = SEARCH_EPISODES if simulations or strategy.searching() else MAX_EPISODES
+    episodes = trial.episodes or int(np.clip(EPISODE_SHARE * summary["episodes"] / len(responses), MIN_EPISODES, most))
     with MatchRunner(game, source, episodes) as runner:
         target = _Target(in_teams(strategy, game), label, game.teams, runner, run.config["seed"])
         baselines: Baselines
@@ -145,7 +156,10 @@ def _trained_gains(
             ]
         else:
             baselines = [(target.play(None, 0, episodes, "baseline"), list(responses))]
-        deviations = {index: target.play_best(response, index, episodes) for index, response in responses.items()}
+        deviations = {
+            index: target.play_best(response, index, episodes, "gain", simulations)
+            for index, response in responses.items()
+        }
     total = _total_gain(deviations, baselines, game.teams)
     gains = {game.teams[n].name: _total_gain({n: deviations[n]}, baselines, game.teams) for n in deviations}
     played = [*(episodes for episodes, _ in baselines), *deviations.values()]
@@ -175,11 +189,13 @@ def _default_settings(strategy: Strategy, game: ResolvedEnv, source: EnvFactory,
 
     Against a Leduc strategy, tanh layers found half of the exact gain, and ReLU layers nine tenths.
     """
-    kind = defaults.kind_for_training(game, source)
-    rollout = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False, kind=kind)
+    kind, searches = defaults.kind_for_training(game, source), _learner_searches(user)
+    rollout = defaults.fit_rollout(RolloutSettings(), source, uses_torch=False, kind=kind, searches=searches)
     assert rollout.envs and rollout.length  # noqa: PT018
     stop = Config.of(user).settings.stop.limits()
-    stop = stop or {"steps": BATCHES[kind] * rollout.envs * rollout.length * len(game.teams)}
+    stop = stop or {
+        "steps": (SEARCH_BATCHES if searches else BATCHES[kind]) * rollout.envs * rollout.length * len(game.teams)
+    }
     settings: SettingsDict = {"stop": stop, "score": {"metric": "return"}}
     if total_steps := stop.get("steps"):
         steps = math.ceil(total_steps / len(game.teams))
@@ -189,6 +205,11 @@ def _default_settings(strategy: Strategy, game: ResolvedEnv, source: EnvFactory,
         return settings
     teams = None if "name" in user.get("learner", {}) else _warm_starts(strategy, game)
     return settings | ({"teams": teams} if teams else {"model": {"activation": "relu"}})
+
+
+def _learner_searches(settings: SettingsDict) -> bool:
+    learner = Config.of({key: settings[key] for key in ("env", "learner") if key in settings}).learner
+    return bool(learner and learner.cls.supports.search)
 
 
 def _warm_starts(strategy: Strategy, game: ResolvedEnv) -> SettingsDict | None:
@@ -222,15 +243,18 @@ class _Target:
             policies, lineups = policies | {"response": response}, lineups.with_team(team_index, {"response": 1.0})
         return self._runner.play(policies, lineups, episodes, named_seed(self._seed, "exploit", *seed_labels))
 
-    def play_best(self, response: Policy, team_index: int, episodes: int, label: str = "gain") -> Episodes:
-        """Play the best of the response, its greedy form, and no deviation. Separate episodes make that choice."""
+    def play_best(
+        self, response: Policy, team_index: int, episodes: int, label: str, simulations: int | None = None
+    ) -> Episodes:
+        """Play the best of the response, its greedy form, its search, and no deviation. Separate episodes choose."""
 
         def score(candidate: Policy | None) -> tuple[float, float]:
             """Unfinished episodes show no gain, so the candidate with the fewest of them comes first."""
             played = self.play(candidate, team_index, math.ceil(episodes / 2), "choice", team_index)
             return -played.stopped(CAPPED).sum(), _summed_returns(played, self._teams, [team_index]).mean()
 
-        best = max((response, response.made_greedy(), None), key=score)
+        searching = [SearchPolicy.of(response, simulations)] if simulations else []
+        best = max((response, response.made_greedy(), *searching, None), key=score)
         return self.play(best, team_index, episodes, label, team_index)
 
 

@@ -16,17 +16,18 @@ from sparring.experience.device_rollout import DeviceRollout
 from sparring.experience.episodes import TERMINATED, TRUNCATED, EpisodeLog, Episodes, LineupTable, OpenEpisodes
 from sparring.experience.evaluation import SAFETY_CAP, EvaluationLog
 from sparring.experience.late_rewards import LateRewards
+from sparring.experience.openings import RandomOpenings
 from sparring.experience.shaping import Shaper
 from sparring.experience.trajectory import FIRST, WAITING, Trajectory
 from sparring.ops import devices
 from sparring.ops.arrays import Array, Ints
 from sparring.ops.seeding import named_seed, seeds_of
 from sparring.policies.actors import LineupActor
-from sparring.policies.contract import Policy, StepView
+from sparring.policies.contract import LiveGames, Policy, StepView
 from sparring.policies.device_actor import DeviceActor
 from sparring.policies.lineups import Lineups
-from sparring.policies.network_policy import NetworkPolicy
 from sparring.references import Reference
+from sparring.search.game import SearchGame
 
 EVALUATION_ENVS = 128
 
@@ -54,8 +55,10 @@ class RolloutSpec:
     #: Whether the environment applies the safety cap itself. External environments must, since one copy may be waiting
     #: for the simulator that another holds.
     cuts_at_cap: bool = False
-    #: How many features are recorded with each decision, for the critics that share an encoder.
+    #: How many features are recorded with each decision, for the critics that share an encoder and for a search.
     features: int = 0
+    #: Whether a learner plays by searching, which makes every step costly.
+    searches: bool = False
 
     def for_evaluation(self, first_env: int = 0) -> RolloutSpec:
         envs = min(self.envs, self.source.round_num_envs(EVALUATION_ENVS))
@@ -95,7 +98,7 @@ class EnvRunner:
         spec, teams = rollout_spec.source.spec, rollout_spec.teams
         length, num_envs = rollout_spec.length, len(env_indices)
         self._rollout_spec, self._env_indices, self._seed = rollout_spec, env_indices, seed
-        self._should_stop = should_stop if rollout_spec.source.engine != "compiled" else bool
+        self._should_stop = should_stop
         self._team_of = np.zeros(len(spec.agents), np.int64)
         for team_index, team in enumerate(teams):
             self._team_of[list(team.slots)] = team_index
@@ -112,6 +115,9 @@ class EnvRunner:
         first = rollout_spec.first_env + env_indices.start
         self.env = rollout_spec.source.make(range(first, first + num_envs), limit)
         self.env.tolerate_failures(rollout_spec.failures)
+        game, open_episodes = SearchGame(rollout_spec.source, teams), self._episodes
+        self._live = LiveGames(game, self.env.states, open_episodes.seed, open_episodes.length, {})
+        self._openings: RandomOpenings | None = None
 
     def in_play(self) -> list[str]:
         """Return the policies in open episodes. They keep their seats until those episodes end."""
@@ -130,9 +136,11 @@ class EnvRunner:
         self._credit_spec = credit_spec or CreditSpec()
         self._versions = np.array([policy.version for policy in policies.values()], np.int32)
         self._lineup_table = LineupTable.of(lineups, names)
-        self._actor.set_policies(list(policies.values()))
+        for name in self._live.log_likelihoods.keys() - names:
+            del self._live.log_likelihoods[name]
+        self._actor.set_policies(list(policies.values()), self._live._replace(policies=policies, lineups=lineups))
 
-    def collect(self, updates: Mapping[str, NetworkPolicy]) -> tuple[Trajectory, Episodes] | None:
+    def collect(self, updates: Mapping[str, Policy]) -> tuple[Trajectory, Episodes] | None:
         """Play one batch with these newest weights, or return None if asked to stop.
 
         The trajectory is valid only until the next call.
@@ -155,11 +163,12 @@ class EnvRunner:
         past_deadline: Callable[[], bool],
         watch: Callable[[Trajectory], object] = id,
         drawn: bool = False,
+        openings: tuple[int, int] | None = None,
     ) -> Episodes | None:
         """Play each component of `lineups` `games` times. If `drawn`, draw that many line-ups in all by their weights.
 
         The result is None if asked to stop, or once `past_deadline` returns true. `watch` is called with each batch as
-        soon as it is played.
+        soon as it is played. `openings` holds a number of first moves to play at random, and their seed.
 
         The episodes that count are the first to start, and all are waited for, since the first to finish would be the
         short ones. With no time limit, an episode that reaches the safety cap is abandoned, and comes back as `CAPPED`.
@@ -168,9 +177,12 @@ class EnvRunner:
         self.env.give_up_when(past_deadline)
         self._actor = LineupActor(self._rollout_spec.source.spec, self._rollout_spec.teams, self._shards)
         self.set_policies(policies, lineups)
+        self._openings = openings and RandomOpenings(self._rollout_spec.source.spec, self._episodes, *openings)
         self._lineup_table = self._lineup_table._replace(games=games, in_turn=not drawn)
         parts: list[Episodes] = []
-        log = EvaluationLog(self._episodes, has_time_limit=self._rollout_spec.time_limit is not None)
+        log = EvaluationLog(
+            self._rollout_spec.source.spec, self._episodes, has_time_limit=self._rollout_spec.time_limit is not None
+        )
         missing = games if drawn else games * len(lineups.components)
         while missing:
             if past_deadline() or (finished := self._play(max_episodes=missing)) is None:
@@ -216,8 +228,10 @@ class EnvRunner:
             infos = self._device_rollout.play(self.env, device_actor, memories, self._episodes, self._lineup_table)
             for view, info in zip(self._step_views, infos, strict=True):
                 view.frame.info.update(info)
+        # A compiled batch is soon over, unless a policy searches.
+        may_stop = self._rollout_spec.source.engine != "compiled" or self._actor.searches
         for time in range(FIRST, FIRST + self._rollout_spec.length):
-            if self._should_stop():
+            if may_stop and self._should_stop():
                 self._started = False
                 return None
             now, after = self._step_views[time], self._step_views[time + 1]
@@ -237,7 +251,7 @@ class EnvRunner:
 
     def _step(self, now: StepView, frame: Frame) -> bool:
         """Play one step on the host. Return False if the environment gave up waiting."""
-        self._actor.act(now)
+        self._actor.act(now, self._openings and self._openings.apply)
         try:
             self.env.step([clip(action) for clip, action in zip(self._clips, now.action, strict=True)], frame)
         except StepTimeout:
@@ -246,7 +260,7 @@ class EnvRunner:
 
     def _device_actor(self) -> DeviceActor | None:
         """Return the actor, if the job can play without leaving its device. A reward function runs on the host."""
-        actor = None if self._credit_spec.rewards else self._actor.device_actor()
+        actor = None if self._credit_spec.rewards or self._openings else self._actor.device_actor()
         return actor if actor and actor.device == self.env.tensor_device else None
 
     def _allocate_batch(self, on_device: bool) -> None:

@@ -31,6 +31,8 @@ class Episodes:
     #: [episode, 4], only in an evaluation: the index of its copy, its position among that copy's episodes, a
     #: fingerprint of its first observations, and a fingerprint of all its play.
     trace: Ints | None = None
+    #: [episode, 1 + move], only in an evaluation of a turn-based game: who moved first, and the first actions.
+    opening: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.time)

@@ -7,7 +7,9 @@ import functools
 
 import numpy as np
 
+from sparring.envs.contract import EnvSpec
 from sparring.experience.episodes import CAPPED, TRUNCATED, Episodes, OpenEpisodes
+from sparring.experience.openings import OpeningLog
 from sparring.experience.trajectory import FIRST, Trajectory
 from sparring.ops.arrays import Array, Bools, Floats, Ints
 
@@ -20,7 +22,8 @@ SHORTER_CAP = 10_000
 class EvaluationLog:
     """Tracks the episodes of one evaluation across its batches."""
 
-    def __init__(self, episodes: OpenEpisodes, has_time_limit: bool) -> None:
+    def __init__(self, spec: EnvSpec, episodes: OpenEpisodes, has_time_limit: bool) -> None:
+        self._openings = OpeningLog(len(episodes.length)) if spec.turn_based else None
         self._open_episodes, self._has_time_limit = episodes, has_time_limit
         self._longest, self._has_capped, self._restarted = 0, False, True
         # [env]: how many episodes each copy has ended, and two fingerprints of the one that it is in.
@@ -53,8 +56,11 @@ class EvaluationLog:
         # Only external environments cut their episodes at the cap themselves.
         capped = (finished.ending == TRUNCATED) & (finished.length == SAFETY_CAP) & (not self._has_time_limit)
         self._longest = max(self._longest, finished.length[~capped].max(initial=0))
+        opening = self._openings.add_batch(batch)[finished.time, env_indices] if self._openings else None
         trace = np.column_stack([env_indices, *traces[:, finished.time, env_indices]])
-        return dataclasses.replace(finished, ending=np.where(capped, CAPPED, finished.ending), trace=trace)
+        return dataclasses.replace(
+            finished, ending=np.where(capped, CAPPED, finished.ending), trace=trace, opening=opening
+        )
 
     def overdue(self) -> bool:
         """Return whether every episode that is still waited for has reached the cap."""
@@ -72,7 +78,11 @@ class EvaluationLog:
         self._has_capped = self._restarted = True
         time, ending = np.full(len(envs), len(batch.policy) - 1), np.full(len(envs), CAPPED)
         outcome = np.full(returns.shape, np.nan)
-        return Episodes(time, episodes.length[envs], episodes.lineup[envs], returns, outcome, {}, ending, trace)
+        opening = self._openings.current[envs] if self._openings else None
+        if self._openings:
+            self._openings.restart()
+        columns = episodes.length[envs], episodes.lineup[envs], returns, outcome
+        return Episodes(time, *columns, {}, ending, trace, opening)
 
 
 _MULTIPLIER = 0x5851F42D4C957F2D

@@ -70,4 +70,14 @@ def _is_allowed(key: Key, old: Any, new: Any, config: Config, running: bool) -> 
         component, options = config.learner_of(key[1]), list(key[3:4] or (new if old is None else ["name"]))
     else:
         component, options = {"learner": config.learner, "method": config.method}.get(key[0]), list(key[1:2])
-    return component is not None and not any(name == "name" or component.options.is_fixed(name) for name in options)
+    if component is None:
+        return False
+    # A run from before an option existed goes on with its default.
+    if (
+        old is None
+        and len(key) == 2
+        and (field := type(component.options).model_fields.get(key[1]))
+        and new == field.default
+    ):
+        return True
+    return not any(name == "name" or component.options.is_fixed(name) for name in options)

@@ -13,11 +13,13 @@ from sparring.envs.observations import is_grid
 from sparring.envs.teams import Team
 from sparring.errors import ConfigError
 from sparring.experience.env_runner import RolloutSpec
+from sparring.experiment import searching
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.experiment.shared_encoder import with_shared_encoders
 from sparring.experiment.strategy_lookup import likeliest
 from sparring.policies.network_policy import as_trainable
 from sparring.policies.trust import Trust
+from sparring.search import trials
 
 #: The default `envs`, `length` and `batches`, for each kind of environment.
 ROLLOUTS = {
@@ -28,6 +30,8 @@ ROLLOUTS = {
     "python": (16, 64, 1),
     "external": (16, 128, 4),
 }
+#: The same for a learner that searches, for a game in Python and for any other.
+PYTHON_SEARCH_ROLLOUT, SEARCH_ROLLOUT = (64, 16, 1), (256, 16, 1)
 #: The tree of a Python game keeps that game's batches if it has fewer distinct observations than this. A wider batch
 #: would hold little that is new, and give fewer updates for the same steps.
 FEW_KEYS = 1000
@@ -68,6 +72,24 @@ def with_self_play_defaults(config: Config, game: ResolvedEnv) -> Config:
     return Config.of(config.layer | filled)
 
 
+def with_one_network(config: Config, game: ResolvedEnv) -> Config:
+    """A learner that searches plays every side with one network, if an observation means the same on all of them."""
+    learners = [config.learner_of(team.name) for team in game.teams]
+    if not all(learner and learner.cls.supports.search for learner in learners):
+        return config
+    searching.require_true_state(game, f"learner '{learners[0] and learners[0].name}'", 1)
+    is_open = "symmetric" in dict(config.method.options) and "symmetric" not in config.layer.get("method", {})
+    are_set_apart = any(team.learner or team.model or team.policy is not None for team in config.teams.values())
+    if (
+        not is_open
+        or are_set_apart
+        or len(learners) < 2
+        or isinstance(getattr(config.method.options, "initial", None), dict)
+    ):
+        return config
+    return Config.of(layers.merge(config.layer, {"method": {"symmetric": trials.sides_look_alike(game.for_search)}}))
+
+
 def with_replay_agents(config: Config, game: ResolvedEnv) -> Config:
     """Keep the updates in a step from growing with the size of a team, unless the user chose the replay ratio.
 
@@ -96,7 +118,12 @@ def with_models(config: Config, game: ResolvedEnv, trust: Trust) -> Config:
     agreed = candidate if all(model == candidate for model in preferred.values()) else {}
     if not names_model:
         has_grid = any(sorted(shape)[-2] >= SMALLEST_GRID for team in learning for shape in _grids(team))
-        filled["model"] = {"name": "cnn" if has_grid else "mlp", **agreed, **config.layer.get("model", {})}
+        chosen: dict[str, Any] = {"name": "cnn" if has_grid else "mlp"}
+        if all(learner.cls.supports.search for learner in learners.values() if learner):
+            chosen = _model_for_search(game, has_grid)
+        filled["model"] = {**chosen, **agreed, **config.layer.get("model", {})}
+    elif config.model.name in ("cnn", "resnet") and not config.model.options.grid and game.source.spec.grid:
+        filled["model"] = {"grid": list(game.source.spec.grid)}
     for team in learning:
         settings = config.teams.get(team.name, TeamSettings())
         if settings.model:
@@ -110,6 +137,12 @@ def with_models(config: Config, game: ResolvedEnv, trust: Trust) -> Config:
     config = Config.of(layers.merge(config.layer, filled))
     _require_grids(config, learning)
     return with_shared_encoders(config, game, trust)
+
+
+def _model_for_search(game: ResolvedEnv, has_grid: bool) -> dict[str, Any]:
+    if (grid := game.source.spec.grid) and sorted(grid)[-2] >= SMALLEST_GRID:
+        return {"name": "resnet", "grid": list(grid)}
+    return {"name": "resnet"} if has_grid else {"name": "mlp", "hidden": [256, 256]}
 
 
 def _require_grids(config: Config, teams: Sequence[Team]) -> None:
@@ -145,10 +178,17 @@ def kind_for_training(game: ResolvedEnv, source: EnvFactory) -> str:
 
 
 def fit_rollout(
-    settings: RolloutSettings, source: EnvFactory, uses_torch: bool, with_state: bool = False, kind: str | None = None
+    settings: RolloutSettings,
+    source: EnvFactory,
+    uses_torch: bool,
+    with_state: bool = False,
+    kind: str | None = None,
+    searches: bool = False,
 ) -> RolloutSettings:
     """Fill in the rollout settings that the user left out."""
     envs, length, batches = ROLLOUTS[kind or kind_of(source)]
+    if searches:
+        envs, length, batches = PYTHON_SEARCH_ROLLOUT if (kind or kind_of(source)) == "python" else SEARCH_ROLLOUT
     size = step_bytes(source, with_state)
     while (settings.envs or envs) * (settings.length or length) * size > LARGEST_BATCH and length > 4:
         envs, length = (envs // 2, length) if envs > 4 and not settings.envs else (envs, length // 2)
@@ -158,6 +198,7 @@ def fit_rollout(
             f"'rollout.envs' is {envs}, but this environment makes {source.env_multiple} copies at a time."
         )
     shards = 1 if source.engine != "python" else TORCH_SHARDS if uses_torch and not settings.lag else envs
+    shards = TORCH_SHARDS if searches else shards
     defaults = {"envs": envs, "length": length, "batches": batches, "shards": min(shards, envs)}
     return settings.model_copy(update={name: getattr(settings, name) or default for name, default in defaults.items()})
 

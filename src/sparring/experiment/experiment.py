@@ -22,7 +22,7 @@ from sparring.errors import ConfigError
 from sparring.experience.env_runner import RolloutSpec
 from sparring.experiment import defaults, scoring
 from sparring.experiment.memory import recorded_features, require_memory
-from sparring.experiment.pairing import TeamSpec, require_team_reward, resolve_lag, team_spec
+from sparring.experiment.pairing import TeamSpec, require_searchable, require_team_reward, resolve_lag, team_spec
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.methods.contract import Sides
 from sparring.options import Component, serialize
@@ -60,12 +60,14 @@ class Experiment:
         config = defaults.with_runtime(config, game)
         config = defaults.with_methods_learner(config)
         config = defaults.with_self_play_defaults(config, game)
+        config = defaults.with_one_network(config, game)
         config = defaults.with_replay_agents(config, game)
         config = defaults.with_models(config, game, trust)
         # All that can be checked is checked before the tree is walked, which may take seconds.
-        trainings = cls.fit(config, game, game.source, None, provisional=True).training.values()
-        for training in trainings:
+        draft = cls.fit(config, game, game.source, None, provisional=True)
+        for training in (trainings := draft.training.values()):
             require_team_reward(training, game)
+            require_searchable(training, game, draft.rollout)
         exact = _exact_game(config, game, trainings)
         # A reward function reads each step's info, which a tree does not hold.
         reads_infos = any(getattr(training.learner.options, "reward", None) for training in trainings)
@@ -94,7 +96,8 @@ class Experiment:
         requested = config.settings.rollout
         requested = requested.model_copy(update={"lag": resolve_lag(requested.lag, training.values())})
         uses_torch, kind = not all(model.mlp for model in models), defaults.kind_for_training(game, source)
-        rollout = defaults.fit_rollout(requested, source, uses_torch, with_state, kind)
+        searches = any(spec.learner.cls.supports.search for spec in training.values())
+        rollout = defaults.fit_rollout(requested, source, uses_torch, with_state, kind, searches)
         assert rollout.envs and rollout.length  # noqa: PT018
         require_memory(config, list(training.values()), source, rollout)
         for spec in training.values():
@@ -144,8 +147,9 @@ class Experiment:
         state_size = max((n.model.memory for spec in self.training.values() for n in spec.networks), default=0)
         shape, limit = (self.rollout.envs, self.rollout.length), self.game.settings.time_limit
         base = RolloutSpec(self.source, self.game.teams, *shape, limit, with_state, state_size, self.rollout.shards)
-        features = recorded_features(self.training.values())
-        return dataclasses.replace(base, failures=self.rollout.failures, lag=self.rollout.lag or 0, features=features)
+        features, lag = recorded_features(self.training.values()), self.rollout.lag or 0
+        searches = any(spec.learner.cls.supports.search for spec in self.training.values())
+        return dataclasses.replace(base, failures=self.rollout.failures, lag=lag, features=features, searches=searches)
 
     def files(self) -> list[Path]:
         """The user's files that the settings name for workers to read."""

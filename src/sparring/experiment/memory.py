@@ -89,8 +89,14 @@ def _shares_encoder(team: TeamSpec) -> bool:
 
 
 def recorded_features(teams: Iterable[TeamSpec]) -> int:
-    """How many features a trajectory holds for each decision."""
-    return max((recorded_size(n.model) for team in teams if _shares_encoder(team) for n in team.networks), default=0)
+    """How many features a trajectory holds for each decision. A search records its policy, a value and a flag."""
+    sizes = [0]
+    for team in teams:
+        if team.learner.cls.supports.search:
+            sizes += [spaces.actions.mask_size + 2 for spaces in team.context.spec.spaces.values()]
+        elif _shares_encoder(team):
+            sizes += [recorded_size(network.model) for network in team.networks]
+    return max(sizes)
 
 
 def _batch(teams: Sequence[TeamSpec], source: EnvFactory, rollout: RolloutSettings) -> Allocation:

@@ -8,19 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from sparring.config.config import Config, TeamSettings
+from sparring.config.config import Config, RolloutSettings, TeamSettings
 from sparring.envs import checker
 from sparring.envs.contract import EnvSpec
 from sparring.envs.spaces import sketch
 from sparring.envs.teams import Team
 from sparring.envs.trees.game_tree import GameTree
 from sparring.errors import ConfigError
+from sparring.experiment import searching
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.learners import LEARNERS
 from sparring.learners.contract import LearnerContext, Supports
 from sparring.options import Component
 from sparring.policies.network import Network
 from sparring.policies.network_policy import share_seats
+from sparring.search import trials
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,21 @@ def require_team_reward(training: TeamSpec, game: ResolvedEnv) -> None:
         )
 
 
+def require_searchable(training: TeamSpec, game: ResolvedEnv, rollout: RolloutSettings) -> None:
+    """Refuse a game that the team's learner cannot search, and symmetries that play refutes."""
+    learner = training.learner
+    if not learner.cls.supports.search:
+        return
+    searching.require_true_state(game, f"learner '{learner.name}'", learner.options.simulations, rollout.envs or 1)
+    for number, symmetry in enumerate(game.source.spec.symmetries if learner.options.augment else ()):
+        if trials.breaks(game.for_search, symmetry):
+            raise ConfigError(
+                f"symmetries[{number}] of env '{game.name}' is not a symmetry: a game and its image went on "
+                "differently. Check that the observation and the actions are rearranged alike, or give "
+                "learner.augment=false."
+            )
+
+
 def _obstacle(supports: Supports, team: Team, model: Component) -> str | None:
     for spaces in dict.fromkeys(team.seats):
         if need := supports.obstacle(spaces):
@@ -130,5 +147,7 @@ def _obstacle(supports: Supports, team: Team, model: Component) -> str | None:
 
 def _alternatives(is_suitable: Callable[[Any], bool]) -> str:
     classes = {name: LEARNERS.choose({"name": name}, "").cls for name in LEARNERS.entries}
-    names = sorted(name for name, cls in classes.items() if is_suitable(cls) and not cls.supports.tabular)
+    names = sorted(
+        name for name, cls in classes.items() if is_suitable(cls) and not (cls.supports.tabular or cls.supports.search)
+    )
     return f"Learners that support it: {', '.join(names)}."

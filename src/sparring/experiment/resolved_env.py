@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,7 @@ from sparring.errors import ConfigError, NoTree, unknown
 from sparring.ops.arrays import Floats
 from sparring.options import serialize
 from sparring.references import is_reference, is_unnamed
+from sparring.search.game import SearchGame
 
 #: These suites hold third-party games, about whose teams no more is known than about a user's game.
 _REGISTRIES = ("gymnasium/", "pettingzoo/")
@@ -152,6 +154,10 @@ class ResolvedEnv:
         if tree := self.trees.tree(required=True):
             return tree
         raise ConfigError(f"{user} needs the game's whole tree, but {self.why_no_tree()} {advice}".rstrip())
+
+    @functools.cached_property
+    def for_search(self) -> SearchGame:
+        return SearchGame(self.source, self.teams)
 
     def simulator(self) -> Simulator:
         try:

@@ -1,4 +1,7 @@
-"""From a name to a strategy: `random`, a bot, a shipped one, a file, or `RUN[@last|@best|@SNAPSHOT][#TEAM]`."""
+"""From a name to a strategy: `random`, a bot, a shipped one, a file, or `RUN[@last|@best|@SNAPSHOT][#TEAM]`.
+
+Modifiers such as `+search=200` may follow any of those.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +11,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from sparring import progress
 from sparring.envs.teams import Team, agents_named, mismatch
 from sparring.errors import ConfigError, missing_file, suggestion, user_path
+from sparring.experiment import levels, searching
+from sparring.experiment.modifiers import LEVELS, Modifiers, misspelt_modifier, modified, split_modifiers
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.policies.contract import Policy
 from sparring.policies.files import load_strategy
+from sparring.policies.level_files import write_levels
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.regrouping import regrouped
@@ -30,8 +37,31 @@ _SUFFIXES = re.compile(r"(?:@(?P<which>[^#]+))?(?:#(?P<team>.+))?")
 
 def find_strategy(name: Any, trust: Trust, game: Callable[[], ResolvedEnv]) -> Strategy:
     """The named strategy, arranged in the game's teams. `random` and bots take their spaces from the game."""
-    if saved := find_saved(name, trust):
-        return in_teams(saved, game())
+    name, modifiers = split_modifiers(name)
+    strategy = find_saved(name, trust) or find_unsaved(name, game)
+    return in_teams(with_modifiers(strategy, name, modifiers, trust, game), game())
+
+
+def with_modifiers(
+    strategy: Strategy, name: Any, modifiers: Modifiers | None, trust: Trust, game: Callable[[], ResolvedEnv]
+) -> Strategy:
+    """Apply the modifiers that followed `name`. The game is opened only to calibrate levels that are not yet known."""
+    if modifiers is None:
+        return strategy
+    whole = find_saved(name, trust, whole=True) or strategy
+    result = modified(strategy, whole, modifiers)
+    if modifiers.level == LEVELS:
+        return result
+    if len(amounts := whole.levels.get(modifiers.key, ())) != LEVELS:
+        with progress.shown():
+            amounts = levels.calibrate(regrouped(modified(whole, whole, modifiers), game().division), game())
+        if whole.path and all(whole.path != shipped.path for shipped in SHIPPED.values()):
+            write_levels(whole.path, {**whole.levels, modifiers.key: amounts})
+    return levels.at_level(result, amounts, modifiers.level)
+
+
+def find_unsaved(name: Any, game: Callable[[], ResolvedEnv]) -> Strategy:
+    """`random`, `builtin`, or the user's bot or policy class, in the game's spaces."""
     name = os.fspath(name) if isinstance(name, os.PathLike) else name
     if isinstance(name, str) and name.lower() == "random":
         return _for_all_teams("random", game(), lambda team: NetworkPolicy.uniform(team.seats))
@@ -41,12 +71,13 @@ def find_strategy(name: Any, trust: Trust, game: Callable[[], ResolvedEnv]) -> S
         return _for_all_teams("bot", game(), lambda team: policy_from_code(code, team.seats))
     if is_reference(name) or not isinstance(name, str):
         raise ConfigError(f"{name!r:.80} is not a strategy: it should be a name, or a bot(observation, legal).")
-    hint = suggestion(name, [*_KEYWORDS, *SHIPPED], listed=0)
+    hint = misspelt_modifier(name) or suggestion(name, [*_KEYWORDS, *SHIPPED], listed=0)
     raise ConfigError(f"{missing_file('the run or strategy', Path(re.split('[@#]', name)[0]))} {hint}".rstrip())
 
 
 def in_teams(strategy: Strategy, game: ResolvedEnv) -> Strategy:
-    return regrouped(strategy, game.division)
+    """The strategy as it plays in the game's rollouts."""
+    return searching.for_rollouts(regrouped(strategy, game.division), game)
 
 
 def policies_for(strategy: Strategy, team: Team, label: str) -> tuple[Mixture, dict[str, Policy]]:
@@ -91,8 +122,11 @@ def _for_all_teams(kind: str, game: ResolvedEnv, make: Callable[[Team], Policy])
     return Strategy(game.division, Lineups.of([list(policies)]), policies, {})
 
 
-def find_saved(name: Any, trust: Trust) -> Strategy | None:
-    """The saved or shipped strategy that `name` stands for. None for `random`, a bot or an unknown name."""
+def find_saved(name: Any, trust: Trust, whole: bool = False) -> Strategy | None:
+    """The saved or shipped strategy that `name` stands for. None for `random`, a bot or an unknown name.
+
+    With `whole`, any `#TEAM` is ignored.
+    """
     if isinstance(name, Strategy | Run):
         return name if isinstance(name, Strategy) else name.strategy()
     if not isinstance(name, os.PathLike) and (not isinstance(name, str) or name.lower() in _KEYWORDS):
@@ -111,7 +145,7 @@ def find_saved(name: Any, trust: Trust) -> Strategy | None:
                 raise ConfigError(f"'{path}' is a file that holds one strategy, so it has no '@{suffixes['which']}'.")
             else:
                 strategy = load_strategy(path, trust)
-            return _subset(strategy, suffixes["team"]) if suffixes["team"] else strategy
+            return _subset(strategy, suffixes["team"]) if suffixes["team"] and not whole else strategy
     return None
 
 

@@ -38,6 +38,7 @@ LEARNERS = Catalog(
         "matd3": "sparring.learners.matd3:MATD3",
         "masac": "sparring.learners.masac:MASAC",
         "maac": "sparring.learners.maac:MAAC",
+        "alphazero": "sparring.learners.alphazero:AlphaZero",
         "bc": "sparring.learners.bc:BC",
         "gail": "sparring.learners.gail:GAIL",
         "exact": "sparring.learners.tabular:Exact",

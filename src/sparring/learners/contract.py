@@ -48,6 +48,8 @@ class Supports:
     pools: bool = False
     #: Whether it computes a table from the game itself, and plays no episodes. Only built-in learners can.
     tabular: bool = False
+    #: Whether it plays by searching the game's true state. Only built-in learners can.
+    search: bool = False
 
     def obstacle(self, spaces: Spaces) -> str | None:
         """What the learner needs and an agent with these spaces lacks, if anything."""
@@ -121,8 +123,9 @@ class Learner(ABC):
     def __init__(self, options: Any, policy: NetworkPolicy, seed: int, context: LearnerContext) -> None:
         #: The run may replace these between batches.
         self.options = options
+        networks = (dataclasses.replace(network_on_device(network.copy()), value=None) for network in policy.networks)
         #: The policy that is being trained. Its weights change in place, so a snapshot must copy it.
-        self.policy = dataclasses.replace(policy, networks=tuple(map(network_on_device, policy.copy().networks)))
+        self.policy = dataclasses.replace(policy, networks=tuple(networks))
         self.seed, self.context, self._snapshots = seed, context, dict[str, Policy]()
         if self.reads_snapshots:
             self.context = dataclasses.replace(context, snapshots=MappingProxyType(self._snapshots))
@@ -149,9 +152,13 @@ class Learner(ABC):
         """If it `reads_snapshots`, the run calls this before each job with those that it has not been sent yet."""
         self._snapshots.update(snapshots)
 
-    def behaviour(self) -> NetworkPolicy:
+    def behaviour(self) -> Policy:
         """The policy that gathers experience."""
         return self.policy
+
+    def snapshot(self) -> NetworkPolicy:
+        """A copy of the policy, with its values if it has any. The run keeps one after each job."""
+        return self.policy.copy()
 
     @abstractmethod
     def learn(self, experience: Experience) -> Mapping[str, float]:

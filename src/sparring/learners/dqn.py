@@ -29,6 +29,7 @@ from sparring.learners.modules.trainable_net import WeightMode, apply_gradients,
 from sparring.ops.arrays import Floats
 from sparring.ops.devices import scalar, to_array, to_tensor
 from sparring.options import Component, option
+from sparring.policies.network import Value
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.replay.replay_buffer import Transitions
 
@@ -107,6 +108,12 @@ class QTrainer(OffPolicyTrainer):
             for net in self._trained_nets:
                 net.polyak_update(1)
         return q - targets, metrics | {"q": self.value_normalizer.to_value(q).sum() / len(q), "gradient_norm": norm}
+
+    def value(self) -> Value | None:
+        normalizer = self.value_normalizer
+        if type(self.mixer) is not Mixer or self.agent_set.agents > 1:
+            return None
+        return Value("q", np.stack([normalizer.deviation, normalizer.mean]).astype(np.float32))
 
     def on_batch(self, batch: JointSteps, options: Any, rng: np.random.Generator) -> None:
         self.mixer.on_batch(batch)

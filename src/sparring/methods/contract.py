@@ -42,6 +42,11 @@ class Sides:
     #: Whether all agents are known to get the same return.
     cooperative: bool = False
 
+    def require_symmetry(self) -> None:
+        if self.asymmetry or len(self.learning) < len(self.teams):
+            reason = self.asymmetry or "some teams are fixed"
+            raise ConfigError(f"method.symmetric needs one policy to play every side, but {reason}.")
+
     def require_opponents(self) -> None:
         if len(self.teams) > 1:
             return

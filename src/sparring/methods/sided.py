@@ -105,9 +105,8 @@ class Sided(Method):
         """Check `symmetric` and `initial` against the game, and give each empty budget its default."""
         if cls.needs_opponents:
             sides.require_opponents()
-        if options.symmetric and (sides.asymmetry or len(sides.learning) < len(sides.teams)):
-            reason = sides.asymmetry or "some teams are fixed"
-            raise ConfigError(f"method.symmetric needs one policy to play every side, but {reason}.")
+        if options.symmetric:
+            sides.require_symmetry()
         if isinstance(getattr(options, "initial", None), dict):
             for team in options.initial:
                 if options.symmetric and team != sides.teams[0]:

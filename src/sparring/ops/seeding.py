@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from sparring.ops.arrays import Floats, Seeds
+from sparring.ops.arrays import Array, Floats, Ints, Seeds
 from sparring.ops.jit import inner_kernel
 
 
@@ -25,6 +25,22 @@ def named_seed(*path: object) -> int:
 def seeds_of(seed: int, copies: range) -> Seeds:
     """Derive one seed for each of these environment copies."""
     return np.array([named_seed(seed, env_index) for env_index in copies], np.uint64)
+
+
+def fold_each(seeds: Seeds, indices: Ints | int) -> Seeds:
+    """`fold_in` for arrays, which are broadcast together."""
+    return fold_in.__wrapped__(seeds, np.array(indices, ndmin=1).astype(np.uint64))  # type: ignore[attr-defined]
+
+
+def uniform_each(seeds: Seeds, indices: Ints | int) -> Floats:
+    """`uniform` for arrays."""
+    return (fold_each(seeds, indices) >> np.uint64(11)) * 2.0**-53
+
+
+def sample_rows(weights: Array, seeds: Seeds) -> Ints:
+    """Draw a column in each row of `weights[row, column]`, in proportion to its weight."""
+    cumulative = weights.cumsum(axis=1, dtype=np.float64)
+    return (cumulative <= (uniform_each(seeds, -1) * cumulative[:, -1])[:, None]).sum(axis=1)
 
 
 @inner_kernel

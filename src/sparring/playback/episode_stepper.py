@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -16,11 +17,11 @@ from sparring.evaluation.team_assignment import TeamAssignment, combine
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.ops.arrays import Floats
 from sparring.ops.seeding import named_seed, seeds_of
-from sparring.policies.players import Player
+from sparring.policies.search_player import Prepare, make_player
 from sparring.runtimes.cores import one_thread
 
-#: Chooses an action, given an observation and the legal actions.
-Act = Callable[[Any, Any], Any]
+#: Chooses an action, given an observation, the legal actions, and the live game as `state`.
+Act = Callable[..., Any]
 
 
 class Step(NamedTuple):
@@ -34,13 +35,17 @@ def indented(text: str) -> str:
     return "\n".join(f"    {line}".rstrip() for line in text.strip("\n").splitlines())
 
 
-def draw_players(assignments: Sequence[TeamAssignment], seed: int, greedy: bool) -> dict[str, Act]:
+#: A search is prepared once for each policy object, so each has one greedy form.
+_greedy = functools.lru_cache(256)(lambda policy: policy.made_greedy())
+
+
+def draw_players(assignments: Sequence[TeamAssignment], seed: int, greedy: bool, prepare: Prepare) -> dict[str, Act]:
     """Draw a line-up for one episode, and return how each agent of these teams acts."""
     lineups, policies = combine(assignments)
     members = lineups.draw(np.random.default_rng(named_seed(seed, "line-up")))
-    chosen = {name: policies[name].made_greedy() if greedy else policies[name] for name in members}
+    chosen = {name: _greedy(policies[name]) if greedy else policies[name] for name in members}
     return {
-        agent: Player(agent, member, chosen[member], seat, named_seed(seed, "player", agent)).act
+        agent: make_player(agent, member, chosen[member], seat, named_seed(seed, "player", agent), prepare).act
         for (_, team), member in zip(assignments, members, strict=True)
         for seat, agent in enumerate(team.agents)
     }
@@ -74,7 +79,7 @@ class EpisodeStepper(contextlib.ExitStack):
             moves = {}
             for agent in self.acting_agents():
                 group_index, index = self._locate(agent)
-                action = players[agent](self._observation(agent), frame.mask[group_index][index])
+                action = players[agent](self._observation(agent), frame.mask[group_index][index], state=self.state())
                 self._spec.spaces[agent].actions.encode(action, actions[group_index][index])
                 moves[agent] = self.action_name(agent, action)
             frame.clear()
@@ -82,6 +87,11 @@ class EpisodeStepper(contextlib.ExitStack):
             self._returns += frame.reward[0]
             if not frame.skipped[0]:
                 yield Step(moves, frame.reward[0].copy(), bool(frame.ended[0]))
+
+    def state(self) -> Any:
+        """Return the live game, for a search, or None if it cannot be had."""
+        states = self._env.states(np.array([0]))
+        return None if states is None else states[0]
 
     def action_name(self, agent: str, action: Any) -> str:
         name = self.renderer.action_name(agent, action)

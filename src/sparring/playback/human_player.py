@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -26,16 +26,19 @@ class HumanQuit(Exception):
 
 
 class HumanPlayer:
-    def __init__(self, stepper: EpisodeStepper, agent: str, codec: ActionCodec) -> None:
-        self._stepper, self._agent, self._codec = stepper, agent, codec
+    def __init__(
+        self, stepper: EpisodeStepper, agent: str, codec: ActionCodec, hint: Callable[[Any, Bools], str]
+    ) -> None:
+        self._stepper, self._agent, self._codec, self._hint = stepper, agent, codec, hint
 
-    def act(self, observation: Any, legal: Bools) -> Any:
+    def act(self, observation: Any, legal: Bools, state: Any = None) -> Any:
         print_view(self._stepper.view(self._agent))
         if isinstance(self._codec.space, spaces.Discrete):
-            return self._ask_discrete([self._codec.decode(row) for row in np.argwhere(legal).astype(np.float32)])
+            actions = [self._codec.decode(row) for row in np.argwhere(legal).astype(np.float32)]
+            return self._ask_discrete(actions, lambda: self._hint(observation, legal))
         return self._ask_vector(legal)
 
-    def _ask_discrete(self, actions: list[int]) -> int:
+    def _ask_discrete(self, actions: list[int], hint: Callable[[], str]) -> int:
         names = {action: self._stepper.action_name(self._agent, action) for action in actions}
         numbers = {action: str(action) for action in actions}
         print(_menu(names))
@@ -49,7 +52,10 @@ class HumanPlayer:
                         return matches[0]
             if answer.lower() == "q":
                 raise HumanQuit
-            print(f"{answer!r} is not one of these moves. Give a move's number or name, or q to quit.")
+            if answer.lower() in ("?", "hint"):
+                print(hint())
+            else:
+                print(f"{answer!r} is not one of these moves. Give a move's number or name, or q to quit.")
 
     def _ask_vector(self, legal: Bools) -> Any:
         """Ask for an action that is made of several numbers."""

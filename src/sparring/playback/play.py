@@ -10,10 +10,12 @@ from sparring.config.layers import SettingsDict
 from sparring.errors import ConfigError, known_name
 from sparring.evaluation.eval_setup import EvalSetup
 from sparring.evaluation.team_assignment import Entrant, TeamAssignment
+from sparring.experiment import searching
 from sparring.experiment.strategy_lookup import label_of
 from sparring.ops.seeding import named_seed
 from sparring.options import Options, option
 from sparring.playback.episode_stepper import EpisodeStepper, draw_players
+from sparring.playback.hints import Adviser
 from sparring.playback.human_player import HumanPlayer, HumanQuit, print_view
 
 #: The score's key for each result, and how that result is announced.
@@ -50,11 +52,14 @@ class PlaySession:
                 errors.append(error)
         if not self._seats:
             raise errors[0]
+        self._prepare = self._entrant.strategy.prepare or searching.preparer(lambda _: self._game)
+        self._adviser = Adviser(self._entrant, self._game)
 
     def play(self) -> dict[str, Any]:
         seed = secrets.randbits(63) if self._options.seed is None else self._options.seed
         score: dict[str, Any] = {"games": 0, **dict.fromkeys(_RESULTS, 0), "return": 0.0}
-        print(f"You play {self._game.name} against {self._entrant.label}. Give a move's number or name; q quits.")
+        keys = "Give a move's number or name; ? gives a hint, and q quits."
+        print(f"You play {self._game.name} against {self._entrant.label}. {keys}")
         with EpisodeStepper(self._game, text=True) as stepper:
             try:
                 for seat in itertools.islice(itertools.cycle(self._seats), self._options.episodes):
@@ -69,8 +74,10 @@ class PlaySession:
 
     def _play_episode(self, stepper: EpisodeStepper, seat: str, seed: int) -> None:
         stepper.reset(seed)
-        human = HumanPlayer(stepper, seat, self._game.source.spec.spaces[seat].actions)
-        others = draw_players(self._seats[seat], seed, self._options.greedy) if self._seats[seat] else {}
+        human = HumanPlayer(
+            stepper, seat, self._game.source.spec.spaces[seat].actions, self._adviser.hint_for(stepper, seat)
+        )
+        others = draw_players(self._seats[seat], seed, self._options.greedy, self._prepare) if self._seats[seat] else {}
         for step in stepper.steps(others | {seat: human.act}):
             for agent in step.moves.keys() - {seat}:
                 print(f"{agent} plays {step.moves[agent]}." if stepper.renderer.open_play else f"{agent} has moved.")

@@ -18,6 +18,7 @@ from sparring.config.spelling import slug
 from sparring.envs.renderer import Scene
 from sparring.errors import ConfigError, missing_extra
 from sparring.evaluation.matches import Matches, MatchOptions
+from sparring.experiment import searching
 from sparring.experiment.strategy_lookup import label_of
 from sparring.ops.seeding import named_seed
 from sparring.options import option
@@ -79,10 +80,11 @@ class WatchSession:
 
     def _events(self, stepper: EpisodeStepper, on_progress: Callable[[str], object]) -> Iterator[Event]:
         options, reported_at = self._options, time.monotonic()
+        prepare = searching.preparer(lambda _: self._matches.game)
         for episode in range(options.episodes):
             seed, steps, ended = named_seed(options.seed, "watch", episode), 0, False
             stepper.reset(seed)
-            players = draw_players(self._matches.lineups[0], seed, options.greedy)
+            players = draw_players(self._matches.lineups[0], seed, options.greedy, prepare)
             yield f"Episode {episode + 1}", self._render(stepper)
             for step in itertools.islice(stepper.steps(players), options.steps):
                 steps, ended = steps + 1, step.ended

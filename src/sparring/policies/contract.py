@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -21,8 +21,10 @@ from sparring.errors import ConfigError
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.ops.distributions import sample_part
 from sparring.ops.seeding import fold_in, uniform
+from sparring.policies.lineups import Lineups
 from sparring.policies.trust import Trust
 from sparring.references import Reference
+from sparring.search.game import SearchGame
 
 
 class Policy(ABC):
@@ -191,9 +193,27 @@ class Actor(ABC):
     def act(self, step: StepView) -> None:
         """Write `step.action` for each agent that is acting and whose `step.policy` is one of this actor's."""
 
+    def replace_actions(self, step: StepView) -> None:  # noqa: B027
+        """Note that `step.action` now holds other actions than it chose, as in a random opening."""
+
     def update(self, index: int, policy: Any) -> None:
         """Replace a learner's policy with its newest version. Only the actor of a kind that learns needs this."""
         raise NotImplementedError(f"{type(self).__name__} cannot act for a learner")
+
+
+class LiveGames(NamedTuple):
+    """What an actor that searches needs of a rollout."""
+
+    game: SearchGame
+    #: See `Env.states`.
+    states: Callable[[Ints], Sequence[Any] | None]
+    seed: Seeds  # [env]: the seed of each copy
+    length: Ints  # [env]: the steps of its episode so far
+    #: By policy, `[env, team]`: the log-probability that it would have made that team's moves in the episode so far.
+    log_likelihoods: dict[str, Floats]
+    #: The policies in play, in the order of their indices, and the line-ups that new episodes draw from.
+    policies: Mapping[str, Policy] = {}
+    lineups: Lineups = Lineups(())
 
 
 class ActorContext(NamedTuple):
@@ -208,6 +228,7 @@ class ActorContext(NamedTuple):
     memories: Memories
     #: For each (env, slot), an episode's number and the seat actor that plays it.
     seat_actors: dict[tuple[int, int], tuple[int, SeatActor]]
+    live: LiveGames | None = None
 
 
 class _SeatBySeatActor(Actor):

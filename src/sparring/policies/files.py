@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from sparring import storage
 from sparring.envs.contract import Spaces
 from sparring.errors import ConfigError
 from sparring.policies.contract import Policy
+from sparring.policies.lazy_policies import LazyPolicies
+from sparring.policies.level_files import read_levels
 from sparring.policies.lineups import Lineups
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
@@ -24,13 +26,14 @@ def save_strategy(path: Path, strategy: Strategy) -> None:
         "lineups": strategy.lineups.serialize(),
         **serialize_policies({name: strategy.policies[name] for name in strategy.lineups.names()}),
     }
-    storage.save_tree(path, "strategy", tree)
+    storage.save_tree(path, "strategy", tree | ({"levels": strategy.levels} if strategy.levels else {}))
 
 
 def load_strategy(path: Path, trust: Trust) -> Strategy:
     tree = storage.load_tree(path, "strategy")
     teams = {name: tuple(agents) for name, agents in tree["teams"]}
-    return Strategy(teams, Lineups.deserialize(tree["lineups"]), deserialize_policies(tree, trust), tree["env"], trust)
+    lineups, levels = Lineups.deserialize(tree["lineups"]), {**tree.get("levels", {}), **read_levels(path)}
+    return Strategy(teams, lineups, deserialize_policies(tree, trust), tree["env"], trust, path, levels)
 
 
 def serialize_policies(policies: Mapping[str, Policy]) -> dict[str, Any]:
@@ -49,7 +52,8 @@ def serialize_policies(policies: Mapping[str, Policy]) -> dict[str, Any]:
 def deserialize_policies(tree: Mapping[str, Any], trust: Trust) -> Mapping[str, Policy]:
     entries, spaces = dict(tree["policies"]), [Spaces.deserialize(data) for data in tree["spaces"]]
     # Only the policies that are used need trust.
-    return LazyPolicies(entries, functools.partial(_deserialize_policy, entries, spaces, trust))
+    searching = [name for name, entry in entries.items() if entry.get("kind") == "search"]
+    return LazyPolicies(entries, functools.partial(_deserialize_policy, entries, spaces, trust), searching)
 
 
 def _deserialize_policy(entries: Mapping[str, Any], spaces: Sequence[Spaces], trust: Trust, name: str) -> Policy:
@@ -63,22 +67,3 @@ def _deserialize_policy(entries: Mapping[str, Any], spaces: Sequence[Spaces], tr
     if kind not in BUILT_IN_KINDS:
         raise ConfigError(f"this strategy holds a policy of the unknown kind '{kind}'. Upgrade Sparring to use it.")
     return BUILT_IN_KINDS[kind].deserialize(seats, entry, trust)
-
-
-class LazyPolicies(Mapping[str, Policy]):
-    """Loads each of the named policies when it is first asked for."""
-
-    def __init__(self, names: Iterable[str], load: Callable[[str], Policy]) -> None:
-        self._policies: dict[str, Policy | None] = dict.fromkeys(names)
-        self._load = load
-
-    def __getitem__(self, name: str) -> Policy:
-        if (policy := self._policies[name]) is None:
-            policy = self._policies[name] = self._load(name)
-        return policy
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._policies)
-
-    def __len__(self) -> int:
-        return len(self._policies)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,15 @@ def _acting_view(model: Model, device: torch.device) -> TorchView:
     return TorchView(model, to_array(weights), learns=False)
 
 
+class Value(NamedTuple):
+    """What computes a network's value, in the units of the rewards. `values.py` runs it."""
+
+    #: `head` has the weights of one more output, `critic` those of the network's `critic`, and `q` the factor and the
+    #: offset that turn the highest of the network's own outputs into a value.
+    kind: str
+    weights: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     seats: tuple[int, ...]
@@ -43,6 +52,7 @@ class Network:
     weights: Floats
     #: The normaliser's statistics, or None if the model does not normalise.
     statistics: Floats | None = None
+    value: Value | None = None
 
     @classmethod
     def initial(
@@ -61,16 +71,18 @@ class Network:
     def serialize(self) -> dict[str, Any]:
         model = self.model_choice and self.model_choice.serialize()
         data = {"seats": self.seats, "model": model, "weights": self.weights, "statistics": self.statistics}
+        data |= {"value": list(self.value)} if self.value else {}
         return data | {"observations": self.model_choice.data} if self.model_choice and self.model.needs_tree else data
 
     @classmethod
     def deserialize(cls, team_seats: tuple[Spaces, ...], data: dict[str, Any], trust: Trust) -> Network:
         model = MODELS.choose(_trusted(data["model"], trust), "model") if data["model"] else None
         model = model and dataclasses.replace(model, data=data.get("observations"))
-        spaces = team_seats[data["seats"][0]]
-        network = cls(tuple(data["seats"]), spaces, model, data["weights"], data["statistics"])
+        spaces, value = team_seats[data["seats"][0]], Value(*data["value"]) if "value" in data else None
+        network = cls(tuple(data["seats"]), spaces, model, data["weights"], data["statistics"], value)
         # The kernels check no bounds, so sizes are checked here.
         fits = network.weights.shape == (network.model.size + spaces.actions.continuous_size,)
+        fits = fits and (value is None or value.weights.shape == (network._value_size(value.kind),))
         if not fits or (network.statistics is not None and network.statistics.shape != (3, spaces.observations.size)):
             raise ConfigError("the weights in this strategy file do not fit the model that it describes.")
         return network
@@ -108,19 +120,7 @@ class Network:
 
     def outputs(self, rows: ObsBatch, features: Floats | None = None) -> tuple[Floats, Floats]:
         """Return the logits and means, `[row, output]`, and the next memory. A torch model fills in any `features`."""
-        model, scaling = self.model, self.scaling()
-        if model.mlp and not is_on_device(self.weights):
-            outputs = mlp.evaluate(model.mlp, self.weights, scaling, rows.observations, np.arange(len(rows.seat)))
-            return outputs, rows.memory
-        if model.recurrent_mlp and features is None and not is_on_device(self.weights):
-            return model.recurrent_mlp.step(self.weights, scaling, rows.observations, rows.memory)
-        view = self._view()
-        model.require_known(rows.observations)
-        with torch.no_grad(), model.naming_errors("running", Error):
-            values, memory = _step(view, rows, scaling, features)
-            if model.has_head:
-                values = view.user_distribution(values, rows, scaling).logits()
-        return to_array(values.contiguous()), to_array(memory)
+        return run_model(self.model, self.weights, self.scaling(), rows, features)
 
     def remember(self, rows: ObsBatch) -> Floats:
         """Return the memory after these rows."""
@@ -152,9 +152,12 @@ class Network:
         return network
 
     def _view(self) -> TorchView:
-        view = _acting_view(self.model, to_tensor(self.weights, "cpu").device)
-        view.bind(self.weights)
-        return view
+        return _bound_view(self.model, self.weights)
+
+    def _value_size(self, kind: str) -> int:
+        if kind == "critic":
+            return self.critic().size
+        return len(self.model.output_units()) if kind == "head" else 2
 
     def _dry_run(self) -> None:
         """Run the user's modules once, so that a fault in them is reported now and not from a worker."""
@@ -168,6 +171,30 @@ class Network:
         except Error as error:
             raise ConfigError(str(error)) from error
         _ = self.critic().size
+
+
+def run_model(
+    model: Model, weights: Floats, scaling: Floats, rows: ObsBatch, features: Floats | None = None
+) -> tuple[Floats, Floats]:
+    """Return a model's outputs and its next memory, from the compiled kernels if it has a form for them."""
+    if model.mlp and not is_on_device(weights):
+        indices, extra = np.arange(len(rows.seat)), rows.memory if model.io.reads else mlp.NO_EXTRA
+        return mlp.forward(model.mlp, weights, scaling, rows.observations, indices, extra)[0], rows.memory
+    if model.recurrent_mlp and features is None and not is_on_device(weights):
+        return model.recurrent_mlp.step(weights, scaling, rows.observations, rows.memory)
+    view = _bound_view(model, weights)
+    model.require_known(rows.observations)
+    with torch.no_grad(), model.naming_errors("running", Error):
+        values, memory = _step(view, rows, scaling, features)
+        if model.has_head:
+            values = view.user_distribution(values, rows, scaling).logits()
+    return to_array(values.contiguous()), to_array(memory)
+
+
+def _bound_view(model: Model, weights: Floats) -> TorchView:
+    view = _acting_view(model, to_tensor(weights, "cpu").device)
+    view.bind(weights)
+    return view
 
 
 def _step(

@@ -17,6 +17,7 @@ from sparring.policies.contract import Actor, ActorContext, SeatActor, StepView,
 from sparring.policies.features import recorded_size
 from sparring.policies.network import Network
 from sparring.policies.torch_view import ObsBatch
+from sparring.policies.values import ValuedNetwork
 
 if TYPE_CHECKING:
     from sparring.policies.network_policy import NetworkPolicy
@@ -177,13 +178,36 @@ class NetworkSeatActor(SeatActor):
     _memory: Floats | None = None
 
     def act(self, observation: Array, mask: Bools, greedy: bool, seed: int) -> Floats:
-        policy = self.policy.made_greedy() if greedy and not self.policy.greedy else self.policy
+        return self.act_together([self], observation[None], mask[None], greedy, [seed])[0]
+
+    @staticmethod
+    def act_together(
+        actors: Sequence[NetworkSeatActor], observations: Array, masks: Bools, greedy: bool, seeds: Sequence[int]
+    ) -> list[Floats]:
+        """Act for one seat of one policy in several episodes, in one pass unless the network has the user's head."""
+        policy, seat = actors[0].policy, actors[0].seat
+        policy = policy.made_greedy() if greedy and not policy.greedy else policy
+        network, actions = policy.network(seat), []
+        blank = np.zeros((1, network.model.memory), np.float32)
+        memory = np.concatenate([blank if actor._memory is None else actor._memory for actor in actors])
+        rows = network.rows(observations, masks, seat, memory)
+        if not network.model.has_head:
+            outputs, memory = policy.distribution(seat, observations, masks, memory)
+        for row, (actor, seed) in enumerate(zip(actors, seeds, strict=True)):
+            if network.model.has_head:
+                (action,), _, actor._memory = network.choose(rows.take(np.array([row])), policy.greedy, seed)
+            else:
+                action, actor._memory = actor._sample(policy, outputs[row : row + 1], seed), memory[row : row + 1]
+            actions.append(action)
+        return actions
+
+    def value(self, observation: Array, mask: Bools) -> float:
+        """Return the network's value, or NaN if it has none."""
+        network = self.policy.network(self.seat)
+        return float(ValuedNetwork(network)(network.rows(observation[None], mask[None], self.seat, self._memory))[1][0])
+
+    def _sample(self, policy: NetworkPolicy, outputs: Floats, seed: int) -> Floats:
         network, head = policy.network(self.seat), self.spaces.actions.head
-        if network.model.has_head:
-            batch = network.rows(observation[None], mask[None], self.seat, self._memory)
-            actions, _, self._memory = network.choose(batch, policy.greedy, seed)
-            return actions[0]
-        outputs, self._memory = policy.distribution(self.seat, observation[None], mask[None], self._memory)
         action: list[float] = [*sample_choices(outputs, head.edges, seed)]
         parts, size = len(action), len(head.centre)
         explore = uniform(np.uint64(seed), parts) < policy.epsilon

@@ -128,7 +128,7 @@ class NetworkPolicy(Policy):
 
     @property
     def nbytes(self) -> int:
-        return sum(network.weights.nbytes for network in self.networks)
+        return sum(n.weights.nbytes + (n.value.weights.nbytes if n.value else 0) for n in self.networks)
 
 
 def as_trainable(policy: Policy) -> NetworkPolicy | None:

@@ -1,9 +1,9 @@
-"""Playing one episode with a finished strategy. Observations and actions have the environment's form."""
+"""Playing episodes with a finished strategy. Observations and actions have the environment's form."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,25 @@ from sparring.errors import ConfigError, EnvError, unknown
 from sparring.ops.arrays import Array, Bools, Floats
 from sparring.ops.seeding import fold_in
 from sparring.policies.contract import Policy
+from sparring.policies.network_actors import NetworkSeatActor
 from sparring.policies.user_policy import BUILT_IN_KINDS, require_legal
 
 
+class Turn(NamedTuple):
+    """What a player has for one decision."""
+
+    observation: Array
+    mask: Bools
+    state: Any
+    seed: int
+
+
 class Player:
-    """Plays one seat for one episode, with the member of the mixture that was drawn for it."""
+    """Plays one seat for one episode, with the member of the mixture that was drawn for it.
+
+    `legal`, a 0/1 vector, replaces the observed mask. `state` is the live OpenSpiel state, rules object or environment.
+    A player that searches needs it, and copies it. Any other ignores it.
+    """
 
     def __init__(self, agent: str, member: str, policy: Policy, seat: int, seed: int) -> None:
         self.agent = agent
@@ -26,27 +40,62 @@ class Player:
         self.observation_space, self.action_space = self._spaces.observation, self._spaces.action
         self._seed, self._decisions = np.uint64(seed), 0
 
-    def act(self, observation: Any, legal: Any = None, greedy: bool = False) -> Any:
-        """Sample an action, or take the likeliest if `greedy`. `legal`, a 0/1 vector, replaces the observed mask."""
-        row, mask = self._encode(observation, legal)
-        seed = int(fold_in(self._seed, self._decisions))
-        self._decisions += 1
-        action = self._actor.act(row, mask, greedy or self._policy.greedy, seed)
-        if type(self._policy) not in BUILT_IN_KINDS.values():
-            action = np.array(action, np.float32, ndmin=1)
-            require_legal(action[None], mask[None], self._spaces, type(self._policy))
-        return self._spaces.actions.decode(action)
+    def act(self, observation: Any, legal: Any = None, greedy: bool = False, state: Any = None) -> Any:
+        """Sample an action, or take the likeliest if `greedy`."""
+        return _act_together([self], [self._turn(observation, legal, state)], greedy)[0]
 
-    def probabilities(self, observation: Any, legal: Any = None) -> Floats:
+    def probabilities(self, observation: Any, legal: Any = None, state: Any = None) -> Floats:
         """Return each discrete action's probability, with a compound action's parts joined. Memory does not advance."""
         codec = self._spaces.actions
         if not codec.parts:
             raise ConfigError(f"probabilities need discrete actions, but '{self.agent}' acts in {codec.space}.")
-        probabilities = self._actor.probabilities(*self._encode(observation, legal))
+        probabilities = self._probabilities(self._turn(observation, legal, state))
         parts = np.split(probabilities.astype(np.float64), codec.head.edges[1:-1])
         return np.concatenate([part / part.sum() for part in parts])
 
-    def _encode(self, observation: Any, legal: Any) -> tuple[Array, Bools]:
+    def value(self, observation: Any, legal: Any = None, state: Any = None) -> float:
+        """Return the rewards that it expects from this decision on. Given `state`, a search estimates them."""
+        return self._value(self._turn(observation, legal, state))
+
+    def action_values(self, observation: Any, legal: Any = None, state: Any = None) -> Floats:
+        """Return a search's value of each action. It is NaN for one that is illegal, or that was not tried."""
+        return self._action_values(self._turn(observation, legal, state))
+
+    @classmethod
+    def _choose(cls, players: Sequence[Any], turns: Sequence[Turn], greedy: bool) -> list[Floats]:
+        """Return an action row for each of these players, who have one member and one seat."""
+        actors, policy = [player._actor for player in players], players[0]._policy
+        greedy = greedy or policy.greedy
+        if type(actors[0]) is NetworkSeatActor:
+            observations, masks = (
+                np.array([turn.observation for turn in turns]),
+                np.array([turn.mask for turn in turns]),
+            )
+            return NetworkSeatActor.act_together(actors, observations, masks, greedy, [turn.seed for turn in turns])
+        actions = [actor.act(t.observation, t.mask, greedy, t.seed) for actor, t in zip(actors, turns, strict=True)]
+        if type(policy) not in BUILT_IN_KINDS.values():
+            actions = [np.array(action, np.float32, ndmin=1) for action in actions]
+            for action, turn in zip(actions, turns, strict=True):
+                require_legal(action[None], turn.mask[None], players[0]._spaces, type(policy))
+        return actions
+
+    def _probabilities(self, turn: Turn) -> Floats:
+        return self._actor.probabilities(turn.observation, turn.mask)
+
+    def _value(self, turn: Turn) -> float:
+        value = self._actor.value(turn.observation, turn.mask) if isinstance(self._actor, NetworkSeatActor) else np.nan
+        if np.isnan(value):
+            raise ConfigError(
+                f"member '{self.member}' has no value network. One is kept by alphazero, by the Q-learners without a "
+                "mixer, and by the learners whose critic sees only the agent's observation, such as ppo. A search can "
+                "estimate the value instead: load STRATEGY+search=N, and pass `state=`."
+            )
+        return value
+
+    def _action_values(self, turn: Turn) -> Floats:
+        raise ConfigError("only a search has the values of actions. Load STRATEGY+search=N, and pass `state=`.")
+
+    def _turn(self, observation: Any, legal: Any, state: Any) -> Turn:
         observations, actions = self._spaces.observations, self._spaces.actions
         row, mask = np.zeros(observations.size, observations.dtype), np.ones(actions.mask_size, bool)
         argument = "observation"
@@ -60,7 +109,48 @@ class Player:
                 raise ValueError("allows nothing")
         except ValueError as error:
             raise EnvError(f"the {argument} for '{self.agent}' {error}.") from None
-        return row, mask
+        return Turn(row, mask, state, int(fold_in(self._seed, self._decisions)))
+
+
+def _act_together(players: Sequence[Player], turns: Sequence[Turn], greedy: bool) -> list[Any]:
+    rows = players[0]._choose(players, turns, greedy)
+    for player in players:
+        player._decisions += 1
+    return [players[0]._spaces.actions.decode(row) for row in rows]
+
+
+class BatchPlayer:
+    """Plays one seat in several games at once, with one call of a network or a search for all that share a member."""
+
+    def __init__(self, make: Callable[[int | None], Player], seeds: Sequence[int | None]) -> None:
+        self._make = make
+        #: Each game's player.
+        self.players = [make(seed) for seed in seeds]
+
+    def reset(self, game: int, seed: int | None = None) -> None:
+        """Begin a new episode in one game."""
+        self.players[game] = self._make(seed)
+
+    def act(
+        self,
+        observations: Sequence[Any],
+        legal: Sequence[Any] | None = None,
+        greedy: bool = False,
+        states: Sequence[Any] | None = None,
+    ) -> list[Any]:
+        """Return an action for each game. A game whose observation is None is skipped, and gets None."""
+        count, columns = len(self.players), {"observations": observations, "legal": legal, "states": states}
+        for name, column in columns.items():
+            if column is not None and len(column) != count:
+                raise ConfigError(f"`{name}` has {len(column)} entries, but should have one for each of {count} games.")
+        rows = zip(*([None] * count if column is None else column for column in columns.values()), strict=True)
+        turns = {game: self.players[game]._turn(*row) for game, row in enumerate(rows) if row[0] is not None}
+        actions: dict[int, Any] = {}
+        for member in dict.fromkeys(self.players[game].member for game in turns):
+            games = [game for game in turns if self.players[game].member == member]
+            chosen = _act_together([self.players[game] for game in games], [turns[game] for game in games], greedy)
+            actions |= dict(zip(games, chosen, strict=True))
+        return [actions.get(game) for game in range(count)]
 
 
 class TeamPlayer:
@@ -70,13 +160,17 @@ class TeamPlayer:
         self._players = players
 
     def act(
-        self, observations: Mapping[Any, Any], legal: Mapping[Any, Any] | None = None, greedy: bool = False
+        self,
+        observations: Mapping[Any, Any],
+        legal: Mapping[Any, Any] | None = None,
+        greedy: bool = False,
+        state: Any = None,
     ) -> dict[Any, Any]:
         """Return an action for each agent in `observations`."""
         for agent in observations:
             if str(agent) not in self._players:
                 raise unknown("agent of this team", str(agent), self._players)
         return {
-            agent: self._players[str(agent)].act(observation, (legal or {}).get(agent), greedy)
+            agent: self._players[str(agent)].act(observation, (legal or {}).get(agent), greedy, state)
             for agent, observation in observations.items()
         }

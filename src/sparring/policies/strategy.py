@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,12 @@ from sparring.envs.teams import agents_named
 from sparring.errors import ConfigError, unknown
 from sparring.ops.seeding import named_seed
 from sparring.policies.contract import Policy
+from sparring.policies.lazy_policies import LazyPolicies
+from sparring.policies.level_files import Levels
 from sparring.policies.lineups import Lineups
-from sparring.policies.players import Player, TeamPlayer
+from sparring.policies.players import BatchPlayer, Player, TeamPlayer
+from sparring.policies.search_player import Prepare, make_player
+from sparring.policies.search_policy import SearchPolicy
 from sparring.policies.trust import Trust
 
 
@@ -31,6 +36,11 @@ class Strategy:
     env: Mapping[str, Any]
     #: The trust that it was loaded with, which also decides whether that game's code may be imported.
     trust: Trust = dataclasses.field(default_factory=Trust)
+    #: The file that it was read from, and the levels that are known for it.
+    path: Path | None = None
+    levels: Levels = dataclasses.field(default_factory=dict)
+    #: Makes a searching member ready for the game. `sparring.load` sets it.
+    prepare: Prepare | None = None
 
     def __repr__(self) -> str:
         sizes = [f"{team}: {len(self.lineups.marginal(index))}" for index, team in enumerate(self.teams)]
@@ -46,7 +56,12 @@ class Strategy:
         team, seed = self._team_of(agent), _seed_or_random(seed)
         member = self.lineups.draw(np.random.default_rng(named_seed(seed, "line-up")))[team]
         seat = list(self.teams.values())[team].index(agent)
-        return Player(agent, member, self.policies[member], seat, named_seed(seed, "player", agent))
+        return make_player(agent, member, self.policies[member], seat, named_seed(seed, "player", agent), self.prepare)
+
+    def players(self, agent: str | None = None, seeds: Sequence[int | None] | int = 1) -> BatchPlayer:
+        """Return a player for one seat in several games at once. Give each game's seed, or only how many there are."""
+        seeds = [None] * seeds if isinstance(seeds, int) else list(seeds)
+        return BatchPlayer(lambda seed: self.player(agent, seed), seeds)
 
     def team(self, name: str | None = None, seed: int | None = None) -> TeamPlayer:
         """Return a player for a whole team and one episode."""
@@ -60,7 +75,7 @@ class Strategy:
         name = self._only(self.agents, "agent") if agent is None else str(agent)
         team = list(self.teams).index(name) if name in self.teams and name not in self.agents else self._team_of(name)
         return [
-            (weight, dataclasses.replace(self, lineups=self.lineups.given(team, member)))
+            (weight, dataclasses.replace(self, lineups=self.lineups.given(team, member), path=None, levels={}))
             for member, weight in self.lineups.marginal(team).items()
         ]
 
@@ -70,6 +85,13 @@ class Strategy:
             raise unknown("team", team, self.teams)
         lineups = Lineups.independent([self.lineups.marginal(list(self.teams).index(team))])
         return dataclasses.replace(self, teams={team: self.teams[team]}, lineups=lineups)
+
+    def searching(self) -> list[str]:
+        """Return the names of the members in play that search."""
+        names = self.lineups.names()
+        if isinstance(self.policies, LazyPolicies) and self.policies.searching is not None:
+            return [name for name in names if name in self.policies.searching]
+        return [name for name in names if isinstance(self.policies[name], SearchPolicy)]
 
     def _team_of(self, agent: str) -> int:
         for index, agents in enumerate(self.teams.values()):

@@ -24,6 +24,8 @@ class TablePolicy(Policy):
     #: One for each seat.
     tables: tuple[Table, ...]
     greedy: bool = False
+    #: The probability of taking a uniformly random action instead.
+    epsilon: float = 0.0
 
     def advance(
         self, seat: int, observations: Array, masks: Bools, memory: Floats | None, last_actions: Ints
@@ -33,6 +35,9 @@ class TablePolicy(Policy):
         probabilities, places = self.tables[seat].advance(self.seats[seat], observations, masks, places, last_actions)
         if self.greedy:
             probabilities = 1.0 * (np.arange(probabilities.shape[1]) == probabilities.argmax(axis=1, keepdims=True))
+        if self.epsilon:
+            legal = self.seats[seat].actions.legal_combinations(masks)
+            probabilities += self.epsilon * (legal / legal.sum(axis=1, keepdims=True) - probabilities)
         return probabilities, places[:, None].astype(np.float64)
 
     @property
@@ -53,11 +58,14 @@ class TablePolicy(Policy):
         return _TableActor(policies, context)
 
     def serialize(self) -> dict[str, Any]:
-        return {"kind": "table", "tables": [table.serialize() for table in self.tables], "greedy": self.greedy}
+        tables = [table.serialize() for table in self.tables]
+        return {"kind": "table", "tables": tables, "greedy": self.greedy, "epsilon": self.epsilon}
 
     @classmethod
     def deserialize(cls, seats: tuple[Spaces, ...], data: dict[str, Any], trust: Trust) -> Self:
-        return cls(seats, tuple(map(Table.deserialize, seats, data["tables"])), data["greedy"])
+        return cls(
+            seats, tuple(map(Table.deserialize, seats, data["tables"])), data["greedy"], data.get("epsilon", 0.0)
+        )
 
     def copy(self) -> Self:
         """A table never changes."""
@@ -65,10 +73,10 @@ class TablePolicy(Policy):
 
     @classmethod
     def from_seats(cls, sources: Sequence[tuple[Self, int]]) -> Self | None:
-        if len({policy.greedy for policy, _ in sources}) > 1:
+        if len({(policy.greedy, policy.epsilon) for policy, _ in sources}) > 1:
             return None
         seats, tables = zip(*((policy.seats[seat], policy.tables[seat]) for policy, seat in sources), strict=True)
-        return cls(seats, tables, sources[0][0].greedy)
+        return cls(seats, tables, sources[0][0].greedy, sources[0][0].epsilon)
 
     @property
     def nbytes(self) -> int:
@@ -84,7 +92,7 @@ class _TableSeatActor(SeatActor):
     def act(self, observation: Array, mask: Bools, greedy: bool, seed: int) -> Floats:
         probabilities, self._memory = self._advance(observation, mask)
         self._action = probabilities.argmax(axis=1)
-        if not greedy:
+        if not greedy or self.policy.greedy:
             _sample(probabilities, np.array([seed], np.uint64), 0, self._action)
         return self.spaces.actions.combination_rows(self._action)[0]
 
@@ -113,6 +121,12 @@ class _TableActor(Actor):
                 envs = np.flatnonzero(assigned[:, slot])
                 for index in np.unique(step.policy[envs, slot]).tolist():
                     self._act_for(step, self._policies[index], seat, slot, envs[step.policy[envs, slot] == index])
+
+    def replace_actions(self, step: StepView) -> None:
+        spec, memories = self._context.spec, self._context.memories.values
+        for group, actions in zip(spec.groups, step.action, strict=True):
+            envs, agents = np.nonzero((step.frame.acting & self._is_table[step.policy])[:, group.slots])
+            memories[envs, group.slots.start + agents, 2] = group.spaces.actions.combinations_of(actions[envs, agents])
 
     def _act_for(self, step: StepView, policy: TablePolicy, seat: int, slot: int, envs: Ints) -> None:
         spec, memories = self._context.spec, self._context.memories.values

@@ -14,11 +14,17 @@ from sparring.ops.arrays import Bools, Floats
 from sparring.policies.bot_policy import BotPolicy
 from sparring.policies.contract import Policy
 from sparring.policies.network_policy import NetworkPolicy
+from sparring.policies.search_policy import SearchPolicy
 from sparring.policies.table_policy import TablePolicy
 from sparring.references import Reference
 
 #: The kinds in this package. Any other class, even a subclass of these, is the user's code.
-BUILT_IN_KINDS: dict[str, type[Policy]] = {"network": NetworkPolicy, "bot": BotPolicy, "table": TablePolicy}
+BUILT_IN_KINDS: dict[str, type[Policy]] = {
+    "network": NetworkPolicy,
+    "bot": BotPolicy,
+    "table": TablePolicy,
+    "search": SearchPolicy,
+}
 
 #: The name under which each class was loaded. A class from a `file.py:attr` cannot be found again without it.
 _references: dict[type[Policy], Reference] = {}

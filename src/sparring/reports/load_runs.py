@@ -110,4 +110,5 @@ def _load_run(path: Path, name: str, with_population: bool) -> RunData:
         actions=list(zip(history.bins, history.actions, strict=True)),
         ledger=ledger,
         payoffs=payoffs(ledger, teams, members) if members and all(members) else None,
+        balance=history.balance if summary["stopped_by"] else None,
     )

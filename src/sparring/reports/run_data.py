@@ -55,6 +55,7 @@ class RunData:
     actions: Sequence[tuple[Sequence[str], Mapping[str, Floats]]] = ()
     ledger: Ledger | None = None
     payoffs: Payoffs | None = None
+    balance: Mapping[str, Any] | None = None
 
     @property
     def algorithm(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from sparring.config import yaml_io
 from sparring.reports import learning, lineage, members, roles
+from sparring.reports.balance import balance_section
 from sparring.reports.curves import STEPS, by_metric, last_position
 from sparring.reports.figures import Section
 from sparring.reports.page import Page
@@ -25,6 +26,7 @@ def single(run_data: RunData) -> Page:
     note = learning.coarseness_note([run_data])
     sections = [
         Section("Learning", [learning.curve_figure(name, metrics[name]) for name in main], note),
+        balance_section(run_data.balance),
         Section("Members", list(members.population_figures(run_data))),
         Section("League", list(roles.role_figures(metrics)) if has_roles else []),
         Section("Selection", list(lineage.lineage_figures(metrics, run_data.current_members)) if has_lineage else []),

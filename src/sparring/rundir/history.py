@@ -26,6 +26,8 @@ class History:
         self.learners: dict[str, str] = {}
         #: For each group of agents, the names of its actions' bins, and each policy's counts in them.
         self.bins, self.actions = bins, [dict[str, Floats]() for _ in bins]
+        #: What the final strategy's games against itself showed, in a turn-based game.
+        self.balance: dict[str, Any] | None = None
         self._member_indices: dict[str, int] = {}
         #: An iteration, and each team's members and their weights.
         self._mixtures: list[tuple[int, Sequence[tuple[Ints, Floats]]]] = []
@@ -83,6 +85,7 @@ class History:
             "members": list(self._member_indices),
             "mixtures": self._mixtures,
             "stride": self._stride,
+            "balance": self.balance,
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -91,3 +94,4 @@ class History:
         self.actions = [dict(zip(names, table, strict=True)) for names, table in state["actions"]]
         self._member_indices = {name: number for number, name in enumerate(state["members"])}
         self._mixtures, self._stride = state["mixtures"], state["stride"]
+        self.balance = state.get("balance")

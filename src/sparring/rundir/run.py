@@ -93,7 +93,8 @@ class Run:
         if which not in snapshots:
             raise unknown("snapshot", which, ["last", "best", *snapshots])
         team = snapshots.records[which].team
-        return dataclasses.replace(last.side(team), lineups=Lineups.of([[which]]), policies={which: snapshots[which]})
+        lineups, policies = Lineups.of([[which]]), {which: snapshots[which]}
+        return dataclasses.replace(last.side(team), lineups=lineups, policies=policies, path=None, levels={})
 
     def snapshots(self) -> list[dict[str, Any]]:
         """Each snapshot's `name`, `team`, `origin`, `iteration`, and `weight` in the run's strategy."""

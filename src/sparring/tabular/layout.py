@@ -28,6 +28,7 @@ class TableLayout:
         self._views, view_of = sort_distinct(observations)
         if len(self._views) < len(keys):
             self._views, view_of = sort_distinct(np.hstack([observations, masks]))
+        self._views_of, self._key_of_view = views, keys[np.unique(view_of, return_index=True)[1]]
         by_player = np.split(view_of[index], np.cumsum([len(player.keys) for player in players[:-1]]))
         #: The rows, and for each player `[sequence]`: its number among the rows' sequences.
         self.info_sets, self.numbers = merge_by_views(players, by_player)
@@ -38,6 +39,10 @@ class TableLayout:
         links = np.column_stack([places, actions * self._needs_actions, rows.keys]).astype(np.int32)
         self._rows = np.lexsort(links.T[::-1]).astype(np.int32)
         self._links = links[self._rows]
+
+    def views_of_rows(self) -> tuple[Array, Bools]:
+        """Return the observation and the mask of each row."""
+        return self._views_of(self._key_of_view[self.info_sets.keys])
 
     def table(self, behaviour: Floats, is_uniform_elsewhere: bool = False) -> Table:
         """Return the table that plays `behaviour[sequence]`. It has no memory if it needs none."""

@@ -30,6 +30,7 @@ from sparring import clock
 from sparring.config.config import Stop
 from sparring.envs.teams import mismatch
 from sparring.errors import ConfigError
+from sparring.experience.episodes import Episodes
 from sparring.experience.frequencies import bin_names
 from sparring.experiment.experiment import Experiment
 from sparring.experiment.resolved_env import ResolvedEnv
@@ -38,7 +39,7 @@ from sparring.methods.jobs import NOTHING, Evaluation, Job, JobOutcome, Solving,
 from sparring.methods.roster import Roster
 from sparring.ops.seeding import named_seed
 from sparring.policies.contract import Policy
-from sparring.policies.files import LazyPolicies
+from sparring.policies.lazy_policies import LazyPolicies
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
@@ -49,7 +50,7 @@ from sparring.rundir.history import History
 from sparring.runtimes.contract import Runtime
 from sparring.runtimes.cores import one_thread
 from sparring.tabular.game import TabularGame
-from sparring.training import stopping, tabular_jobs
+from sparring.training import balance, stopping, tabular_jobs
 from sparring.training.curve import CurvePoint, merge_curves
 from sparring.training.dispatcher import Dispatcher
 from sparring.training.learner_configurator import LearnerConfigurator
@@ -295,7 +296,16 @@ class Driver:
         if self._evaluator.is_stale(self.experiment, self.counters) and self.reached():
             # The final evaluation is played even when the time is up, and is not on the run's clock.
             metrics += self._evaluate(math.inf)
+        if self.reached():
+            self._measure_balance()
         return metrics
+
+    def _measure_balance(self) -> None:
+        """These games are only for the report, and are not counted in the run's seconds or steps."""
+        sets = balance.matches(self.experiment, self.method.lineups(), self.counters.episodes)
+        played = self._dispatcher.play(sets, balance.seconds_for(self.counters.seconds)) if sets else []
+        parts = [results.episodes for results in played if results and results.episodes]
+        self.history.balance = balance.summarize(self.experiment, Episodes.join(parts)) if parts else None
 
     def _evaluate(self, seconds: float) -> list[Metric]:
         strategy = self.strategy()

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from sparring.experience.env_runner import RolloutSpec
-from sparring.policies.network_policy import NetworkPolicy
+from sparring.policies.contract import Policy
 from sparring.runtimes.contract import Runtime
 from sparring.workers.collector import Batch, Collector, RolloutWorkerHandle, join_batches, split_envs
 from sparring.workers.rollout_worker import RolloutFragment
@@ -28,7 +28,7 @@ class AsyncCollector(Collector):
         #: For each fragment since `metrics` was last called: its lag, its seconds, and its worker's idle seconds.
         self._timings: list[tuple[int, float, float]] = []
 
-    def collect(self, updates: Mapping[str, NetworkPolicy]) -> Batch | None:
+    def collect(self, updates: Mapping[str, Policy]) -> Batch | None:
         fragments, missing_envs = list[Batch](), self._envs
         while True:
             queue_length = min(MAX_REQUESTS, self._lag)

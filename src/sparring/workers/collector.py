@@ -17,7 +17,6 @@ from sparring.experience.trajectory import Trajectory
 from sparring.ops.seeding import named_seed
 from sparring.policies.contract import Policy
 from sparring.policies.lineups import Lineups
-from sparring.policies.network_policy import NetworkPolicy
 from sparring.runtimes.contract import MAX_ATTEMPTS, Call, Reply, Runtime
 from sparring.workers.messages import PolicyDelta, RecoveredFault, Saved
 from sparring.workers.rollout_worker import PolicyAssignment, RolloutFragment, RolloutWorker
@@ -67,7 +66,7 @@ class Collector(ABC):
         self._starting = runtime.submit([Call(handle.worker, "ready") for handle in self._workers])
 
     @abstractmethod
-    def collect(self, updates: Mapping[str, NetworkPolicy]) -> Batch | None:
+    def collect(self, updates: Mapping[str, Policy]) -> Batch | None:
         """Play the next batch with the learners' newest weights. Return None if asked to stop."""
 
     def wait_until_ready(self) -> None:
@@ -107,7 +106,7 @@ class Collector(ABC):
         self._runtime.close()
 
     def _ask(
-        self, handles: Sequence[RolloutWorkerHandle], updates: Mapping[str, NetworkPolicy], batches_learned: int = 0
+        self, handles: Sequence[RolloutWorkerHandle], updates: Mapping[str, Policy], batches_learned: int = 0
     ) -> None:
         calls = [Call(handle.worker, "play", (self._assignment(handle, updates), updates)) for handle in handles]
         for handle, reply in zip(handles, self._runtime.submit(calls), strict=True):
@@ -130,7 +129,7 @@ class Collector(ABC):
             self._faults += [RecoveredFault("dropped_episodes", text) for text in fragment.dropped]
         return fragment
 
-    def _assignment(self, handle: RolloutWorkerHandle, updates: Mapping[str, NetworkPolicy]) -> PolicyAssignment | None:
+    def _assignment(self, handle: RolloutWorkerHandle, updates: Mapping[str, Policy]) -> PolicyAssignment | None:
         if handle.has_assignment:
             return None
         policies = {**self._policies, **updates}

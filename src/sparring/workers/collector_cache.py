@@ -67,7 +67,7 @@ class CollectorCache:
         return num_shares - 1 if num_shares > 1 and self._is_costly(rollout_spec) else 0
 
     def _is_costly(self, spec: RolloutSpec) -> bool:
-        if self._costly is None and spec.source.engine == "python":
+        if self._costly is None and spec.source.engine == "python" and not spec.searches:
             step = checker.step_seconds(spec.source, spec.time_limit, spec.first_env, spec.failures)
             self._costly = step > COSTLY_STEP_SECONDS and step * spec.envs * spec.length > COSTLY_BATCH_SECONDS
-        return bool(self._costly)
+        return spec.searches or bool(self._costly)

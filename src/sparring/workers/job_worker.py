@@ -102,7 +102,7 @@ class JobWorker:
             devices.to_host(None)
             trained_policies, states = devices.to_host(
                 (
-                    {name: learner.policy.copy() for name, learner in learners.items()},
+                    {name: learner.snapshot() for name, learner in learners.items()},
                     {name: learner.state() for name, learner in learners.items()},
                 )
             )

@@ -11,7 +11,6 @@ from sparring.experience.episodes import Episodes
 from sparring.experience.trajectory import Trajectory
 from sparring.policies.contract import Policy
 from sparring.policies.lineups import Lineups
-from sparring.policies.network_policy import NetworkPolicy
 from sparring.runtimes.contract import ShouldStop
 from sparring.runtimes.cores import one_thread
 from sparring.workers.messages import PolicyDelta
@@ -45,7 +44,7 @@ class RolloutWorker:
     def ready(self) -> None:
         """Do nothing. The reply shows that the environments have been made."""
 
-    def play(self, assignment: PolicyAssignment | None, updates: Mapping[str, NetworkPolicy]) -> RolloutFragment | None:
+    def play(self, assignment: PolicyAssignment | None, updates: Mapping[str, Policy]) -> RolloutFragment | None:
         """Return a fragment, or None if asked to stop. With no `assignment`, the previous one still holds."""
         began, left_out = clock.now(), clock.left_out()
         with one_thread():

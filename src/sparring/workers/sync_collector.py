@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 
 from sparring.experience.env_runner import CreditSpec, EnvRunner, RolloutSpec
+from sparring.ops import threads
 from sparring.policies.contract import Policy
 from sparring.policies.lineups import Lineups
-from sparring.policies.network_policy import NetworkPolicy
 from sparring.runtimes.contract import Runtime
 from sparring.workers.collector import Batch, Collector, RolloutWorkerHandle, join_batches, split_envs
 from sparring.workers.messages import RecoveredFault, Saved
@@ -31,10 +32,12 @@ class SyncCollector(Collector):
         super().set_policies(policies, lineups, credit_spec)
         self._runner.set_policies(policies, lineups, credit_spec)
 
-    def collect(self, updates: Mapping[str, NetworkPolicy]) -> Batch | None:
+    def collect(self, updates: Mapping[str, Policy]) -> Batch | None:
         fragments: dict[RolloutWorkerHandle, RolloutFragment | None] = {}
         self._ask(missing := self._workers, updates)
-        local = self._runner.collect(updates)
+        # The rollout workers are using the cores that would otherwise be spare.
+        with threads.using(1) if self._workers else contextlib.nullcontext():
+            local = self._runner.collect(updates)
         while missing:
             self._runtime.wait([handle.requests[0].reply for handle in missing])
             fragments |= {handle: self._take(handle) for handle in missing}

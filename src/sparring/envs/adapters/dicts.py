@@ -58,6 +58,9 @@ class ParallelAdapter(EnvAdapter):
         self._latest = by_name(observations)
         return TimeStep(self._latest, _infos_by_agent(infos, self.ids), alive, alive)
 
+    def resume(self) -> None:
+        self._latest = dict.fromkeys(self.spec.agents)
+
     def step(self, actions: Mapping[str, Any]) -> TimeStep:
         observations, rewards, terminations, truncations, infos = _step(self.env, self.ids, actions)
         listed = list(getattr(self.env, "agents", observations))
@@ -111,6 +114,10 @@ class RLlibAdapter(EnvAdapter):
         self._departed: set[str] = set()
         acting = list(self._record(observations))
         return TimeStep(by_name(observations), _infos_by_agent(infos, self.ids), acting, acting)
+
+    def resume(self) -> None:
+        self.ids = {agent: agent for agent in self.spec.agents} | {str(a): a for a in _listed_agents(self.env)}
+        self._latest, self._departed = dict.fromkeys(self.spec.agents), set()
 
     def step(self, actions: Mapping[str, Any]) -> TimeStep:
         observations, rewards, terminations, truncations, infos = _step(self.env, self.ids, actions)

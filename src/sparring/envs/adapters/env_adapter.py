@@ -61,6 +61,14 @@ class EnvAdapter(ABC):
     @abstractmethod
     def step(self, actions: Mapping[str, Any]) -> TimeStep: ...
 
+    def resume(self) -> TimeStep | None:
+        """Take over an episode that is in progress. Return its present time step, if the API can be asked for that."""
+        return None
+
+    def live_game(self) -> Any:
+        """Return the object that holds the game's state."""
+        return self.env
+
     def cut(self, timestep: TimeStep) -> TimeStep:
         """Return `timestep` as it would be if a time limit ended the episode there."""
         return timestep.cut(timestep.observations)

@@ -116,6 +116,9 @@ class SpielEnv(Env):
         if self._restarts or not ended[0]:
             self._begin(np.flatnonzero(ended), frame)
 
+    def states(self, env_indices: Ints) -> Sequence[Any]:
+        return [self._states[index] for index in env_indices.tolist()]
+
     def renderer(self) -> Renderer:
         self._restarts = False
         return renderer_of(self._game, lambda: self._states[0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyspiel
 
 from sparring.envs.adapters import openspiel_games as games
 from sparring.envs.adapters.openspiel import SpielEnv, apply, observer, pass_chance
-from sparring.envs.rng_state import preserved, rngs_in
+from sparring.envs.rng_state import preserved, reseed, rngs_in
 from sparring.envs.simulators.contract import CHANCE, PASS, TERMINAL
 from sparring.ops.arrays import Ints
 
@@ -71,7 +71,7 @@ class SampledEnv(SpielEnv):
         turns, moves = [], zip(self._states, self._turns, chosen.tolist(), self._draws, strict=True)
         with preserved(self._rngs):
             for state, turn, joint, draw in moves:
-                _seed(self._rngs, draw)
+                reseed(self._rngs, draw)
                 apply(state, turn, joint)
                 turns.append(pass_chance(state, draw))
         return np.array(turns)
@@ -80,10 +80,10 @@ class SampledEnv(SpielEnv):
         with preserved(self._rngs if env_indices else ()):
             for env_index in env_indices:
                 draw = self._draws[env_index]
-                _seed(self._rngs, draw)
+                reseed(self._rngs, draw)
                 self._games[env_index] = self._reload(int(draw() * _SEEDS))
                 self._states[env_index] = state = self._games[env_index].new_initial_state()
-                _seed(rngs_in(getattr(state, "__dict__", {}).values()), draw)
+                reseed(rngs_in(getattr(state, "__dict__", {}).values()), draw)
                 self._turns[env_index] = pass_chance(state, draw)
 
 
@@ -113,12 +113,3 @@ def _reloader(game: Any, name: str, parameters: Mapping[str, Any]) -> Callable[[
         parameters = {**kind.parameter_specification, **game.get_parameters()}
         return lambda seed: type(game)(seeded(name, parameters, seed))
     return lambda seed: pyspiel.load_game(name, seeded(name, parameters, seed))
-
-
-def _seed(rngs: Iterable[Any], draw: Callable[[], float]) -> None:
-    for rng in rngs:
-        seed = int(draw() * 2**32)
-        if isinstance(rng, np.random.Generator):
-            rng.bit_generator.state = type(rng.bit_generator)(seed).state
-        else:
-            rng.seed(seed)

@@ -43,6 +43,9 @@ class AECAdapter(EnvAdapter):
 
     def reset(self, seed: int | None) -> TimeStep:
         gym_compat.reset(self.env, seed)
+        return self.resume()
+
+    def resume(self) -> TimeStep:
         self.ids |= {str(agent): agent for agent in self.env.agents}
         self._departed: set[str] = set()
         #: The reward that each agent has received since its last move.

@@ -22,6 +22,8 @@ from sparring.envs.adapters.serial_vector import SerialVectorEnv
 from sparring.envs.adapters.smac import SMACAdapter
 from sparring.envs.adapters.user_constructor import INDEX_PARAMETERS, UserConstructor
 from sparring.envs.contract import Env, EnvFactory, EnvSpec
+from sparring.envs.declared import with_declarations
+from sparring.envs.forward_models.environment import EnvModel
 from sparring.envs.masks import inferred_mask, named_mask
 from sparring.envs.renderer import render_modes
 from sparring.envs.simulators.contract import Simulator
@@ -73,6 +75,8 @@ class PythonEnvFactory(EnvFactory):
                 self.notes += self._note_masks(env)
                 if declared := declared_by(unwrapped(env), list(self.spec.spaces)):
                     self.spec = dataclasses.replace(self.spec, teams=declared)
+                if self.api != BATCHED:
+                    self.spec = with_declarations(self.spec, unwrapped(env))
         finally:
             close(env)
         self._require_supported()
@@ -94,13 +98,7 @@ class PythonEnvFactory(EnvFactory):
         return SerialVectorEnv(self.spec, self._adapter, self._make_game, env_indices, time_limit)
 
     def simulator(self) -> Simulator:
-        if self.api in (BATCHED, VECTOR, SMACAdapter.api):
-            return super().simulator()
-        for spaces in self.spec.spaces.values():
-            if spaces.actions.continuous_size:
-                raise NoTree("its actions are continuous")
-            if math.prod(np.diff(spaces.actions.head.edges).tolist()) > MAX_COMBINATIONS:
-                raise NoTree(f"the parts of an action have more than {MAX_COMBINATIONS:,} combinations")
+        self._require_branching()
         if self._constructor.options.get("render_mode") == "human":
             raise NoTree("it shows every step on the screen. Leave out render_mode")
         if told := set(INDEX_PARAMETERS) & set(self._constructor.parameters):
@@ -110,6 +108,19 @@ class PythonEnvFactory(EnvFactory):
                 return EnvSimulator(self._adapter(self._make_game(0), self.spec))
         except EnvError as error:
             raise NoTree(str(error)) from error
+
+    def forward_model(self) -> EnvModel:
+        self._require_branching()
+        return EnvModel(self.spec, self._adapter, functools.partial(self._make_game, 0))
+
+    def _require_branching(self) -> None:
+        if self.api in (BATCHED, VECTOR, SMACAdapter.api):
+            super().simulator()
+        for spaces in self.spec.spaces.values():
+            if spaces.actions.continuous_size:
+                raise NoTree("its actions are continuous")
+            if math.prod(np.diff(spaces.actions.head.edges).tolist()) > MAX_COMBINATIONS:
+                raise NoTree(f"the parts of an action have more than {MAX_COMBINATIONS:,} combinations")
 
     def identity(self) -> str | None:
         return f"{self._constructor.identity()} {self.settled}"

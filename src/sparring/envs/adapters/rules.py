@@ -18,6 +18,9 @@ from sparring.envs.adapters.serial_vector import SerialVectorEnv
 from sparring.envs.adapters.user_constructor import UserConstructor
 from sparring.envs.compiled.rules_env import CompiledRulesFactory
 from sparring.envs.contract import Env, EnvFactory, EnvSpec, Spaces
+from sparring.envs.declared import with_declarations
+from sparring.envs.forward_models.contract import ForwardModel
+from sparring.envs.forward_models.rules import RulesModel
 from sparring.envs.simulators.compiled_rules import CompiledRules, CompiledState, is_compiled
 from sparring.envs.simulators.contract import FORCED, PASS, SIMULTANEOUS, TERMINAL, Simulator
 from sparring.envs.simulators.rules import METHODS, RulesSimulator, RulesState, require_contract
@@ -54,7 +57,7 @@ class RulesFactory(EnvFactory):
                 f"0 to {len(agents) - 1} once."
             )
         division = declared or (teams.each(agents) if len(agents) < 3 else None)
-        self.spec = dataclasses.replace(spec, teams=division)
+        self.spec = with_declarations(dataclasses.replace(spec, teams=division), rules)
 
     def make(self, env_indices: range, time_limit: int | None) -> Env:
         def make_game(_: int) -> RulesGame:
@@ -71,6 +74,10 @@ class RulesFactory(EnvFactory):
     def simulator(self) -> Simulator:
         self.prepare(None)
         return RulesSimulator(self._new_state(self._shape), self.spec)
+
+    def forward_model(self) -> ForwardModel:
+        compiled = self.compiled()
+        return compiled.forward_model() if compiled else RulesModel(self.spec, self._new_state(self._shape))
 
     def identity(self) -> str | None:
         return self._constructor.identity()
@@ -144,6 +151,9 @@ class RulesAdapter(EnvAdapter):
         if self.env.must_end:
             state.require_end()
         return self._decision()
+
+    def live_game(self) -> Any:
+        return self.env.state.rules
 
     def cut(self, timestep: TimeStep) -> TimeStep:
         return timestep.cut({agent: self.env.state.observation(_player(agent)) for agent in timestep.alive})

@@ -15,6 +15,7 @@ import numpy as np
 from sparring.envs.adapters.recognize import PythonEnvFactory
 from sparring.envs.adapters.subprocess_proxy import SubprocessEnvError, SubprocessProxy
 from sparring.envs.contract import Env, EnvFactory, Frame
+from sparring.envs.forward_models.contract import ForwardModel
 from sparring.envs.random_play import open_smallest
 from sparring.envs.renderer import Renderer
 from sparring.envs.shared_state import SAME_OBJECT, find_sharing
@@ -24,6 +25,7 @@ from sparring.errors import EnvError, NoTree
 from sparring.ops.arrays import Array, Floats, Seeds
 
 _ADVICE = "Make a new object for each copy, and keep all of its state on `self`, set in __init__ or reset."
+_NO_BRANCHING = f"its copies share state. {_ADVICE.rstrip('.')}"
 #: The batch that has a copy open in this process, if any. A second copy here would share its state.
 _open_here: list[Env] = []
 
@@ -84,7 +86,10 @@ class SeparateEnvFactory(EnvFactory):
         return _SeparateEnv(self.source, parts, time_limit)
 
     def simulator(self) -> Simulator:
-        raise NoTree(f"its copies share state. {_ADVICE.rstrip('.')}")
+        raise NoTree(_NO_BRANCHING)
+
+    def forward_model(self) -> ForwardModel:
+        raise NoTree(_NO_BRANCHING)
 
     def for_rendering(self, text: bool) -> EnvFactory:
         return SeparateEnvFactory(self.source.for_rendering(text), self._problem, self.obstacle)

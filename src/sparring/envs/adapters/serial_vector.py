@@ -14,7 +14,7 @@ from sparring.envs.contract import EnvSpec, Frame
 from sparring.envs.privileged import observed_state
 from sparring.envs.renderer import Renderer, renderer_for
 from sparring.errors import EnvError
-from sparring.ops.arrays import Floats, Seeds
+from sparring.ops.arrays import Floats, Ints, Seeds
 
 
 class SerialVectorEnv(UserEnvBase):
@@ -63,6 +63,9 @@ class SerialVectorEnv(UserEnvBase):
         writer.write_step(index, timestep, frame)
         if not timestep.alive and self._restarts:
             self._begin(index, None, frame)
+
+    def states(self, env_indices: Ints) -> Sequence[Any]:
+        return [self._adapters[index].live_game() for index in env_indices.tolist()]
 
     def renderer(self) -> Renderer:
         self._restarts = False

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sparring.envs.contract import Env, EnvFactory, EnvSpec, Frame
+from sparring.envs.forward_models.contract import ForwardModel
 from sparring.envs.simulators.compiled_rules import CompiledRules
 from sparring.envs.simulators.contract import CHANCE, FORCED, TERMINAL
 from sparring.ops.arrays import Bools, Floats, Ints, Seeds
@@ -26,6 +27,11 @@ class CompiledRulesFactory(EnvFactory):
 
     def make(self, env_indices: range, time_limit: int | None) -> Env:
         return CompiledRulesEnv(self.make_rules(), len(env_indices), time_limit)
+
+    def forward_model(self) -> ForwardModel:
+        from sparring.envs.forward_models.compiled import CompiledModel
+
+        return CompiledModel(self.spec, self.make_rules())
 
 
 class CompiledRulesEnv(Env):
@@ -47,6 +53,9 @@ class CompiledRulesEnv(Env):
         events = frame.reward, frame.terminated, frame.truncated, frame.ended
         self._play(*games, actions[0], self._time_limit, *events, frame.final_observation[0], frame.final_mask[0])
         self._start_episodes(frame.ended, frame)
+
+    def states(self, env_indices: Ints) -> Sequence[Any]:
+        return list(self._states[env_indices])
 
     def save(self) -> dict[str, Any]:
         return {"states": self._states, "seeds": self._seeds, "steps": self._steps}
@@ -84,7 +93,7 @@ def _play(
         turn = rules.current_player(state)
         if turn != TERMINAL:
             rules.apply_action(state, np.int64(actions[env, turn, 0]))
-            turn = _play_chance(state, seeds, env, listed, numbers)
+            turn = play_chance(state, seeds, env, listed, numbers)
         steps[env] += 1
         ended[env] = turn == TERMINAL or steps[env] == time_limit
         if turn == TERMINAL:
@@ -95,7 +104,7 @@ def _play(
                 reward[env, player], terminated[env, player] = numbers[player], True
             else:
                 truncated[env, player] = True
-                _observe(state, player, listed, observation[env, player], mask[env, player])
+                observe(state, player, listed, observation[env, player], mask[env, player])
 
 
 @inner_kernel
@@ -118,18 +127,18 @@ def _begin(
             for index in range(len(initial)):
                 state[index] = initial[index]
             steps[env] = 0
-            _play_chance(state, seeds, env, listed, numbers)
+            play_chance(state, seeds, env, listed, numbers)
         turn = rules.current_player(state)
         if turn == TERMINAL:
             observation[env, 0], mask[env, 0] = 0, False
             mask[env, 0, FORCED] = True
         else:
-            _observe(state, turn, listed, observation[env, turn], mask[env, turn])
+            observe(state, turn, listed, observation[env, turn], mask[env, turn])
         acting[env, max(turn, 0)] = True
 
 
 @inner_kernel
-def _play_chance(state: Ints, seeds: Seeds, env: int, actions: Ints, probabilities: Floats) -> int:
+def play_chance(state: Ints, seeds: Seeds, env: int, actions: Ints, probabilities: Floats) -> int:
     """Sample chance's moves, and return whose turn it then is."""
     while rules.current_player(state) == CHANCE:
         seeds[env] = fold_in(seeds[env], 0)
@@ -142,7 +151,7 @@ def _play_chance(state: Ints, seeds: Seeds, env: int, actions: Ints, probabiliti
 
 
 @inner_kernel
-def _observe(state: Ints, player: int, actions: Ints, observation: Floats, mask: Bools) -> None:
+def observe(state: Ints, player: int, actions: Ints, observation: Floats, mask: Bools) -> None:
     """A player that is not to move, as at a time limit, gets a mask that allows everything."""
     is_mover = rules.current_player(state) == player
     observation[:], mask[:] = 0, not is_mover

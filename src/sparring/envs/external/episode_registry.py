@@ -7,6 +7,7 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections import OrderedDict
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Protocol
@@ -32,7 +33,7 @@ Answer = Future[dict[str, Any]]
 class EpisodeHandler(Protocol):
     """The server's side of one episode."""
 
-    def ask(self, timestep: TimeStep) -> Answer: ...
+    def ask(self, timestep: TimeStep, history: Sequence[int] | None) -> Answer: ...
 
     def end(self, timestep: TimeStep) -> None: ...
 
@@ -46,6 +47,8 @@ class ServerBackend(ABC):
     mode: ClassVar[Literal["train", "serve"]]
     #: This is None until a client has described the game.
     spec: EnvSpec | None
+    #: Whether a report must have the episode's `history`.
+    needs_history = False
 
     @abstractmethod
     def open_episode(self, start: Start, reader: Reader) -> EpisodeHandler: ...
@@ -86,6 +89,7 @@ class EpisodeRegistry:
             most_body_bytes=messages.MAX_BODY_BYTES,
             most_open_episodes=messages.MAX_OPEN_EPISODES,
             timeout_seconds=self.timeout,
+            needs_history=self._backend.needs_history,
         )
 
     def start(self, start: Start) -> str:
@@ -117,7 +121,7 @@ class EpisodeRegistry:
         episode = self._find(name)
         if episode.answer is None or report.step != episode.step - 1:
             self._require_next(episode, report)
-            episode.answer = episode.handler.ask(episode.reader.read(report))
+            episode.answer = episode.handler.ask(episode.reader.read(report), report.history)
             episode.step, episode.report = episode.step + 1, report
         elif report != episode.report:
             problem = f"is {report.step}, which came with another report. Count each new one"

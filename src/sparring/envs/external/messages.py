@@ -21,6 +21,7 @@ MAX_OPEN_EPISODES = 4096
 MAX_MAGNITUDE = 1e9
 #: The limit on the number of distinct names in the `info` of all of a run's episodes.
 MAX_INFO_NAMES = 64
+MAX_HISTORY = 100_000
 
 ID_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$"
 Number = Annotated[float, pydantic.Field(ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE, allow_inf_nan=False)]
@@ -53,6 +54,9 @@ class Report(Message):
     rewards: dict[str, Number] = pydantic.Field({}, description="What each agent has earned since the last request.")
     terminated: list[str] = pydantic.Field([], description="The agents that have just left the game.")
     truncated: list[str] = pydantic.Field([], description="The agents that a limit has just cut off.")
+    history: list[int] | None = pydantic.Field(
+        None, max_length=MAX_HISTORY, description="For a strategy that searches: all actions so far, with chance's."
+    )
 
 
 class Ending(Report):
@@ -67,6 +71,7 @@ class About(Message):
     most_body_bytes: int
     most_open_episodes: int
     timeout_seconds: float
+    needs_history: bool = False
 
 
 class Started(Message):

@@ -33,7 +33,7 @@ class TrainingEpisode:
         #: Why the episode was dropped, if the cause was a fault.
         self.fault: str | None = None
 
-    def ask(self, timestep: TimeStep) -> Answer:
+    def ask(self, timestep: TimeStep, history: object = None) -> Answer:
         with self._backend.changed:
             if self.answer is None:
                 self._backend.queue.append(self)

@@ -34,9 +34,10 @@ class Copier:
         self._holders, self._shared = holders, [*holders, *constants]
         self._numbers: dict[Any, int] = {id(value): number for number, value in enumerate(self._shared)}
 
-    def save(self) -> bytes:
+    def save(self, holders: Sequence[Any] = ()) -> bytes:
+        """Other `holders` may stand in for its own, one for one."""
         try:
-            return self._dump([vars(holder) for holder in self._holders], _Pickler)
+            return self._dump([vars(holder) for holder in holders or self._holders], _Pickler)
         except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
             raise Uncopyable from error
 

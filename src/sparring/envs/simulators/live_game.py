@@ -10,6 +10,7 @@ import numpy as np
 
 from sparring.envs.adapters.env_adapter import EnvAdapter, TimeStep
 from sparring.envs.adapters.frame_writer import metrics_in
+from sparring.envs.contract import EnvSpec
 from sparring.envs.masks import find_mask
 from sparring.envs.privileged import observed_state
 from sparring.envs.simulators.contract import Details, View
@@ -55,7 +56,7 @@ class LiveGame:
         alive = tuple(agent in timestep.alive for agent in agents)
         if any(alive[player] for player in self.departed):
             raise NoTree("an agent leaves the game and comes back")
-        views = tuple(self._view(agent, timestep) if agent in timestep.acting else None for agent in agents)
+        views = tuple(view_of(self.spec, agent, timestep) if agent in timestep.acting else None for agent in agents)
         if any(alive) and not (any(views) and all(view.legal for view in views if view)):
             raise NoTree("an agent has to act, but its mask allows nothing")
 
@@ -72,18 +73,10 @@ class LiveGame:
         info = () if any(alive) else tuple((*key, value) for key, value in self.infos.items() if value == value)
         return Position(views, self.returns, Details(alive, terminated, truncated, final, self._state(timestep), info))
 
-    def _view(self, agent: str, timestep: TimeStep) -> View:
-        spaces, observation = self.spec.spaces[agent], timestep.observations[agent]
-        row, mask = np.empty(spaces.observations.size, np.float32), np.empty(spaces.actions.mask_size, bool)
-        spaces.observations.encode(observation, row)
-        given: Any = find_mask(spaces.actions, observation, timestep.infos.get(agent), timestep.masks.get(agent))
-        spaces.actions.encode_mask(given, mask)
-        return View(row.tobytes(), tuple(spaces.actions.legal_combinations(mask).nonzero()[0].tolist()))
-
     def _final_view(self, agent: str, timestep: TimeStep) -> View | None:
         if timestep.observations.get(agent) is None:
             return None
-        view = self._view(agent, timestep)
+        view = view_of(self.spec, agent, timestep)
         if agent in timestep.truncated and not view.legal:
             return view._replace(legal=tuple(range(len(self.spec.spaces[agent].actions.combinations))))
         return view
@@ -94,3 +87,12 @@ class LiveGame:
             state = observed_state(layout, timestep.observations, timestep.acting) if layout else self.adapter.state()
             self.state = self.state if state is None else np.asarray(state, np.float32).tobytes()
         return self.state
+
+
+def view_of(spec: EnvSpec, agent: str, timestep: TimeStep) -> View:
+    spaces, observation = spec.spaces[agent], timestep.observations[agent]
+    row, mask = np.empty(spaces.observations.size, np.float32), np.empty(spaces.actions.mask_size, bool)
+    spaces.observations.encode(observation, row)
+    given: Any = find_mask(spaces.actions, observation, timestep.infos.get(agent), timestep.masks.get(agent))
+    spaces.actions.encode_mask(given, mask)
+    return View(row.tobytes(), tuple(spaces.actions.legal_combinations(mask).nonzero()[0].tolist()))

@@ -133,6 +133,17 @@ class RulesState:
         clone.draws = self.draws
         return clone
 
+    def resampled(self, player: int, rng: np.random.Generator) -> RulesState:
+        """Return a state that the player cannot tell from this one."""
+        copied = self.clone()
+        if not hasattr(rules := copied._call("resample", player, rng), "apply_action"):
+            raise self.fault("resample", f"returned {rules!r:.80}, but should return a state")
+        return RulesState(rules, self.shape)
+
+    def history(self) -> list[Any]:
+        """Return the moves that the rules themselves have recorded, which include chance's."""
+        return self._listed("history")
+
     def require_end(self) -> None:
         if self.length >= MAX_MOVES:
             raise self.fault("is_terminal", "is still false, so the game seems never to end")

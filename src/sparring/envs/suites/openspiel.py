@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import os
 import re
@@ -23,9 +24,13 @@ from sparring.envs.compiled import phantom
 from sparring.envs.compiled.connect_four import ConnectFour
 from sparring.envs.compiled.rules_env import CompiledRulesFactory
 from sparring.envs.contract import Env, EnvFactory, EnvSpec, Spaces
+from sparring.envs.forward_models.contract import ForwardModel
+from sparring.envs.forward_models.openspiel import SpielModel
+from sparring.envs.observations import ObservationCodec
 from sparring.envs.simulators.compiled_rules import CompiledRules
 from sparring.envs.simulators.contract import Simulator
 from sparring.envs.simulators.openspiel import SpielSimulator
+from sparring.envs.symmetries import square_symmetries, symmetries_of
 from sparring.envs.user_objects import as_env_error, close
 from sparring.errors import ConfigError, NoTree, known_name, unknown_env_key
 from sparring.references import Reference, is_reference
@@ -46,6 +51,13 @@ _COMPILED: dict[str, Any] = {
     "dark_hex board_size=3 gameversion=cdh num_cols=3 num_rows=3 obstype=reveal-nothing": phantom.Phantom(phantom.HEX),
     _CONNECT_FOUR.format(False): ConnectFour(egocentric=False),
     _CONNECT_FOUR.format(True): ConnectFour(egocentric=True),
+}
+_SAMPLES_ITSELF = "it samples its chance moves itself, and does not list them in chance_outcomes()"
+#: Boards whose tensor has an axis for the planes, and then the rows and the columns.
+_SYMMETRIES = {
+    "connect_four": [(lambda planes: planes[..., ::-1], lambda columns: columns[::-1])],
+    "tic_tac_toe": square_symmetries(3, axes=(1, 2)),
+    "othello": square_symmetries(8, axes=(1, 2)),
 }
 
 
@@ -130,7 +142,14 @@ class SpielFactory(EnvFactory):
             teams=division,
             constant_sum=game_type.utility in (_Type.Utility.ZERO_SUM, _Type.Utility.CONSTANT_SUM),
             identical_payoffs=is_identical or game_type.short_name in _COMMON_PAYOFF_GAMES,
+            perfect_information=turn_based and game_type.information == _Type.Information.PERFECT_INFORMATION,
+            max_return=game.max_utility(),
+            grid=_grid(game),
         )
+        if self.spec.grid and not self._has_python and (rearrangements := _SYMMETRIES.get(game_type.short_name)):
+            board = ObservationCodec(spaces.Box(0, 1, self.spec.grid))
+            symmetries = symmetries_of(rearrangements, board, self.spec.groups[0].spaces.actions)
+            self.spec = dataclasses.replace(self.spec, symmetries=symmetries)
 
     def make(self, env_indices: range, time_limit: int | None) -> Env:
         if self._is_sampled:
@@ -139,8 +158,16 @@ class SpielFactory(EnvFactory):
 
     def simulator(self) -> Simulator:
         if self._is_sampled:
-            raise NoTree("it samples its chance moves itself, and does not list them in chance_outcomes()")
+            raise NoTree(_SAMPLES_ITSELF)
         return SpielSimulator(self._load(), self.spec, self._has_python)
+
+    def forward_model(self) -> ForwardModel:
+        if self._is_sampled:
+            raise NoTree(_SAMPLES_ITSELF)
+        if self.spec.perfect_information and (compiled := self.compiled()):
+            return compiled.forward_model()
+        with _muted():
+            return SpielModel(self.spec, self._load(), self._has_python)
 
     def identity(self) -> str | None:
         """A game that is read from a file is not cached, since the file may change."""
@@ -152,6 +179,13 @@ class SpielFactory(EnvFactory):
                 functools.partial(CompiledRules, rules), self.spec, "OpenSpiel, on compiled rules"
             )
         return None
+
+
+def _grid(game: Any) -> tuple[int, ...]:
+    """The shape of the tensor that a player observes, if it is planes over a board."""
+    recall = game.get_type().provides_information_state_tensor
+    shape = tuple(game.information_state_tensor_shape() if recall else game.observation_tensor_shape())
+    return shape if len(shape) == 3 else ()
 
 
 def _unregistered(name: str, options: Mapping[str, Any]) -> str | None:

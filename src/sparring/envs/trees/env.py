@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sparring.envs.contract import Env, EnvFactory, Frame
+from sparring.envs.forward_models.tree import TreeModel
 from sparring.envs.trees.game_tree import GameTree, Nodes, Steps, Views
 from sparring.ops.arrays import Array, Bools, Floats, Ints, Seeds
 from sparring.ops.jit import inner_kernel
@@ -29,6 +30,9 @@ class TreeEnvFactory(EnvFactory):
     def make(self, env_indices: range, time_limit: int | None) -> Env:
         """Ignore `time_limit`, since a tree is finite and a game with a time limit is never stepped as a tree."""
         return TreeEnv(self._tree, len(env_indices))
+
+    def forward_model(self) -> TreeModel:
+        return TreeModel(self._tree)
 
 
 class NodeWriter:
@@ -92,6 +96,9 @@ class TreeEnv(Env):
         self._node_of[envs] = 0
         _sample_chance(self._nodes, self._node_of, self._seeds, envs, self._queue)
         self._writer.write_decisions(self._node_of, frame, self._queue)
+
+    def states(self, env_indices: Ints) -> Sequence[Any]:
+        return self._node_of[env_indices].tolist()
 
     def save(self) -> dict[str, Any]:
         return {"at": self._node_of, "seeds": self._seeds, "tree": self._digest}

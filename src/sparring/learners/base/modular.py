@@ -19,7 +19,7 @@ from sparring.learners.modules.trainable_net import nets_in
 from sparring.ops.devices import scalar
 from sparring.ops.seeding import named_seed
 from sparring.policies import normalizer
-from sparring.policies.network import Network
+from sparring.policies.network import Network, Value
 from sparring.policies.network_policy import NetworkPolicy
 
 _HOOKS = ("loss", "actor_loss", "critic_loss", "make_heads", "make_critic", "make_mixer", "actor", "updater")
@@ -39,6 +39,10 @@ class Trainer(Checkpointable):
     def learn(self, batch: Any, options: Any, rng: np.random.Generator) -> Mapping[str, float]:
         """Learn from a view that is not empty, and return metrics. `options` hold each schedule's current value."""
         raise NotImplementedError
+
+    def value(self) -> Value | None:
+        """A copy of what computes the value of its one network, if that needs only the agent's own observation."""
+        return None
 
 
 class ModularLearner(Learner):
@@ -90,6 +94,11 @@ class ModularLearner(Learner):
         self._batches += 1
         self.policy = dataclasses.replace(self.policy, version=self.policy.version + 1)
         return mean_metrics(all_metrics)
+
+    def snapshot(self) -> NetworkPolicy:
+        values = {trainer.agent_set.networks[0]: trainer.value() for trainer in self.trainers}
+        networks = (dataclasses.replace(network.copy(), value=values.get(network)) for network in self.policy.networks)
+        return dataclasses.replace(self.policy, networks=tuple(networks))
 
     def restart(self, policy: NetworkPolicy) -> None:
         for network, source in zip(self.policy.networks, policy.networks, strict=True):

@@ -33,8 +33,10 @@ from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.ops.returns import gae
 from sparring.ops.threads import side_by_side
 from sparring.policies.features import recorded_size
+from sparring.policies.network import Value
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.torch_view import ObsBatch
+from sparring.policies.values import value_of
 
 ANY_ACTIONS = Supports(discrete=True, continuous=True, compound=True, head=True)
 
@@ -93,6 +95,13 @@ class OnPolicyTrainer(Trainer):
             return fit() | improve()
         policy_metrics, critic_metrics = side_by_side(improve, fit)
         return policy_metrics | critic_metrics
+
+    def value(self) -> Value | None:
+        net, normalizer = self.critic.net, self.critic.value_normalizer
+        kind = "head" if self.updater.shared_critic else "critic"
+        if self._central or (kind == "head" and self.updater.net.model.has_head):
+            return None
+        return value_of(kind, net.weights, net.model.output_units()[:, 0], normalizer.deviation, normalizer.mean)
 
     def compute_advantages(self, scorer: ActionLogProbs, values: Floats, options: Any) -> tuple[Floats, Floats]:
         """Each decision's advantage and the target for its value, by GAE from `values[row]`."""

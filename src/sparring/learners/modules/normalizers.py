@@ -15,7 +15,7 @@ from sparring.policies import normalizer, placement
 
 #: Values drift as a policy improves, so their statistics remember about this many batches.
 _BATCHES_REMEMBERED = 100
-_MIN_DEVIATION = 0.1
+_MIN_DEVIATION, _MIN_DEVIATION_FROM_ZERO = 0.1, 1e-6
 _MAX_HORIZON = 100
 
 
@@ -42,12 +42,14 @@ class ValueNormalizer(Checkpointable):
 
     saved: ClassVar = {"batches": "batches", "mean": "mean", "variance": "variance"}
 
-    def __init__(self, adapts: bool) -> None:
+    def __init__(self, adapts: bool, starts_at_zero: bool = False) -> None:
+        """If the network's outputs start at zero, they have no scale of their own, and values may be of any size."""
         self._adapts, self.batches, self.mean, self.variance = adapts, 0, variable(0.0), variable(1.0)
+        self._min_deviation = _MIN_DEVIATION_FROM_ZERO if starts_at_zero else _MIN_DEVIATION
 
     @property
     def deviation(self) -> float:
-        return scalar(np.maximum(self.variance**0.5, _MIN_DEVIATION))
+        return scalar(np.maximum(self.variance**0.5, self._min_deviation))
 
     def update(self, targets: Floats, rescale: Callable[[float, float], None] | None = None) -> None:
         """Add one batch to the statistics. `rescale(scale, shift)` changes the outputs, to preserve the values."""
@@ -60,7 +62,7 @@ class ValueNormalizer(Checkpointable):
             self.mean = mean + share * shift
             # If the first targets are all alike, preserving an untrained network's values would blow up its outputs.
             # The resulting error can kill every ReLU before them.
-            preserves = (self.batches > 1) | (self.deviation > _MIN_DEVIATION)
+            preserves = (self.batches > 1) | (self.deviation > self._min_deviation)
             if rescale:
                 scale = scalar(np.where(preserves, deviation / self.deviation, 1))
                 rescale(scale, preserves * (mean - self.mean) / self.deviation)

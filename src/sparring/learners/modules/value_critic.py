@@ -28,7 +28,9 @@ class ValueCritic(Checkpointable):
     has_kernel = True
 
     def __init__(self, net: TrainableNet, normalize: bool) -> None:
-        self.net, self.value_normalizer = net, ValueNormalizer(normalize)
+        self.net, self.value_normalizer = net, ValueNormalizer(normalize, starts_at_zero=True)
+        if normalize:
+            net.rescale(0, 0)
         self._fused_mlp = net.model.mlp if fast_paths.can_fuse([self], [net]) else None
 
     def values(self, rows: ObsBatch) -> Floats:

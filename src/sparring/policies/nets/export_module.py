@@ -20,6 +20,7 @@ from sparring.policies.nets.net import named_tensors
 from sparring.policies.network import Network
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.table import Table
+from sparring.policies.values import joint_model, joint_weights
 
 
 class ExportEntry(NamedTuple):
@@ -29,6 +30,8 @@ class ExportEntry(NamedTuple):
     network: Network
     #: The agent's index among the network's seats, or 0 if the network has no agent id input.
     seat: int
+    #: The kind of the network's value, if that is exported.
+    value: str | None = None
 
     @property
     def spaces(self) -> Spaces:
@@ -37,7 +40,7 @@ class ExportEntry(NamedTuple):
     @property
     def layout(self) -> Hashable:
         """Entries with the same layout differ only in their weights."""
-        return id(self.network.model)
+        return id(self.network.model), self.value
 
     @property
     def memory(self) -> int:
@@ -76,12 +79,15 @@ class _ModelGroup(nn.Module):
 
     def __init__(self, entries: Sequence[ExportEntry], heads_sample: bool) -> None:
         super().__init__()
-        self.model, self.codec = entries[0].network.model, entries[0].network.spaces.actions
+        networks, self.value = [entry.network for entry in entries], entries[0].value
+        self.model = joint_model(networks[0]) if self.value == "head" else networks[0].model
+        self.codec = networks[0].spaces.actions
         self.net = _NetWithHead(self.model.module(), self.model.spaces, heads_sample)
-        self.layout = [(f"net.{name}", tensor.shape) for name, tensor in named_tensors(self.net.net)]
-        self.weights = _table([entry.network.weights for entry in entries])
+        self.weights = _table([joint_weights(n) if self.value == "head" else n.weights for n in networks])
+        self.critic = networks[0].critic().module() if self.value == "critic" else None
+        self.value_weights = _table([n.value.weights if self.value and n.value else [0] for n in networks])
         self.scaling = _table([entry.network.scaling() for entry in entries])
-        self.settings = _table([[seat, policy.greedy, policy.epsilon, policy.squash] for policy, _, seat in entries])
+        self.settings = _table([[seat, policy.greedy, policy.epsilon, policy.squash] for policy, _, seat, _ in entries])
 
     def forward(
         self,
@@ -92,15 +98,28 @@ class _ModelGroup(nn.Module):
         index: Tensor | None,
         is_used: Tensor,
     ) -> dict[str, Tensor]:
-        tables = self.weights, self.scaling, self.settings
-        weights, scaling, settings = (x[0] if index is None else x.index_select(0, index)[0] for x in tables)
-        *parts, log_std = weights.split([*(shape.numel() for _, shape in self.layout), self.codec.continuous_size])
-        named = {name: part.reshape(shape) for (name, shape), part in zip(self.layout, parts, strict=True)}
+        tables = self.weights, self.value_weights, self.scaling, self.settings
+        weights, value_weights, scaling, settings = (
+            x[0] if index is None else x.index_select(0, index)[0] for x in tables
+        )
+        weights, log_std = weights.split([self.model.size, self.codec.continuous_size])
+        named = {f"net.{name}": tensor for name, tensor in _by_name(self.net.net, weights).items()}
         inputs = (observation - scaling[0]) * scaling[1]
         inputs = inputs.clamp(-self.model.clip, self.model.clip) if np.isfinite(self.model.clip) else inputs
         arguments = inputs, legal, settings[:1].long().expand(inputs.shape[0]), memory[:, : self.model.memory]
         outputs, action, sampled, next_memory = torch.func.functional_call(self.net, named, arguments)
         results = {"next_memory": torch.cat([next_memory, memory[:, self.model.memory :]], 1)}
+        if self.value == "head":
+            outputs, results["value"] = outputs[:, :-1], outputs[:, -1:]
+        elif self.critic:
+            critic_inputs = inputs, *arguments[2:]
+            results["value"], _ = torch.func.functional_call(
+                self.critic, _by_name(self.critic, value_weights), critic_inputs
+            )
+        elif self.value:
+            results["value"] = (
+                outputs.masked_fill(~legal, -1e30).amax(1, keepdim=True) * value_weights[0] + value_weights[1]
+            )
         if outputs is not None:
             results |= self._distribution(outputs, log_std, legal, settings)
         if sampled is not None:
@@ -230,11 +249,18 @@ class ExportModule(nn.Module):
             results = self.groups[0](*rows, None, torch.ones(1, dtype=torch.bool))
         if "memory" not in inputs:
             del results["next_memory"]
-        order = ["probabilities", "mean", "std", "action", "next_memory", "sampled_action", "next_member"]
+        order = ["probabilities", "mean", "std", "action", "next_memory", "sampled_action", "next_member", "value"]
         return {name: results[name] for name in order if name in results}
 
     def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.named_outputs(*values).values())
+
+
+def _by_name(module: nn.Module, weights: Tensor) -> dict[str, Tensor]:
+    """Divide flat weights among a module's tensors."""
+    tensors = named_tensors(module)
+    parts = weights.split([tensor.numel() for _, tensor in tensors])
+    return {name: part.reshape(tensor.shape) for (name, tensor), part in zip(tensors, parts, strict=True)}
 
 
 def _table(rows: Sequence[Any]) -> Tensor:

@@ -17,6 +17,7 @@ from sparring.envs.spaces import sketch, subscript
 from sparring.errors import ConfigError, missing_extra, unknown
 from sparring.policies.nets.export_module import Entry, ExportEntry, ExportModule, TableEntry
 from sparring.policies.network_policy import NetworkPolicy
+from sparring.policies.search_policy import SearchPolicy
 from sparring.policies.strategy import Strategy
 from sparring.policies.table_policy import TablePolicy
 
@@ -48,13 +49,7 @@ def to_onnx(strategy: Strategy, agent: str | None) -> tuple[bytes, dict[str, Any
             )
 
     weights = [list(members[team].values()) for team in teams]
-    try:
-        model, shapes = _graph(ExportModule(entries, weights))
-    except ConfigError:
-        if not any(isinstance(entry, ExportEntry) and entry.network.model.has_head for row in entries for entry in row):
-            raise
-        # ONNX has no operator for some draws that a user's head may make, such as a Beta distribution's.
-        model, shapes = _graph(ExportModule(entries, weights, heads_sample=False))
+    model, shapes = _first_graph(entries, weights)
     manifest = {
         "format": "onnx",
         "version": storage.VERSIONS["onnx"],
@@ -70,6 +65,22 @@ def to_onnx(strategy: Strategy, agent: str | None) -> tuple[bytes, dict[str, Any
         ]
     model.metadata_props.add(key="sparring", value=json.dumps(manifest))
     return model.SerializeToString(), manifest
+
+
+def _first_graph(entries: list[list[Entry]], weights: list[list[float]]) -> tuple[Any, dict[str, Any]]:
+    """Leave out what the user's own modules keep ONNX from holding: a critic, and then a head's draws."""
+    networks = [entry.network for row in entries for entry in row if isinstance(entry, ExportEntry)]
+    if len(networks) == sum(map(len, entries)) and all(network.value for network in networks):
+        valued = [[e._replace(value=e.network.value.kind) for e in row] for row in entries]  # type: ignore[union-attr,call-arg]
+        with contextlib.suppress(ConfigError):
+            return _graph(ExportModule(valued, weights))
+    try:
+        return _graph(ExportModule(entries, weights))
+    except ConfigError:
+        if not any(network.model.has_head for network in networks):
+            raise
+        # ONNX has no operator for some draws that a user's head may make, such as a Beta distribution's.
+        return _graph(ExportModule(entries, weights, heads_sample=False))
 
 
 def _graph(module: ExportModule) -> tuple[Any, dict[str, Any]]:
@@ -89,7 +100,11 @@ def _entry(strategy: Strategy, member: str, seat: int) -> Entry:
     if type(policy) is TablePolicy:
         if policy.tables[seat].links is not None and len(policy.tables[seat].probabilities) >= 2**24:
             raise ConfigError(f"the table of '{member}' has too many rows for ONNX. Distil it first: sparring distill.")
+        if policy.epsilon:
+            raise ConfigError("ONNX cannot hold a table with +level. Use +temperature, or export to safetensors.")
         return TableEntry(policy.tables[seat], policy.seats[seat], policy.greedy)
+    if isinstance(policy, SearchPolicy):
+        raise ConfigError("ONNX cannot hold a search. Export the strategy without +search, or use `sparring serve`.")
     if type(policy) is not NetworkPolicy:
         raise ConfigError(
             f"'{member}' is a bot or your own policy class, and ONNX holds only networks and tables. Name another "
