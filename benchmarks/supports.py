@@ -3,7 +3,7 @@
 import sparring
 from benchmarks import page
 
-COLUMNS = ("discrete", "continuous", "compound", "memory", "head", "state", "joint", "pools")
+COLUMNS = ("discrete", "continuous", "compound", "memory", "head", "state", "joint", "pools", "search")
 
 
 def table():

@@ -11,8 +11,8 @@ from sparring.learners.modules.trainable_net import TrainableMLP, WeightMode
 from sparring.replay.replay_buffer import Transitions
 
 _ALL = {name: LEARNERS.choose({"name": name}, "").cls for name in LEARNERS.entries}
-#: The learners that learn from episodes.
-CLASSES = {name: cls for name, cls in _ALL.items() if not cls.supports.tabular}
+#: The learners that learn from episodes of any game. Those that search have tests of their own.
+CLASSES = {name: cls for name, cls in _ALL.items() if not (cls.supports.tabular or cls.supports.search)}
 #: One of each family. `make test-full` takes the rest through the probes too.
 TYPICAL = ("ppo", "happo", "dqn", "qmix", "maddpg")
 _QUICK = {

@@ -103,7 +103,7 @@ class ActionCodec:
 
     def combinations_of(self, rows: Floats) -> Ints:
         """Convert action rows to indices into `combinations`."""
-        return np.ravel_multi_index(tuple(rows.astype(np.int64).T), np.diff(self.head.edges).tolist())  # type: ignore[return-value]
+        return np.ravel_multi_index(tuple(rows.astype(np.int64).T), np.diff(self.head.edges).tolist())
 
     def decode_combination(self, action: int) -> Any:
         return (

@@ -251,7 +251,7 @@ class EnvRunner:
 
     def _step(self, now: StepView, frame: Frame) -> bool:
         """Play one step on the host. Return False if the environment gave up waiting."""
-        self._actor.act(now, self._openings and self._openings.apply)
+        self._actor.act(now, self._openings.apply if self._openings else None)
         try:
             self.env.step([clip(action) for clip, action in zip(self._clips, now.action, strict=True)], frame)
         except StepTimeout:

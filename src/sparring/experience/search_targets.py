@@ -56,8 +56,8 @@ def search_targets(
         targets[time] = np.where(np.isnan(following), value, value + weight * (following - value))
         following = np.where(searched[time], targets[time], np.where(acted[time], np.nan, following))
 
-    time, env, agent = np.nonzero(searched)
-    places = np.ravel_multi_index((FIRST + time, env, slots[agent]), trajectory.policy.shape)
+    step, env, agent = np.nonzero(searched)
+    places = np.ravel_multi_index((FIRST + step, env, slots[agent]), trajectory.policy.shape)
     views = trajectory.observations_and_masks(trajectory.spec.group_of(slots[0]), places, np.zeros(len(places), bool))
     rows = network.rows(*views)._replace(seat=agent % len(network.seats))
     return SearchTargets(rows, found[searched][:, : network.spaces.actions.mask_size], targets[searched])

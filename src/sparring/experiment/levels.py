@@ -47,7 +47,7 @@ def calibrate(strategy: Strategy, game: ResolvedEnv) -> list[float]:
     with contextlib.closing(EnvRunner(spec, range(spec.envs), 0)) as runner, one_thread():
         for number, games in enumerate(rounds):
             levels = [searching.for_rollouts(at_level(strategy, list(amounts), n + 1), game) for n in range(LEVELS)]
-            gaps = []
+            gaps: list[float] = []
             for weaker, stronger in itertools.pairwise(levels):
                 gaps.append(_gap(runner, game, stronger, weaker, games, named_seed("levels", number, len(gaps))))
                 report(sum(rounds[:number]) + games * len(gaps) / (LEVELS - 1))

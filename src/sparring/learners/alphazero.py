@@ -10,6 +10,7 @@ Each game begins with some moves that are sampled and not searched, as in KataGo
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -84,7 +85,7 @@ class AlphaZeroTrainer(Trainer):
 
     def learn(self, batch: SearchTargets, options: Any, rng: np.random.Generator) -> Mapping[str, float]:
         self.replay_buffer.add(batch)
-        self.value_normalizer.update(batch.value, lambda *change: self.net.rescale(*change, slice(-1, None)))
+        self.value_normalizer.update(batch.value, partial(self.net.rescale, outputs=slice(-1, None)))
         self.updates_due += len(batch) * options.replay_ratio / options.batch_size
         due, self.updates_due = divmod(self.updates_due, 1)
         all_metrics = []

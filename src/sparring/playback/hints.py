@@ -50,7 +50,7 @@ class Adviser:
             order = sorted(
                 np.flatnonzero(legal), key=lambda n: (-probabilities[n], -np.nan_to_num(values[n], nan=-np.inf))
             )
-            names = [stepper.action_name(agent, codec.decode(np.float32([n]))) for n in order]
+            names = [stepper.action_name(agent, codec.decode_combination(int(n))) for n in order]
             lines, is_mixed = [f"Hint: {names[0]}"], probabilities.max() < 1
             for name, n in zip(names, order, strict=True):
                 value = "" if np.isnan(values[n]) else f"  value {values[n]:+z.2f}"

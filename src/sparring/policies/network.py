@@ -70,7 +70,12 @@ class Network:
 
     def serialize(self) -> dict[str, Any]:
         model = self.model_choice and self.model_choice.serialize()
-        data = {"seats": self.seats, "model": model, "weights": self.weights, "statistics": self.statistics}
+        data: dict[str, Any] = {
+            "seats": self.seats,
+            "model": model,
+            "weights": self.weights,
+            "statistics": self.statistics,
+        }
         data |= {"value": list(self.value)} if self.value else {}
         return data | {"observations": self.model_choice.data} if self.model_choice and self.model.needs_tree else data
 

@@ -113,7 +113,7 @@ class SearchPlayer(Player):
         observations = np.array([turn.observation for turn in turns], np.float32)
         allowed = self._spaces.actions.legal_combinations(np.array([turn.mask for turn in turns]))
         seen, legal = roots.observation[:, : observations.shape[1]], roots.legal[:, : allowed.shape[1]]
-        is_shown = legal.any(axis=1)
+        is_shown = np.count_nonzero(legal, axis=1) > 0
         if (roots.mover < 0).any():
             raise EnvError("the game in `state` is over.")
         if not np.allclose(seen[is_shown], observations[is_shown], atol=1e-5):

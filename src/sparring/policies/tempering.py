@@ -52,7 +52,9 @@ def _tempered_network(network: Network, temperature: float) -> Network:
     network.weights[model.output_units()[:, : network.spaces.actions.mask_size]] /= temperature
     network.weights[model.size :] += 0.5 * math.log(temperature)
     if network.value and network.value.kind == "q":
-        return dataclasses.replace(network, value=Value("q", network.value.weights * np.float32([temperature, 1])))
+        return dataclasses.replace(
+            network, value=Value("q", network.value.weights * np.array([temperature, 1], np.float32))
+        )
     return network
 
 

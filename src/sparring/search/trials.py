@@ -18,7 +18,10 @@ _PAIRS, _MOVES = 32, 60
 def is_repeatable(game: SearchGame) -> bool:
     """Whether the same state, actions and seeds always give the same play."""
     plies, _ = game.sample
-    return not plies or _play_alike(game, *[plies[0].positions.take(np.arange(len(plies[0].games))[:8])] * 2)
+    if not plies:
+        return True
+    starts = plies[0].positions.take(np.arange(len(plies[0].games))[:8])
+    return _play_alike(game, starts, starts)
 
 
 def hides_something(game: SearchGame) -> bool:
@@ -31,7 +34,8 @@ def hides_something(game: SearchGame) -> bool:
     if not plies:
         return False
     everything = Positions.join([ply.positions for ply in plies])
-    return not _play_alike(game, *map(everything.take, _pairs(np.concatenate(keys))))
+    first, second = _pairs(np.concatenate(keys))
+    return not _play_alike(game, everything.take(first), everything.take(second))
 
 
 def sides_look_alike(game: SearchGame) -> bool:

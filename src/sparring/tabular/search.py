@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,7 +31,8 @@ _MAGNET_STEPS, _MAGNET_BOUNDS = 40, (0.1, 1.0)
 _MOST_WORK = 3e8
 
 
-class ValueTable(NamedTuple):
+@dataclass(frozen=True)
+class ValueTable:
     """Each action's expected return, by the observation and the mask."""
 
     views: Array
@@ -84,8 +85,8 @@ class TreeSearch:
             by_row[:3, *at], by_row[3, *at] = by_sequence[:, 1:], 1
             tables.append(layout.table(np.append(1, as_played(policy, by_row[0], by_row[3])[at])))
             views, view_of = sort_distinct(np.hstack(layout.views_of_rows()))
-            np.add.at(sums := np.zeros((2, len(views), by_row.shape[2])), (slice(None), view_of), by_row[1:3])
-            value_tables.append(ValueTable(views, sums[0] / np.where(sums[1] > 0, sums[1], np.nan)))
+            np.add.at(sums := np.zeros((len(views), 2, by_row.shape[2])), view_of, by_row[1:3].swapaxes(0, 1))
+            value_tables.append(ValueTable(views, sums[:, 0] / np.where(sums[:, 1] > 0, sums[:, 1], np.nan)))
         return TablePolicy(policy.seats, tuple(tables)), value_tables
 
     def _values(self) -> list[tuple[Floats, Floats]]:
