@@ -42,7 +42,7 @@ class Race:
 
 
 class Gamble:
-    """On PettingZoo's API. The first player takes 0.2, or a coin that pays ±1, and the second then only ends the game."""
+    """On PettingZoo's API. The first player takes 0.2, or a coin that pays ±1. The second only ends the game."""
 
     possible_agents, perfect_information = ("first", "second"), True
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import search_games as games
+from devices import stand_in  # noqa: F401
 from harness import EXAMPLES, train, weights_of
 
 import sparring
@@ -63,7 +64,7 @@ def test_a_resume_is_exact_and_a_second_worker_changes_nothing():
         {"name": "self_play", "period": {"steps": 480}},
         {"name": "league", "period": {"steps": 480}, "initial": ["random", "random+search=4"]},
         {"name": "psro", "response": {"steps": 480}},
-        {"name": "pbt", "period": {"steps": 480}, "size": 2},
+        {"name": "pbt", "period": {"steps": 480}, "size": 2, "mutate": {"lr": [0.01, 0.02]}},
     ],
     ids=lambda method: method["name"],
 )
@@ -73,7 +74,7 @@ def test_it_learns_under_each_population_method(method):
     assert played["returns"]["player_0"]["mean"] > 0.4
 
 
-def test_it_learns_alike_on_a_device(stand_in):
+def test_it_learns_alike_on_a_device(stand_in):  # noqa: F811
     on_cpu = train(SMALL, env="openspiel/tic_tac_toe", stop={"iterations": 1})
     on_device = train(SMALL, env="openspiel/tic_tac_toe", stop={"iterations": 1}, device="cuda")
     weights = [run.strategy().policies["player_0"].networks[0].weights for run in (on_cpu, on_device)]

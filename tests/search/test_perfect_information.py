@@ -11,9 +11,11 @@ import search_games as games
 from harness import EXAMPLES
 from hypothesis import given
 from hypothesis import strategies as st
+from pettingzoo.utils import OrderEnforcingWrapper
 from search_games import after
 
 import sparring
+from sparring.references import Reference
 from sparring.search import gumbel, mcts
 
 TIC_TAC_TOE = pyspiel.load_game("tic_tac_toe")
@@ -126,7 +128,7 @@ def test_a_search_that_cannot_fit_in_memory_is_refused():
 def test_a_state_that_is_missing_or_wrong_is_named():
     player, state = searcher("openspiel/tic_tac_toe"), TIC_TAC_TOE.new_initial_state()
     seen = state.observation_tensor(0)
-    with pytest.raises(sparring.ConfigError, match="searches, so it needs the game.*state="):
+    with pytest.raises(sparring.ConfigError, match=r"searches, so it needs the game.*state="):
         player.act(seen)
     with pytest.raises(sparring.EnvError, match="`state` is a list, but should be the game's OpenSpiel state"):
         player.act(seen, state=seen)
@@ -161,10 +163,6 @@ def test_a_batch_of_games_gets_the_moves_of_single_players():
 
 
 def test_the_users_live_game_needs_no_trust_and_may_be_wrapped():
-    from pettingzoo.utils import OrderEnforcingWrapper
-
-    from sparring.references import Reference
-
     name = f"{EXAMPLES}/othello.py:Othello"
     sparring.train(
         env=name, rollout={"envs": 2, "length": 4}, stop={"iterations": 1}, out="run", quiet=True, runtime="inline"

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -113,7 +114,7 @@ def test_levels_rise_evenly_and_are_calibrated_once(run, monkeypatch):
 
 
 def test_a_search_is_exported_watched_and_evaluated_against(run):
-    sparring.export(f"{run.path}+search=200", "searching.safetensors")
+    sparring.export(f"{run.path}+search=2000", "searching.safetensors")
     assert sparring.watch("searching.safetensors")["episodes"][0]["returns"] == {"player_0": 0, "player_1": 0}
     with pytest.raises(sparring.ConfigError, match="ONNX cannot hold a search"):
         sparring.export("searching.safetensors", "searching.onnx")
@@ -143,8 +144,6 @@ def test_a_served_search_replays_the_history():
     ],
 )
 def test_play_gives_a_hint_and_the_value_of_each_move(strategy, settings, pattern, monkeypatch, capsys):
-    import re
-
     monkeypatch.setattr("sys.stdin", io.StringIO("?\nq\n"))
     sparring.play(strategy, seat="player_0", seed=0, **settings)
     assert re.search(pattern, capsys.readouterr().out)
