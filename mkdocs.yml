@@ -51,6 +51,7 @@ nav:
       - psro.md
       - solving.md
       - learners.md
+      - search.md
       - models.md
       - demonstrations.md
       - runs.md

@@ -4,12 +4,14 @@ PPO on Pong beside Sample Factory, and a residual network beside the processor's
 Run it with nothing else running. The runners alternate, since a shared machine's speed drifts.
 """
 
+import csv
 import json
 import os
 import statistics
 import subprocess
 import sys
 import timeit
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -23,7 +25,7 @@ from sparring.policies.models import MODELS
 from sparring.policies.network import Network
 from sparring.runtimes.cores import one_thread
 
-REPEATS, SECONDS = 3, 8
+REPEATS, SECONDS, ROUND_BATCHES = 3, 8, 8
 HEADS = "against", "Sparring", "the other", "ratio: median (least to most)"
 PONG = (
     f"env=gymnasium/{pong.GAME}",
@@ -39,7 +41,7 @@ PONG = (
     f"rollout.envs={pong.ENVS}",
     f"rollout.length={pong.STEPS}",
     # The learner's state returns to the driver after each job. Sample Factory saves its own only every two minutes.
-    "rollout.batches=8",
+    f"rollout.batches={ROUND_BATCHES}",
     "device=cpu",
 )
 SERIAL = {"serial_mode": True, "num_workers": 1, "num_envs_per_worker": pong.ENVS}
@@ -72,11 +74,15 @@ def sample_factory(seed, cores, threads=1, **options):
     return rate
 
 
-def ours(seed, cores, seconds=SECONDS):
-    words = *PONG, f"rollout.shards={cores}", f"seed={seed}", f"stop.seconds={seconds}"
+def ours(seed, cores):
+    """As on the other side, the first batches are not timed. The rate is that of the second round, with its logging."""
+    words = *PONG, f"rollout.shards={cores}", f"seed={seed}", f"stop.iterations={2 * ROUND_BATCHES}"
     with mock.patch.dict(os.environ, overlay.environment("ale")), training(*words, cores=cores) as process:
-        summary = summary_of(process)
-    return summary["steps"] / summary["seconds"]
+        summary_of(process)
+        with Path(process.out, "metrics.csv").open() as file:
+            ends = {int(row["steps"]): float(row["seconds"]) for row in csv.DictReader(file)}
+    steps = ROUND_BATCHES * pong.BATCH
+    return steps / (ends[2 * steps] - ends[steps])
 
 
 def row(label, ours, theirs, form=",.0f"):
@@ -85,8 +91,6 @@ def row(label, ours, theirs, form=",.0f"):
 
 
 def race_on_pong():
-    # This fills the cache of kernels.
-    ours(0, 1, seconds=1)
     fastest = max(ASYNCHRONOUS, key=lambda options: sample_factory(0, 2, **options))
     rounds = [
         (

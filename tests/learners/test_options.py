@@ -122,6 +122,19 @@ def test_an_anchor_needs_probabilities():
         train(env=probes.Masked, learner={"anchor": probes.always_1})
 
 
+@pytest.mark.parametrize("name", ["ppo", "mappo"])
+def test_with_normalised_values_tiny_rewards_teach_what_large_ones_do(name):
+    def weights(scale):
+        class Scaled(probes.Cue):
+            def play(self, action):
+                return scale * (action == self.cue), True, False
+
+        learner = trained(rollout_spec_of(Scaled, envs=16, length=4), name, 5, **quick(name, normalize_values=True))
+        return learner.snapshot().networks[0].weights
+
+    np.testing.assert_allclose(weights(1e-4), weights(1.0), atol=0.01)
+
+
 @learners(always=("ppo", "vda2c", "qmix", "maddpg"))
 def test_normalised_values_may_be_huge(name):
     class Wealthy(probes.Cue):

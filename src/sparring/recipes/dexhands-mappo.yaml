@@ -6,7 +6,6 @@ learner:
   gamma: 0.97
   entropy: 0
   normalize_values: true
-  reward: sparring.envs.suites.dexhands:scaled_reward
 model: {hidden: [128, 128], normalize: true}
 rollout: {envs: 8, length: 250}
 stop: {steps: 6_000_000, seconds: 3600}

@@ -56,11 +56,6 @@ def open_env(name: str, options: Mapping[str, Any]) -> tuple[str, EnvFactory]:
     return name, factory
 
 
-def scaled_reward(agent: str, observation: Any, action: Any, reward: float, info: Mapping[str, Any]) -> float:
-    """A `learner.reward` for AlohaHandOver, whose rewards of about 0.0001 a step are lost in a critic's errors."""
-    return 1000 * reward
-
-
 class Hands:
     """A simulation on the batched contract. A copy whose episode has ended spends the next step on its reset."""
 
