@@ -5,6 +5,7 @@ Both sides take the same number of steps with the same settings, so each run giv
 
 import contextlib
 import csv
+import itertools
 import math
 import os
 import statistics
@@ -20,7 +21,12 @@ from benchmarks.runs import first_update, output, peer, summary_of, training
 ROUNDS = int(os.environ.get("ROUNDS", "5"))
 MLP_STEPS, GRU_STEPS = 150 * race.BATCH, 50 * race.BATCH
 MODULE = f"model={Path(__file__).with_name('modules.py')}:two_layers"
-GRU = "model=gru", f"model.hidden=[{race.GRU_UNITS}]", f"model.window={race.STEPS}"
+GRU = (
+    "model=gru",
+    f"model.hidden=[{race.GRU_UNITS}]",
+    f"model.window={race.STEPS}",
+    f"rollout.batches={race.LAST_BATCHES}",
+)
 #: The peer's settings, where the recipe has tuned ones.
 SETTINGS = {"lr": race.LEARNING_RATE, "gamma": race.DISCOUNT, "gae_lambda": race.GAE_LAMBDA}
 #: For each of three agents: forward for acting and for the values, and four passes forward and backward.
@@ -39,8 +45,11 @@ def ours(seed, steps, *words, cores=1):
         summary = summary_of(process)
         with Path(process.out, "metrics.csv").open() as file:
             rows = [row for row in csv.DictReader(file) if row["metric"] == "return"]
-    last = [float(row["value"]) for row in rows if int(row["steps"]) > steps - race.LAST_BATCHES * race.BATCH]
-    return summary["steps"] / summary["seconds"], statistics.mean(last)
+    # A row is the mean over the batches since the row before it.
+    ends, first = [int(row["steps"]) for row in rows], steps - race.LAST_BATCHES * race.BATCH
+    assert first in ends, "both sides must be averaged over the same batches"
+    weights = [(end - start) * (end > first) for start, end in itertools.pairwise([0, *ends])]
+    return summary["steps"] / summary["seconds"], statistics.fmean([float(row["value"]) for row in rows], weights)
 
 
 def theirs(name, seed, steps):
@@ -65,7 +74,16 @@ def publish_with_returns(name, rows, rounds, steps):
         f"{'reached' if is_reached else 'not reached'}: the difference is {means[0] - means[1]:+.2f} ± {2 * error:.2f}"
     )
     publish(
-        name, HEADS, [*rows, (f"JaxMARL's mean return after {steps:,} steps", *(f"{x:.2f}" for x in means), verdict)]
+        name,
+        HEADS,
+        [
+            *rows,
+            (
+                f"JaxMARL's mean return after {steps:,} steps, over {len(rounds)} seeds",
+                *(f"{x:.2f}" for x in means),
+                verdict,
+            ),
+        ],
     )
     if not is_reached:
         sys.exit("Sparring did not reach JaxMARL's return, so its speed does not count")
@@ -81,7 +99,7 @@ def with_mlp():
         found["processor"] = float(output([sys.executable, "-c", PRODUCT])[-1]) / FLOP_PER_STEP
         found["module"], found["two cores"] = ours(seed, MLP_STEPS, MODULE)[0], ours(seed, MLP_STEPS, cores=2)[0]
         if has_bfloat16("cpu"):
-            found["bfloat16"] = ours(seed, MLP_STEPS, "precision=bfloat16")[0]
+            found["bfloat16"] = ours(seed, MLP_STEPS, "precision=bfloat16", "learner.fused=false")[0]
         found["our start"] = first_update()
         print(found, file=sys.stderr, flush=True)
         return found

@@ -41,7 +41,7 @@ def sampling(players):
         rollout.collect({})
         rollout.collect({})
         for _ in range(REPEATS):
-            bare, began = bare_seconds(env, steps), time.perf_counter()
+            bare, began = bare_seconds([env], steps), time.perf_counter()
             rollout.collect({})
             yield SKIP * steps / bare, SKIP * steps / (time.perf_counter() - began)
 

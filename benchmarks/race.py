@@ -1,7 +1,7 @@
 """PPO on simple_spread beside other frameworks: make bench, or python -m benchmarks.race [PART ...]
 
-The parts are jaxmarl, gru, pictures, pufferlib, simulations, peers, scaling, maddpg, psro and cfr. Each rewrites its
-table in docs/performance.md. Run it with nothing else running. The runners alternate, since a machine's speed drifts.
+`PARTS` lists the parts, and each rewrites its table in docs/performance.md. Run it with nothing else running. The
+runners alternate, since a shared machine's speed drifts.
 """
 
 import json
@@ -9,7 +9,7 @@ import os
 import statistics
 import sys
 
-from benchmarks import against_jaxmarl, peers, pictures, puffer, simulations
+from benchmarks import against_jaxmarl, collection, peers, pictures, puffer, simulations
 from benchmarks.page import HEADS, compared, publish, spread
 from benchmarks.peers import race
 from benchmarks.runs import first_update, measured, output, peer, summary_of, training
@@ -116,6 +116,7 @@ PARTS = {
     "gru": against_jaxmarl.with_gru,
     "pictures": pictures.main,
     "pufferlib": puffer.main,
+    "collection": collection.main,
     "simulations": simulations.main,
     "peers": against_peers,
     "scaling": scaling,

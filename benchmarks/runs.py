@@ -1,6 +1,7 @@
 """Running `sparring train` as a user would, and reading what it left; and the bare loop to set beside it."""
 
 import contextlib
+import itertools
 import json
 import os
 import statistics
@@ -79,13 +80,13 @@ def peer(name, *arguments):
     return result | {"first_update": result["first_update_at"] - began}
 
 
-def bare_seconds(env, steps):
-    """One copy, with its actions drawn beforehand."""
-    agents = env.possible_agents
-    rows = np.random.default_rng(0).integers(env.action_space(agents[0]).n, size=(steps, len(agents))).tolist()
+def bare_seconds(envs, steps):
+    """The copies take their steps in turn, with actions that were drawn beforehand."""
+    agents = envs[0].possible_agents
+    rows = np.random.default_rng(0).integers(envs[0].action_space(agents[0]).n, size=(steps, len(agents))).tolist()
     drawn = [dict(zip(agents, row, strict=True)) for row in rows]
     began = time.perf_counter()
-    for actions in drawn:
+    for actions, env in zip(drawn, itertools.cycle(envs)):
         env.step(actions)
         if not env.agents:
             env.reset()

@@ -46,6 +46,7 @@ class Othello(AECEnv):
     metadata = {"name": "othello"}  # noqa: RUF012
     possible_agents = ("black", "white")
     perfect_information = open_play = True
+    max_utility = 1
     symmetries = sparring.square_symmetries(SIDE)
 
     observations = spaces.Dict(

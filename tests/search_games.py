@@ -1,6 +1,7 @@
 """Small games whose best play is known, for the tests of search."""
 
 import copy
+import itertools
 import random
 import threading
 
@@ -11,7 +12,7 @@ from gymnasium import spaces
 class Race:
     """Players add 1 or 2 to a count, and whoever reaches the goal wins. With `again`, adding 2 earns another move."""
 
-    num_actions, perfect_information = 2, True
+    num_actions, perfect_information, max_utility = 2, True, 1
 
     def __init__(self, goal=7, players=2, again=False):
         self.goal, self.num_players, self.again, self.count, self.mover = goal, players, again, 0, 0
@@ -39,6 +40,81 @@ class Race:
 
     def clone(self):
         return copy.copy(self)
+
+
+class PaidRace(Race):
+    """A race whose loser gets `low` and whose winner gets 1 more, which it declares."""
+
+    def __init__(self, goal=7, low=1):
+        super().__init__(goal)
+        self.low, self.max_utility = low, low + 1
+
+    def returns(self):
+        return [self.low + (player == self.mover) for player in range(2)]
+
+
+class OpenRace(Race):
+    max_utility = None
+
+
+class Gammon(OpenRace):
+    """The first player may stop for 1 or -1 at each move. Reaching the goal pays 2, which random play never does."""
+
+    num_actions = 12
+
+    def legal_actions(self):
+        return list(range(self.num_actions))
+
+    def apply_action(self, action):
+        self.count += 1
+        self.paid = 2 if action == 0 and self.count == self.goal else 0 if action == 0 else 2 * (action % 2) - 1
+
+    def is_terminal(self):
+        return bool(getattr(self, "paid", 0))
+
+    def returns(self):
+        return [self.paid, -self.paid]
+
+
+class RolledInside(Race):
+    def __init__(self):
+        super().__init__()
+        self.rng = random.Random(0)
+
+    def apply_action(self, action):
+        super().apply_action(action * self.rng.randrange(2))
+
+    def clone(self):
+        return copy.deepcopy(self)
+
+
+class HiddenGoal(Race):
+    """Its constructor decides something that no player sees."""
+
+    goals = itertools.cycle((6, 7))
+
+    def __init__(self):
+        super().__init__(next(self.goals))
+
+    def observation(self, player):
+        return np.eye(8)[self.count]
+
+
+class Heaps(Race):
+    """Each player adds to a heap of its own, and a 2 earns another move. No two lines of play look alike."""
+
+    def __init__(self, view):
+        super().__init__(goal=40, again=True)
+        self.view, self.heaps = view, (np.zeros(8), np.full(8, 0.5))
+
+    def apply_action(self, action):
+        added = np.sin(np.arange(1, 9) * (7.0 * self.count + action + 1) ** 2)
+        self.heaps = tuple(heap + added * (player == self.mover) for player, heap in enumerate(self.heaps))
+        super().apply_action(action)
+
+    def observation(self, player):
+        heaps = self.heaps[::-1] if player and self.view == "own side" else self.heaps
+        return np.concatenate([*heaps, [player * (self.view == "with the turn")]])
 
 
 class Gamble:

@@ -7,6 +7,7 @@ from catalog import learners, quick, value_estimate
 from harness import EXAMPLES, PROBES, played, rollout_spec_of, train, trained, values_of, weights_of
 
 import sparring
+from sparring.learners.modules.normalizers import ValueNormalizer
 
 
 def contrary(agent, observation, action, reward, info):
@@ -120,6 +121,13 @@ def test_an_anchor_needs_probabilities():
     )
     with pytest.raises(sparring.ConfigError, match="Clone it first"):
         train(env=probes.Masked, learner={"anchor": probes.always_1})
+
+
+def test_a_checkpoint_without_a_floor_keeps_the_values_that_it_had():
+    normalizer = ValueNormalizer(True, starts_at_zero=True)
+    normalizer.restore({"batches": 9, "mean": 0.0, "variance": 1e-6})
+    (again := ValueNormalizer(True, starts_at_zero=True)).restore(normalizer.state())
+    assert again.to_value(np.ones(1)) == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("name", ["ppo", "mappo"])

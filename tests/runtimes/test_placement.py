@@ -1,6 +1,7 @@
 """Whole runs on the stand-in device, and the choice of a device and a precision."""
 
 from types import SimpleNamespace
+from typing import ClassVar
 
 import numpy as np
 import pytest
@@ -142,6 +143,42 @@ def test_job_workers_share_the_gpus_or_spread_over_them(gpus, learners, replicas
     settings = SMALL | {"method": {"name": "pbt", "size": learners}, "learner": {"replicas": replicas}}
     with sparring.start(settings, device="cuda", runtime="inline", quiet=True) as run:
         assert run._driver._configurator.gpus_for(["agent/0"]) == share
+
+
+class Layer(torch.nn.Module):
+    """Serves as an encoder or as a head. Its `offset` is neither a parameter nor a buffer, and so stays on the CPU."""
+
+    def __init__(self, inputs, *spaces, is_stranded=False):
+        super().__init__()
+        size = inputs if spaces else inputs.shape[0]
+        self.lstm, self.offset, self.is_head = WatchedLSTM(size, 5), torch.zeros(5) if is_stranded else 0, bool(spaces)
+
+    def forward(self, inputs, *_):
+        outputs = self.lstm(inputs[None])[0][0] + self.offset
+        return torch.distributions.Categorical(logits=outputs) if self.is_head else outputs
+
+
+class WatchedLSTM(torch.nn.LSTM):
+    with_cudnn: ClassVar = set()
+
+    def forward(self, inputs):
+        if inputs.device.type != "cpu":
+            self.with_cudnn.add(torch.backends.cudnn.enabled)
+        return (inputs @ self.weight_ih_l0[: self.hidden_size].T,)
+
+
+@pytest.mark.parametrize("part", ["head", "critic"])
+def test_a_head_or_critic_that_works_only_on_the_cpu_learns_there(part, stand_in, capsys):
+    settings = SMALL | {"model": {"name": "mlp", part: {"name": Layer, "is_stranded": True}}}
+    np.testing.assert_array_equal(*(flat_weights(train(settings, device=device)) for device in ("cuda", "cpu")))
+    assert "so its learner runs on the CPU" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("model", [{"name": Layer}, {"head": {"name": Layer}}, {"critic": {"name": Layer}}])
+def test_a_users_recurrent_layer_never_runs_in_cudnn(model, stand_in):
+    WatchedLSTM.with_cudnn.clear()
+    train(SMALL, model=model, device="cuda")
+    assert WatchedLSTM.with_cudnn == {False}
 
 
 LARGE = {"model": {"hidden": [512, 512]}, "learner": {"epochs": 1, "minibatches": 1}, "stop": {"iterations": 1}}

@@ -42,6 +42,13 @@ def test_sides_that_see_alike_but_differ_get_a_network_each():
         assert run.config["method"]["symmetric"] is False
 
 
+@pytest.mark.parametrize(("view", "is_symmetric"), [("own side", True), ("with the turn", True), ("fixed", False)])
+def test_one_network_needs_evidence_that_it_can_tell_whose_value_it_gives(view, is_symmetric):
+    env = {"name": games.Heaps, "view": view, "compile": False}
+    with sparring.start(SMALL, env=env, runtime="inline", quiet=True) as run:
+        assert run.config["method"]["symmetric"] is is_symmetric
+
+
 def test_a_board_gets_a_residual_network_and_its_symmetries():
     with sparring.start(env="openspiel/connect_four", learner="alphazero", runtime="inline", quiet=True) as run:
         assert (run.config["model"]["name"], run.config["model"]["grid"]) == ("resnet", [3, 6, 7])
@@ -160,6 +167,7 @@ def test_a_game_that_it_cannot_learn_is_refused_before_anything_is_written(env, 
 def test_the_symmetries_of_square_boards_hold_in_play(env):
     with sparring.start(SMALL, env=env, runtime="inline", quiet=True) as run:
         assert len(set(run._driver.experiment.source.spec.symmetries)) == 7
+        assert run.config["method"]["symmetric"]
 
 
 def test_symmetries_teach_it_the_images_of_what_it_has_played():

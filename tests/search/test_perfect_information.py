@@ -71,6 +71,25 @@ def test_two_moves_in_a_row_and_three_players(options, values):
     assert found.max() == max(values)
 
 
+@pytest.mark.parametrize("low", [-1, 0, 1])
+def test_proofs_do_not_depend_on_where_the_returns_lie(low):
+    state, player = games.PaidRace(low=low), searcher(games.PaidRace, low=low)
+    assert player.act(state.observation(0), state=state) == 0
+    assert player.value(state.observation(0), state=state) == low + 1
+
+
+def test_a_win_that_random_play_found_is_not_taken_for_the_highest_return():
+    state, player = games.Gammon(goal=4), searcher(games.Gammon, simulations=4000, goal=4)
+    assert player.action_values(state.observation(0), state=state)[:2].tolist() == [2, 1]
+
+
+def test_without_a_declared_highest_return_it_still_takes_and_blocks_a_win():
+    strategy = sparring.load("random+search=60", env={"name": games.OpenRace, "goal": 40})
+    for count, best in ((38, 1), (39, 0), (35, 1), (36, 0)):
+        (state := games.OpenRace(goal=40)).count = count
+        assert {strategy.player("player_0", seed).act(state.observation(0), state=state) for seed in range(5)} == {best}
+
+
 @pytest.mark.parametrize("source", ["own", "python", "numpy"])
 @pytest.mark.parametrize(("chance", "best"), [(0.3, 0), (0.8, 1)])
 def test_chance_is_drawn_anew_and_never_from_the_live_game(source, chance, best):
@@ -109,6 +128,8 @@ def test_a_tree_shows_that_an_undeclared_game_hides_nothing_or_that_it_does():
     ("env", "message"),
     [
         (games.DrawnEarly, "declares perfect_information, but the same moves and draws led to different play"),
+        (games.HiddenGoal, "declares perfect_information, but"),
+        (games.RolledInside, "cannot be searched, since it draws from a random generator"),
         (games.Unseeded, "cannot be searched, since the same moves from one state led to different play"),
         (games.Locked, "cannot be searched, since its state cannot be copied.*lock"),
         ("openspiel/phantom_ttt", "cannot be resampled.*resample_from_infostate"),
@@ -151,6 +172,15 @@ def test_the_subtree_of_the_moves_that_were_made_is_reused(monkeypatch):
     assert len(simulations) < 3 * 400 - 4
     assert first.tolist() == again.tolist()
     assert player.act(state.observation_tensor(0), state=state) == first.argmax()
+
+
+def test_the_subtree_of_a_move_that_was_not_made_is_never_reused(monkeypatch):
+    simulations, simulate = [], mcts.Search.simulate
+    monkeypatch.setattr(mcts.Search, "simulate", lambda *x: simulations.append(1) or simulate(*x))
+    state, player = pyspiel.load_game("connect_four").new_initial_state(), searcher("openspiel/connect_four")
+    after(state, (player.act(state.observation_tensor(0), state=state) + 1) % 7, 3)
+    player.act(state.observation_tensor(0), state=state)
+    assert len(simulations) == 2 * 400
 
 
 def test_a_batch_of_games_gets_the_moves_of_single_players():

@@ -57,6 +57,12 @@ def test_a_value_is_in_the_units_of_the_rewards_in_a_run_an_export_and_onnx(lear
     assert session.run(["value"], inputs)[0].item() == pytest.approx(value, abs=1e-3)
 
 
+def test_a_critic_that_learned_from_other_rewards_is_not_kept():
+    trained = train(env=Paid, learner={"curiosity": 1}, rollout={"envs": 8, "length": 8}, stop={"iterations": 1})
+    with pytest.raises(sparring.ConfigError, match="has no value network"):
+        trained.strategy().player().value(probes.ONE)
+
+
 def test_a_strategy_without_a_value_says_so():
     with pytest.raises(sparring.ConfigError, match=r"has no value network.*\+search"):
         sparring.load("leduc").player("player_0").value(np.zeros(30))

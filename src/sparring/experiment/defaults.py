@@ -73,11 +73,11 @@ def with_self_play_defaults(config: Config, game: ResolvedEnv) -> Config:
 
 
 def with_one_network(config: Config, game: ResolvedEnv) -> Config:
-    """A learner that searches plays every side with one network, if an observation means the same on all of them."""
+    """A learner that searches plays every side with one network, if play shows that this loses nothing."""
     learners = [config.learner_of(team.name) for team in game.teams]
     if not all(learner and learner.cls.supports.search for learner in learners):
         return config
-    searching.require_true_state(game, f"learner '{learners[0] and learners[0].name}'", 1)
+    searching.require_learnable(game, next(learner.name for learner in learners if learner), 1)
     is_open = "symmetric" in dict(config.method.options) and "symmetric" not in config.layer.get("method", {})
     are_set_apart = any(team.learner or team.model or team.policy is not None for team in config.teams.values())
     if (
@@ -87,7 +87,9 @@ def with_one_network(config: Config, game: ResolvedEnv) -> Config:
         or isinstance(getattr(config.method.options, "initial", None), dict)
     ):
         return config
-    return Config.of(layers.merge(config.layer, {"method": {"symmetric": trials.sides_look_alike(game.for_search)}}))
+    return Config.of(
+        layers.merge(config.layer, {"method": {"symmetric": trials.one_network_suffices(game.for_search)}})
+    )
 
 
 def with_replay_agents(config: Config, game: ResolvedEnv) -> Config:

@@ -122,7 +122,7 @@ def require_searchable(training: TeamSpec, game: ResolvedEnv, rollout: RolloutSe
     learner = training.learner
     if not learner.cls.supports.search:
         return
-    searching.require_true_state(game, f"learner '{learner.name}'", learner.options.simulations, rollout.envs or 1)
+    searching.require_learnable(game, learner.name, learner.options.simulations, rollout.envs or 1)
     for number, symmetry in enumerate(game.source.spec.symmetries if learner.options.augment else ()):
         if trials.breaks(game.for_search, symmetry):
             raise ConfigError(

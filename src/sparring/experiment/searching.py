@@ -30,7 +30,7 @@ _DECLARE = "If it hides nothing from the player who is to move, give the game th
 
 def hides_nothing(game: ResolvedEnv) -> bool:
     """Whether a search may read the true state: the game says so and play does not refute it, or its tree shows it."""
-    if not game.source.spec.perfect_information:
+    if not (game.source.spec.perfect_information and game.source.spec.turn_based):
         return (tree := game.trees.tree()) is not None and has_perfect_information(tree)
     with _explaining(game):
         if game.for_search.model.needs_verifying:
@@ -44,19 +44,28 @@ def hides_nothing(game: ResolvedEnv) -> bool:
     return True
 
 
-def require_true_state(game: ResolvedEnv, user: str, simulations: int, games: int = 1) -> None:
-    """Refuse a game on whose true state `user` cannot search."""
+def require_true_state(game: ResolvedEnv, user: str, instead: str, simulations: int, games: int = 1) -> None:
+    """Refuse a game on whose true state `user` cannot search. `instead` is the advice if the game hides something."""
     if not hides_nothing(game):
         with _explaining(game):
             _ = game.for_search.sample
         is_known = game.trees.tree() or game.source.engine == "native"
         reason = "hides something from its players" if is_known else "does not say that it hides nothing"
         raise ConfigError(
-            f"{user} searches the true state, but env '{game.name}' {reason}. "
-            + ("Use a learner such as mmd." if is_known else _DECLARE)
+            f"{user} searches the true state, but env '{game.name}' {reason}. " + (instead if is_known else _DECLARE)
         )
     with _explaining(game):
         require_room(game.for_search, simulations, games)
+
+
+def require_learnable(game: ResolvedEnv, learner: str, simulations: int, games: int = 1) -> None:
+    """Refuse a game on which a learner that searches cannot train."""
+    require_true_state(game, f"learner '{learner}'", "Use a learner such as mmd.", simulations, games)
+    if trials.pays_without_end(game.for_search):
+        raise ConfigError(
+            f"learner '{learner}' does not discount, but env '{game.name}' pays rewards and never ended in a trial. "
+            "Let the game end itself after some number of moves, or use a learner such as ppo."
+        )
 
 
 def prepared(policy: SearchPolicy, game: ResolvedEnv) -> Prepared:

@@ -5,6 +5,7 @@ Modifiers such as `+search=200` may follow any of those.
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -50,12 +51,13 @@ def with_modifiers(
         return strategy
     whole = find_saved(name, trust, whole=True) or strategy
     result = modified(strategy, whole, modifiers)
+    amounts = whole.levels.get(modifiers.key, ())
     if modifiers.level == LEVELS:
-        return result
-    if len(amounts := whole.levels.get(modifiers.key, ())) != LEVELS:
+        return dataclasses.replace(result, levels={"": amounts} if amounts else {})
+    if len(amounts) != LEVELS:
         with progress.shown():
             amounts = levels.calibrate(regrouped(modified(whole, whole, modifiers), game().division), game())
-        if whole.path and all(whole.path != shipped.path for shipped in SHIPPED.values()):
+        if whole.path:
             write_levels(whole.path, {**whole.levels, modifiers.key: amounts})
     return levels.at_level(result, amounts, modifiers.level)
 

@@ -63,6 +63,9 @@ class GAILTrainer(OnPolicyTrainer):
         all_metrics.append({"imitation_reward": scalar(imitation_reward.mean())})
         return mean_metrics([*all_metrics, super().learn(batch, options, rng)])
 
+    def value(self) -> None:
+        """Its critic does not predict the game's rewards."""
+
     def _logits(self, mode: WeightMode, batch: Decisions, indices: Ints) -> torch.Tensor:
         actions = self.agent_set.networks[0].spaces.actions.features(batch.action[indices])
         return self.discriminator(mode, batch.rows.take(batch.obs_index[indices])._replace(memory=actions))[:, 0]

@@ -8,6 +8,8 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import platformdirs
+
 from sparring import storage
 from sparring.errors import Error
 
@@ -29,11 +31,15 @@ def write_levels(strategy_path: Path, levels: Levels) -> None:
     """If the folder cannot be written, they are calibrated again the next time, with the same result."""
     with contextlib.suppress(OSError, Error):
         content = json.dumps({"sha256": _digest(strategy_path), "levels": levels}, indent=1)
+        _beside(strategy_path).parent.mkdir(parents=True, exist_ok=True)
         storage.write_atomically(_beside(strategy_path), content + "\n", shared=True)
 
 
 def _beside(strategy_path: Path) -> Path:
-    return strategy_path.with_suffix(".levels.json")
+    """The package's own folder is never written to."""
+    is_shipped = strategy_path.is_relative_to(Path(__file__).parents[1])
+    folder = Path(platformdirs.user_cache_dir("sparring")) if is_shipped else strategy_path.parent
+    return folder / f"{strategy_path.stem}.levels.json"
 
 
 def _digest(path: Path) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class SearchActor(Actor):
         #: By policy, team and shard. A shard has its own, since it must not find another's results in a cache.
         self._searchers: dict[tuple[int, int, int], Searcher] = {}
         #: By copy and slot: the episode, and the tree of the last move.
-        self._subtrees: dict[tuple[int, int], tuple[int, Subtree | None]] = {}
+        self._subtrees: dict[tuple[Any, Any], tuple[int, Subtree | None]] = {}
         sides = range(len(self._game.teams))
         #: The learners that search for every team in the same way, since they may meet themselves on every side.
         self._everywhere = [
@@ -57,6 +58,16 @@ class SearchActor(Actor):
                 self._act_for(step, tuple(key), envs[chosen], slots[chosen])
 
     def observe(self, step: StepView) -> None:
+        """See the actions that are really played, which a random opening may have replaced."""
+        if self._subtrees:
+            envs, slots = np.nonzero(step.frame.acting)
+            for place, action in zip(zip(envs, slots, strict=True), self._taken(step, envs, slots), strict=True):
+                episode, subtree = self._subtrees.get(place, (-1, None))
+                if subtree:
+                    self._subtrees[place] = episode, subtree._replace(action=action)
+        self._update_beliefs(step)
+
+    def _update_beliefs(self, step: StepView) -> None:
         """Weigh each member of an opponent's mixture by its probability of the move that the opponent has made."""
         envs, slots = np.nonzero(step.frame.acting & ~np.isin(step.policy, list(self._policies)))
         teams, shards, done = self._game.team_of[slots], self._shard_of(envs), set()

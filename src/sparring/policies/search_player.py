@@ -56,9 +56,9 @@ class SearchPlayer(Player):
                 for player, turn in zip(players, turns, strict=True)
             ]
         decisions = cls._decide(players, turns, greedy)
-        for player, subtree in zip(players, decisions.subtrees, strict=True):
-            player._subtree = subtree
         actions = sample_rows(decisions.probabilities, np.array([turn.seed for turn in turns], np.uint64))
+        for player, subtree, action in zip(players, decisions.subtrees, actions.tolist(), strict=True):
+            player._subtree = subtree and subtree._replace(action=action)
         return list(first._spaces.actions.combination_rows(actions))
 
     def _probabilities(self, turn: Turn) -> Floats:

@@ -81,7 +81,7 @@ class Searcher:
             return Decisions(as_played(policy, probabilities, roots.legal), values, [None] * len(seeds))
         search = self._search(roots, seeds, earlier, beliefs)
         result = puct.run(search, policy.simulations)
-        weights = puct.policy(result, game.scale.win, 0 if policy.greedy else policy.temperature or 0)
+        weights = puct.policy(result, game.scale, 0 if policy.greedy else policy.temperature or 0)
         probabilities = _with_epsilon(self._by_action(result, weights), roots.legal, policy.epsilon)
         return Decisions(probabilities, self._by_action(result, result.value, np.nan), search.subtrees())
 

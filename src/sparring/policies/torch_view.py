@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -42,15 +42,20 @@ class TorchView:
         """
         from sparring.policies.nets import fused as compiled
         from sparring.policies.nets.net import tensors
+        from sparring.policies.nets.recurrent_layers import avoid_cudnn
 
         self.device = to_tensor(weights, "cpu").device
         self.model, self.module = model, model.module().to(self.device, non_blocking=self.device.type != "mps")
+        if self.device.type != "cpu":
+            avoid_cudnn(self.module)
         # An encoder that reads bytes scales them itself, so that a picture is never held as floats.
         self._reads_bytes = getattr(getattr(self.module, "encoder", None), "reads_bytes", False)
         #: The numbers after the model's weights, which are a policy's log standard deviations.
         self.tail = torch.nn.Parameter(torch.empty(len(weights) - model.size, device=self.device))
         self._compiled = compiled if fused and model.mlp and model.choice and not is_on_device(weights) else None
-        self._modes = self._torch_modes(precision)
+        # The cache of rounded weights would outlive a change that is made through the flat array.
+        rounding = partial(torch.autocast, self.device.type, torch.bfloat16, cache_enabled=False)
+        self._rounding: Callable[[], AbstractContextManager[Any]] = rounding if precision == "bfloat16" else nullcontext
         self._tensors = [*tensors(self.module), self.tail]
         self._weights: Floats | None = None
         self._scaling: tuple[Floats, Floats] | None = None
@@ -88,9 +93,7 @@ class TorchView:
         memory = memory if extra is None else torch.cat([memory, extra], 1)
         as_bytes = self._reads_bytes and rows.observations.dtype == np.uint8
         inputs = self.tensor(rows.observations) if as_bytes else self.inputs(rows.observations, scaling)
-        with self.model.naming_errors("running", Error), ExitStack() as modes:
-            for mode in self._modes:
-                modes.enter_context(mode())
+        with self.model.naming_errors("running", Error), self._rounding():
             outputs, memory = self.module(inputs, self.tensor(rows.seat), memory, steps)
         return outputs.float(), memory.float()
 
@@ -123,16 +126,6 @@ class TorchView:
         shift, factor = self.tensor(self._scaling[1])
         inputs = (self.tensor(observations) - shift) * factor
         return inputs.clamp(-self.model.clip, self.model.clip) if self.model.clip < np.inf else inputs
-
-    def _torch_modes(self, precision: str) -> list[Callable[[], AbstractContextManager[Any]]]:
-        modes: list[Callable[[], AbstractContextManager[Any]]] = []
-        if precision == "bfloat16":
-            # The cache of rounded weights would outlive a change that is made through the flat array.
-            modes.append(partial(torch.autocast, self.device.type, torch.bfloat16, cache_enabled=False))
-        # Modules stay in evaluation mode, where cuDNN's recurrent layers have no backward pass. Torch's own do.
-        if self.device.type == "cuda" and any(isinstance(part, torch.nn.RNNBase) for part in self.module.modules()):
-            modes.append(partial(torch.backends.cudnn.flags, enabled=False))
-        return modes
 
     def _views(self, flat: Floats) -> list[tuple[torch.Tensor, torch.Tensor]]:
         parts = self.tensor(flat).split([tensor.numel() for tensor in self._tensors])

@@ -36,7 +36,7 @@ class Scale(NamedTuple):
     high: float
     #: The standard deviation of the returns.
     deviation: float
-    #: What a win pays, if nothing pays more and nothing is paid before the end. Otherwise it is infinite.
+    #: The highest return, if the game declares it and pays nothing before the end. Otherwise it is infinite.
     win: float
     #: With two teams: the sum of the rewards to come, if that is the same in every state. Otherwise it is NaN.
     constant: float
@@ -103,13 +103,13 @@ class SearchGame:
             returns[ply.games] += rewards
         finished = endings[~np.isnan(endings[:, 0])]
         low, high, win, constant = float(returns.min()), float(returns.max()), np.inf, np.nan
-        if not any(rewards.any() for rewards in on_the_way):
-            # Unless the game says, its highest return is a win only if it has no more than wins, draws and losses.
-            is_win_or_loss = len(finished) == len(endings) and 1 < len(np.unique(finished)) <= 3
-            win = self.spec.max_return if self.spec.max_return is not None else high if is_win_or_loss else np.inf
+        if self.spec.max_return is not None and not any(rewards.any() for rewards in on_the_way):
+            win = self.spec.max_return
         cancel = all(np.allclose(rewards.sum(axis=1), 0, atol=1e-6) for rewards in on_the_way)
         if len(self.teams) == 2 and len(finished) and cancel and np.ptp(finished.sum(axis=1)) < 1e-6:
-            constant = float(finished[0].sum())
+            # Games that all end alike, as bargaining at random does, say nothing about the sum.
+            is_shown = 2 * len(finished) >= len(endings) and np.ptp(returns[:, 0]) > 1e-6
+            constant = float(finished[0].sum()) if self.spec.constant_sum or is_shown else np.nan
         if high - low < 1e-9:
             low, high = low - 1, high + 1
         moves = max(1, sum(len(ply.games) for ply in plies))

@@ -42,6 +42,8 @@ class Subtree(NamedTuple):
     trees: Trees
     states: Array
     game: int
+    #: The action that was then played.
+    action: int = NONE
 
 
 def require_room(game: SearchGame, simulations: int, games: int) -> None:
@@ -80,9 +82,10 @@ class Search:
         self._states = np.empty((games, nodes, *roots.states.shape[1:]), roots.states.dtype)
         self._trees.cursor[:, 1], views = NONE, roots.views()
         for game, old in enumerate(earlier):
-            if old:
+            root = tree.next_decision(old.trees, old.game, old.action, views[game], roots.mover[game]) if old else NONE
+            if old and root != NONE:
                 moved_to = np.full(old.trees.sizes[old.game, 0], NONE)
-                tree.reuse(old.trees, old.game, views[game], roots.mover[game], self._trees, game, moved_to)
+                tree.reuse(old.trees, old.game, root, self._trees, game, moved_to)
                 self._states[game, : self._trees.sizes[game, 0]] = old.states[old.game, np.flatnonzero(moved_to >= 0)]
                 # The caller may allow fewer actions than the game does.
                 actions = self._trees.edges[game, : self._trees.nodes[game, 0]["edge_count"]]["action"]
@@ -157,6 +160,7 @@ class Search:
         if (win := self._game.scale.win) < np.inf:
             # An estimate must never count for more than a proof.
             low = min(self._game.scale.low, self._game.scale.constant - win)
-            values = values.clip(low + 1e-3 * (win - low), win - 1e-3 * (win - low))
+            clipped = values.clip(low + 1e-3 * (win - low), win - 1e-3 * (win - low))
+            values = np.where(counts > 0, clipped, values)
         self._trees = self._trees.with_room(int(counts.max()))
         tree.expand(self._trees, games, np.ascontiguousarray(leaves.legal), priors.astype(np.float64), values)

@@ -4,6 +4,7 @@ A node is a state in which a team is to move, and each team maximises its own re
 which chance has a part has a child for each outcome that has been drawn, and is stepped anew at every visit.
 
 Wins, losses and draws are proved as in MCTS-Solver (Winands et al., 2008). An edge with chance is never proved.
+A node that has some proved edges is worth at least the best of them, even if something better may remain.
 """
 
 from __future__ import annotations
@@ -27,6 +28,7 @@ NODE = np.dtype(
         ("first_edge", np.int32),
         ("edge_count", np.int32),
         ("plies", np.int32),  # if it is proved, the moves until the end, and otherwise NONE
+        ("best_proved", np.int32),  # the best of its edges that are proved, counted from its first, or NONE
     ]
 )
 EDGE = np.dtype(
@@ -152,7 +154,7 @@ def add_outcomes(
             record = trees.nodes[game, node]
             record.view_hash, record.mover, record.team = views[index], mover[index], team[index]
             record.parent, record.parent_edge, record.sibling = parent, edge, latest
-            record.plies = 0 if team[index] < 0 else NONE
+            record.plies, record.best_proved = 0 if team[index] < 0 else NONE, NONE
             for side in range(rewards.shape[1]):
                 trees.reward[game, node, side] = rewards[index, side]
             if edge != NONE:
@@ -195,24 +197,39 @@ def back_up(trees: Trees, games: Ints, win: float, returns: Floats) -> None:
             node = record.parent
             if record.plies != NONE:
                 _prove(trees, game, node, win)
+            parent = trees.nodes[game, node]
+            if parent.best_proved != NONE:
+                best = parent.first_edge + parent.best_proved
+                if _edge_value(trees, game, record.parent_edge, parent.team) < _edge_value(
+                    trees, game, best, parent.team
+                ):
+                    _proved_returns(trees, game, best, returns)
         trees.cursor[game, 0], trees.cursor[game, 1] = 0, NONE
 
 
 @inner_kernel
 def _prove(trees: Trees, game: int, node: int, win: float) -> None:
-    """A node is proved by one edge that wins, or by all of its edges. Wins are best soon, and all else late."""
+    """A node is proved by one edge that wins, or by all of its edges. Gains are best soon, and all else late."""
+    gain = min(np.float32(win), (trees.bounds[game, 0] + 2 * trees.bounds[game, 1]) / 3)
     record, best, best_value, best_plies, are_all = trees.nodes[game, node], NONE, -np.inf, 0, True
     for edge in range(record.first_edge, record.first_edge + record.edge_count):
         plies = _edge_plies(trees, game, edge)
         are_all &= plies != NONE
         if plies != NONE:
             value = _edge_value(trees, game, edge, record.team)
-            if value > best_value or (value == best_value and (plies < best_plies) == (value >= np.float32(win))):
+            if value > best_value or (value == best_value and (plies < best_plies) == (value >= gain)):
                 best, best_value, best_plies = edge, value, plies
+    record.best_proved = NONE if best == NONE else best - record.first_edge
     if are_all or best_value >= np.float32(win):
-        record.plies, child = best_plies, trees.edges[game, best].child
-        for side in range(trees.value.shape[2]):
-            trees.value[game, node, side] = trees.reward[game, child, side] + trees.value[game, child, side]
+        record.plies = best_plies
+        _proved_returns(trees, game, best, trees.value[game, node])
+
+
+@inner_kernel
+def _proved_returns(trees: Trees, game: int, edge: int, returns: Floats) -> None:
+    child = trees.edges[game, edge].child
+    for side in range(len(returns)):
+        returns[side] = trees.reward[game, child, side] + trees.value[game, child, side]
 
 
 @inner_kernel
@@ -226,22 +243,28 @@ def read_roots(trees: Trees, values: Floats, plies: Ints) -> None:
 
 
 @inner_kernel
-def reuse(old: Trees, old_game: int, view: int, mover: int, trees: Trees, game: int, moved_to: Ints) -> None:
-    """Fill an empty tree with the part of an old one that lies below this mover's next decision, if it has this view.
+def next_decision(trees: Trees, game: int, action: int, view: int, mover: int) -> int:
+    """Return the node of the root mover's next decision after this action, if exactly one has this view, or NONE."""
+    found = NONE
+    for node in range(1, trees.sizes[game, 0]):
+        record = trees.nodes[game, node]
+        if record.view_hash == view and record.mover == mover:
+            while record.parent and trees.nodes[game, record.parent].mover != mover:
+                record = trees.nodes[game, record.parent]
+            if not record.parent and trees.edges[game, record.parent_edge].action == action:
+                if found != NONE:
+                    return NONE
+                found = node
+    return found
+
+
+@inner_kernel
+def reuse(old: Trees, old_game: int, root: int, trees: Trees, game: int, moved_to: Ints) -> None:
+    """Fill an empty tree with the part of an old one that begins at `root`.
 
     `moved_to[old node]` must arrive as NONE, and gets the new number of each node that is kept.
     """
-    root, count = NONE, old.sizes[old_game, 0]
-    for node in range(1, count):
-        record = old.nodes[old_game, node]
-        if record.view_hash == view and record.mover == mover:
-            above = record.parent
-            while above and old.nodes[old_game, above].mover != mover:
-                above = old.nodes[old_game, above].parent
-            if not above and root != NONE:
-                return
-            root = root if above else node
-    for node in range(root, count * (root != NONE)) if root != NONE else range(0, 0):
+    for node in range(root, old.sizes[old_game, 0]):
         record = old.nodes[old_game, node]
         if node != root and moved_to[record.parent] == NONE:
             continue

@@ -7,12 +7,14 @@ import numpy as np
 from sparring.envs.forward_models.contract import Positions
 from sparring.envs.simulators.contract import TERMINAL
 from sparring.envs.symmetries import Symmetry
-from sparring.ops.arrays import Ints, Seeds
+from sparring.ops.arrays import Floats, Ints, Seeds
 from sparring.ops.seeding import fold_each, sample_rows, seeds_of
 from sparring.search.game import SearchGame
 
 #: At most this many pairs of states are played on side by side, for at most this many moves.
 _PAIRS, _MOVES = 32, 60
+#: This is below 1, since the games that are held out may have features that the fitted ones never show.
+_LEAST_ACCURACY = 0.9
 
 
 def is_repeatable(game: SearchGame) -> bool:
@@ -20,7 +22,7 @@ def is_repeatable(game: SearchGame) -> bool:
     plies, _ = game.sample
     if not plies:
         return True
-    starts = plies[0].positions.take(np.arange(len(plies[0].games))[:8])
+    starts = plies[0].positions.take(np.arange(len(plies[0].games))[:_PAIRS])
     return _play_alike(game, starts, starts)
 
 
@@ -38,14 +40,43 @@ def hides_something(game: SearchGame) -> bool:
     return not _play_alike(game, everything.take(first), everything.take(second))
 
 
-def sides_look_alike(game: SearchGame) -> bool:
-    """Whether one network can play every team, since an observation means the same to whichever team gets it."""
+def one_network_suffices(game: SearchGame) -> bool:
+    """Whether play shows that an observation means the same to every team that gets it, or tells who is to move."""
     plies, _ = game.sample
-    if not plies or any(team.seats != game.teams[0].seats for team in game.teams):
+    if len(plies) < 3 or any(team.seats != game.teams[0].seats for team in game.teams):
         return False
-    everything = Positions.join([ply.positions for ply in plies])
-    first, second = _pairs(fold_each(everything.views(), game.seat_of[everything.mover]), game.movers(everything))
-    return _play_alike(game, everything.take(first), everything.take(second))
+    everything, games = Positions.join([ply.positions for ply in plies]), np.concatenate([ply.games for ply in plies])
+    seen, teams = everything.observation.copy(), game.movers(everything)
+    # A network does not read the masks.
+    for path, _, span in game.teams[0].seats[0].observations.leaves:
+        seen[:, span] *= path[-1:] != ("action_mask",)
+    views = everything._replace(observation=seen, legal=np.zeros_like(everything.legal)).views()
+    first, second = _pairs(fold_each(views, game.seat_of[everything.mover]), teams)
+    if len(first):
+        one, other = everything.take(first), everything.take(second)
+        return np.array_equal(one.legal, other.legal) and _play_alike(game, one, other)
+    return _turns_with_the_mover(seen, teams, games) or _shows_the_mover(seen, teams, games)
+
+
+def _turns_with_the_mover(seen: Floats, teams: Ints, games: Ints) -> bool:
+    """A view from the mover's side changes more in one turn than in two. A view from a fixed side changes less."""
+    order = np.argsort(games, kind="stable")
+    seen, teams, games = seen[order], teams[order], games[order]
+    rows = np.flatnonzero((games[:-2] == games[2:]) & (teams[:-2] == teams[2:]) & (teams[:-2] != teams[1:-1]))
+    return bool(np.abs(seen[rows + 1] - seen[rows]).sum() > np.abs(seen[rows + 2] - seen[rows]).sum())
+
+
+def _shows_the_mover(seen: Floats, teams: Ints, games: Ints) -> bool:
+    """Whether a linear function that is fitted to most of the games tells the mover's team in the others."""
+    features, is_held_out = np.column_stack([seen, np.ones(len(seen))]), games % 4 == 0
+    weights, *_ = np.linalg.lstsq(features[~is_held_out], np.eye(teams.max() + 1)[teams[~is_held_out]])
+    return bool(np.mean((features[is_held_out] @ weights).argmax(axis=1) == teams[is_held_out]) >= _LEAST_ACCURACY)
+
+
+def pays_without_end(game: SearchGame) -> bool:
+    """Whether rewards come during play, and no sampled game ends."""
+    plies, endings = game.sample
+    return bool(np.isnan(endings).all()) and any(ply.positions.rewards.any() for ply in plies)
 
 
 def breaks(game: SearchGame, symmetry: Symmetry) -> bool:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import socket
 import sys
 
+import numpy as np
+
 from sparring.errors import Error
 from sparring.lazy import torch
 from sparring.learners.device_support import cpu_only_reason
 from sparring.ops import devices
 from sparring.options import Component
+from sparring.policies.device_stack import run_blank_row
+from sparring.policies.network import Network
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.placement import network_on_device
 from sparring.policies.torch_view import TorchView
@@ -31,14 +35,23 @@ def choose_device(device: str, learner: Component, policy: NetworkPolicy, prefer
     for candidate in gpus_from(preferred_gpu) if device == "cuda" else [device]:
         try:
             with devices.using(candidate):
-                for network in map(network_on_device, policy.networks):
-                    TorchView(network.model, network.weights, learns=False).step(network.blank(), network.scaling())
+                for network in policy.networks:
+                    _try_on_device(network)
         except (RuntimeError, AssertionError, Error) as error:
             reason = str(error).partition("\n")[0]
         else:
             return candidate
     print(f"No GPU on {socket.gethostname()} can be used ({reason}), so its learner runs on the CPU.", file=sys.stderr)
     return devices.CPU
+
+
+def _try_on_device(network: Network) -> None:
+    """Run all of the modules that the user may have written: the encoder, the head and the critic."""
+    run_blank_row(network)
+    if network.model_choice and network.model_choice.options.critic:
+        critic = network.critic()
+        weights = devices.on_device(critic.initial_weights(1.0, np.random.default_rng(0)))
+        TorchView(critic, weights, learns=False).step(network_on_device(network).blank(), network.scaling())
 
 
 def gpus_from(first: int) -> list[str]:

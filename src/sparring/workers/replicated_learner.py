@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -52,6 +53,7 @@ class Replica:
             device = CPU.device
         self.placement = Placement(device, choose_precision(precision, device), replicas)
         self._is_large = any(placement.is_large(network.model) for network in request.policy.networks)
+        self._is_compiled = any(network.model.mlp or network.model.recurrent_mlp for network in request.policy.networks)
         with placement.using(self.placement), _naming_a_full_gpu(device):
             self.learner: Learner = request.learner.cls(self._options(request), request.policy, seed, context)
             if state:
@@ -84,10 +86,13 @@ class Replica:
     def _options(self, request: LearnerRequest) -> Any:
         """The fused kernels run on the CPU in float32. In bfloat16, only a small MLP stays with them."""
         device, precision, _ = self.placement
-        options, is_fused = (
-            request.learner.options,
-            device == CPU.device and (precision == "float32" or not self._is_large),
-        )
+        options = request.learner.options
+        is_fused = device == CPU.device and (precision == "float32" or not self._is_large)
+        if is_fused and precision != "float32" and self._is_compiled and getattr(options, "fused", False):
+            print(
+                "A small network learns in the float32 kernels. For bfloat16, give learner.fused=false.",
+                file=sys.stderr,
+            )
         return options if is_fused else options.model_copy(update={"fused": False})
 
 

@@ -76,8 +76,12 @@ class RulesFactory(EnvFactory):
         return RulesSimulator(self._new_state(self._shape), self.spec)
 
     def forward_model(self) -> ForwardModel:
-        compiled = self.compiled()
-        return compiled.forward_model() if compiled else RulesModel(self.spec, self._new_state(self._shape))
+        if compiled := self.compiled():
+            return compiled.forward_model()
+        # A copy of rules that keep a generator would show a search the draws to come. The simulator refuses any draw.
+        with RulesSimulator(start := self._new_state(self._shape), self.spec).running():
+            require_contract(start, must_end=False)
+        return RulesModel(self.spec, lambda: self._new_state(self._shape))
 
     def identity(self) -> str | None:
         return self._constructor.identity()

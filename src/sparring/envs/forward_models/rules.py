@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from sparring.envs.contract import EnvSpec
-from sparring.envs.forward_models.contract import wrong_state
+from sparring.envs.forward_models.contract import Positions, wrong_state
 from sparring.envs.forward_models.states import StateModel
 from sparring.envs.simulators.contract import TERMINAL
 from sparring.envs.simulators.rules import RulesState
-from sparring.ops.arrays import Floats
+from sparring.ops.arrays import Floats, Seeds
 
 
 class RulesModel(StateModel):
-    def __init__(self, spec: EnvSpec, start: RulesState) -> None:
+    def __init__(self, spec: EnvSpec, new_state: Callable[[], RulesState]) -> None:
         super().__init__(spec)
-        self._start = start
+        self._new_state, self._start = new_state, (start := new_state())
         missing = [f"{name}()" for name in ("resample", "history") if not callable(getattr(start.rules, name, None))]
         self.resample_advice = f"To search it, give its rules {' and '.join(missing)}" if missing else None
+
+    def start(self, seeds: Seeds) -> Positions:
+        """As in an environment, each episode calls the constructor, so that play can show what that hides."""
+        return self._after_chance([self._new_state() for _ in seeds], seeds)
 
     def replay(self, history: Sequence[int]) -> Any:
         return super().replay(history).rules

@@ -96,7 +96,9 @@ class ModularLearner(Learner):
         return mean_metrics(all_metrics)
 
     def snapshot(self) -> NetworkPolicy:
-        values = {trainer.agent_set.networks[0]: trainer.value() for trainer in self.trainers}
+        """A value network is kept only if it has learned from the game's own rewards."""
+        is_shaped = getattr(self.options, "reward", None) or getattr(self.options, "curiosity", 0)
+        values = {} if is_shaped else {trainer.agent_set.networks[0]: trainer.value() for trainer in self.trainers}
         networks = (dataclasses.replace(network.copy(), value=values.get(network)) for network in self.policy.networks)
         return dataclasses.replace(self.policy, networks=tuple(networks))
 

@@ -51,6 +51,10 @@ class AuxiliaryHeads(Checkpointable):
             torch.default_generator.manual_seed(int(rng.spawn(1)[0].integers(2**62)))
             self.modules = torch.nn.ModuleDict(owner.make_heads(size, net.model.spaces, options)).eval()
         self.modules.to(devices.current())
+        if devices.current() != devices.CPU:
+            from sparring.policies.nets.recurrent_layers import avoid_cudnn
+
+            avoid_cudnn(self.modules)
         tensors = [*self.modules.parameters(), *filter(torch.is_floating_point, self.modules.buffers())]
         sizes = [tensor.numel() for tensor in tensors]
         weights, self._grads = devices.zeros((2, sum(sizes)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -40,12 +40,16 @@ class RunningNormalizer(Checkpointable):
 class ValueNormalizer(Checkpointable):
     """PopArt (van Hasselt et al., 2016): a network outputs values less their mean, over their standard deviation."""
 
-    saved: ClassVar = {"batches": "batches", "mean": "mean", "variance": "variance"}
+    saved: ClassVar = {"batches": "batches", "mean": "mean", "variance": "variance", "_min_deviation": "floor"}
 
     def __init__(self, adapts: bool, starts_at_zero: bool = False) -> None:
         """If the network's outputs start at zero, they have no scale of their own, and values may be of any size."""
         self._adapts, self.batches, self.mean, self.variance = adapts, 0, variable(0.0), variable(1.0)
         self._min_deviation = _MIN_DEVIATION_FROM_ZERO if starts_at_zero else _MIN_DEVIATION
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """A checkpoint that has no floor was made with the higher one."""
+        super().restore({"floor": _MIN_DEVIATION} | state)
 
     @property
     def deviation(self) -> float:
