@@ -2,14 +2,14 @@
 
     .suites/SUITE/bin/python -m benchmarks.hour_recipes SUITE [SETTING ...]
 
-The settings go to `sparring train`. With --no-training, only the other two play. `make test-suites` installs a suite.
+The settings go to `sparring train`, or --run names a run that is already trained. `make test-suites` installs a suite.
 """
 
 import argparse
 
 import sparring
 from benchmarks import controllers
-from benchmarks.scores import trained
+from benchmarks.scores import trained_or_opened
 from sparring.config import layers
 from sparring.envs.catalog import natural_metric
 
@@ -36,18 +36,17 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("settings", nargs="*")
-    parser.add_argument("--no-training", action="store_true")
+    parser.add_argument("--run")
     parser.add_argument("--episodes", type=int)
     asked = parser.parse_intermixed_args()
     recipe, episodes, driver = SUITES[asked.suite]
     env = layers.merge(layers.from_experiment(recipe), layers.from_arguments(asked.settings))["env"]
     episodes = asked.episodes or episodes
-    if not asked.no_training:
-        with trained(" ".join([recipe, "runtime=process", *asked.settings])) as run:
-            judge(f"{recipe}, {run.summary['steps']:,} steps in {run.summary['seconds']:.0f} s", run, env, episodes)
+    with trained_or_opened(" ".join([recipe, *asked.settings]), asked.run) as run:
+        judge(f"{recipe}, {run.summary['steps']:,} steps in {run.summary['seconds']:.0f} s", run, env, episodes)
+    judge("random play", "random", env, episodes)
     if driver:
         judge("scripted", driver, env, episodes)
-    judge("random play", "random", env, episodes)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,11 @@ def trained(command, seed=0):
         yield sparring.train(settings, out=out, quiet=True, **defaults)
 
 
+def trained_or_opened(command, path):
+    """The run at `path`, or without one, that of the command on all cores."""
+    return contextlib.nullcontext(sparring.open(path)) if path else trained(f"{command} runtime=process")
+
+
 def number(value, digits=2):
     return f"{value:.{digits}f}".replace("-", "−")
 

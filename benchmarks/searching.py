@@ -3,7 +3,6 @@
 The parts `othello` and `pig` train first, unless they are given the run that their command made.
 """
 
-import contextlib
 import itertools
 import sys
 
@@ -12,7 +11,7 @@ import numpy as np
 import sparring
 from benchmarks.methods import interval
 from benchmarks.page import publish
-from benchmarks.scores import trained
+from benchmarks.scores import trained_or_opened
 from examples import othello
 
 OTHELLO = "env=examples/othello.py:Othello learner=alphazero stop.seconds=1800"
@@ -61,12 +60,8 @@ def match(one, other, games, **settings):
     return f"{wins}, {draws}, {games - wins - draws}", interval(points["mean"], points["low"], points["high"])
 
 
-def run_of(command, path):
-    return contextlib.nullcontext(sparring.open(path)) if path else trained(f"{command} runtime=process")
-
-
 def on_othello(path=None):
-    with run_of(OTHELLO, path) as run:
+    with trained_or_opened(OTHELLO, path) as run:
         rows = [
             (label, opponent_label, *match(f"{run.path}{modifier}", opponent, 200, openings=openings))
             for label, modifier in (("`+greedy`", "+greedy"), ("`+search=200`", "+search=200"))
@@ -76,7 +71,7 @@ def on_othello(path=None):
 
 
 def on_pig(path=None):
-    with run_of(PIG, path) as run:
+    with trained_or_opened(PIG, path) as run:
         rows = [("`+search=200`", *match(f"{run.path}+search=200", f"{run.path}+greedy", 4000))]
     publish("pig", ("against the same network with `+greedy`", "wins, draws, losses", "points"), rows, "search.md")
 
