@@ -42,6 +42,15 @@ def test_a_local_ray_listens_on_loopback_only_and_gives_the_same_weights():
 
 
 @pytest.mark.full
+def test_a_learner_that_searches_gives_the_same_weights():
+    words = "env=openspiel/tic_tac_toe", "learner=alphazero", "rollout.envs=8", "rollout.shards=2", "stop.iterations=2"
+    assert launch_on("ray", "train", *words, "runtime.workers=3", "out=run").wait(PATIENCE) == 0, output()
+    rollout, stop = {"envs": 8, "shards": 2}, {"iterations": 2}
+    inline = train(env="openspiel/tic_tac_toe", learner="alphazero", rollout=rollout, stop=stop)
+    assert weights_of(sparring.load("run")) == weights_of(inline.strategy())
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("workers", [1, 2, 5])
 @pytest.mark.parametrize("runtime", ["process", "ray"])
 @pytest.mark.parametrize("recipe", ["leduc-psro", "spread-mappo"])
