@@ -1,3 +1,4 @@
+import collections
 import compileall
 import gc
 import signal
@@ -33,6 +34,16 @@ def pytest_configure(config):
     """Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile Sparring's source again."""
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(Path(sparring.__file__).parent, quiet=2)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    counts = collections.Counter()
+    for item in items:
+        if (mark := item.get_closest_marker("full_after")) and not item.get_closest_marker("full"):
+            counts[item.function] += 1
+            if counts[item.function] > mark.args[0]:
+                item.add_marker("full")
 
 
 @pytest.fixture(autouse=True)

@@ -49,6 +49,7 @@ def test_help_imports_nothing_heavy():
         ("list lerners", "Did you mean 'learners'?"),
     ],
 )
+@pytest.mark.full_after(6)
 def test_bad_input_exits_2_without_a_traceback_torch_or_numba(words, message):
     result = command(*words.split(), env=environment(PYTHONPROFILEIMPORTTIME=1))
     messages = [line for line in result.stderr.splitlines() if not line.startswith("import time")]
@@ -74,6 +75,7 @@ def test_the_fused_path_never_imports_torch():
 
 
 @pytest.mark.parametrize("runtime", ["inline", "process"])
+@pytest.mark.full_after(1)
 def test_results_go_to_standard_output_and_all_else_to_standard_error(runtime):
     words = "train", f"env={PROBES}:Costly", "env.folder=.", "env.seconds=0", "stop.iterations=1", f"runtime={runtime}"
     verbose, quiet = command(*words, "--json"), command(*words, "--json", "--quiet")
@@ -85,6 +87,7 @@ def test_results_go_to_standard_output_and_all_else_to_standard_error(runtime):
     assert quiet.stderr == ""
 
 
+@pytest.mark.full
 def test_a_terminal_gets_a_live_line():
     terminal, child_end = pty.openpty()
     words = [*COMMAND, "train", "kuhn-psro", "stop.seconds=1.5"]
@@ -100,6 +103,7 @@ def test_a_terminal_gets_a_live_line():
     assert all(part in screen for part in (b"\x1b[2K", b"NashConv", b"steps/s", b" left"))
 
 
+@pytest.mark.full
 def test_exploit_and_list(kuhn_run):
     assert json.loads(command("exploit", kuhn_run.path, "--json").stdout) == sparring.exploit(kuhn_run.path)
     assert "NashConv          0.916667" in command("exploit", "random", "env=openspiel/kuhn_poker").stdout

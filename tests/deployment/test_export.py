@@ -60,6 +60,7 @@ def test_an_export_replaces_only_an_earlier_export(kuhn_run):
     ],
     ids=str,
 )
+@pytest.mark.full_after(1)
 def test_onnxruntime_gives_the_same_probabilities(settings):
     run = train({"env": probes.Rich, **SMALL, **settings})
     sparring.export(run, "policy.onnx")
@@ -77,6 +78,7 @@ def test_an_onnx_file_holds_a_mixture_of_unlike_members():
     assert largest_difference(run.strategy(), "kuhn.onnx") < 1e-5
 
 
+@pytest.mark.full
 def test_continuous_and_mixed_actions_come_in_the_environments_units():
     class Mixed(probes.Noise):
         action_space = spaces.Dict(aim=spaces.Box(2, 3, (2,)), fire=spaces.Discrete(3))
@@ -96,7 +98,8 @@ def test_continuous_and_mixed_actions_come_in_the_environments_units():
     np.testing.assert_allclose([played.mean(0), played.std(0)], [normal.mean(0), normal.std(0)], atol=0.02)
 
 
-@pytest.mark.parametrize("learner", ["sac", pytest.param("ddpg", marks=pytest.mark.full)])
+@pytest.mark.parametrize("learner", ["sac", "ddpg"])
+@pytest.mark.full
 def test_a_squashed_action_is_the_same_in_training_in_a_player_and_in_onnx(learner):
     run = train(env=probes.Aim, **SMALL | {"learner": learner})
     sparring.export(run, "policy.safetensors")
@@ -112,6 +115,7 @@ def test_a_squashed_action_is_the_same_in_training_in_a_player_and_in_onnx(learn
     assert earned == pytest.approx(2.8 - mean.item(), abs=2e-3)
 
 
+@pytest.mark.full
 def test_what_onnx_cannot_hold_is_refused():
     run = train(env=probes.Unlike, **SMALL)
     with pytest.raises(sparring.ConfigError, match="--agent blue"):

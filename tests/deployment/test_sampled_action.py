@@ -51,6 +51,7 @@ def assert_same_distribution(sampled, player, legal=None):
         )
 
 
+@pytest.mark.full
 def test_a_mixture_draws_its_member_once_and_its_actions_as_its_players_do():
     strategy = perturbed(train(env=Mixed, **SMALL).strategy())
     policies = {"agent": strategy.policies["agent"], "random": NetworkPolicy.uniform(strategy.policies["agent"].seats)}

@@ -118,6 +118,7 @@ def test_what_cannot_work_is_reported_and_refused_before_anything_is_written(env
         (probes.Joining, "agent 'agent_2' is declared, but never had to act", False),
     ],
 )
+@pytest.mark.full_after(4)
 def test_what_may_mislead_is_a_warning(env, message, quick, capsys):
     report = sparring.check(env)
     assert report["ok"]
@@ -163,6 +164,7 @@ def test_a_game_that_is_given_no_seed_is_not_told_to_use_it(env):
     assert (report["errors"], report["warnings"]) == ([], [])
 
 
+@pytest.mark.full
 def test_the_command_prints_the_api_teams_and_speed():
     good = command("check", f"{PROBES}:Endless", "env.limit=5", "teams.solo.agents=agent")
     assert good.returncode == 0

@@ -63,6 +63,7 @@ def collected(rollout_spec, batches):
 
 @pytest.mark.parametrize("api", apis.APIS, ids=lambda api: api.__name__)
 @given(data=st.data(), length=st.integers(1, 7))
+@pytest.mark.full_after(4)
 def test_the_trajectory_is_what_a_simple_loop_sees(api, data, length):
     plan = data.draw(plans(api))
     rollout_spec = rollout_spec_of(functools.partial(getattr(api, "make", api), plan), envs=2, length=length)

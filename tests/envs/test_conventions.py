@@ -225,6 +225,7 @@ def test_action_mask_comes_before_the_method_and_the_method_before_other_keys():
 
 @pytest.mark.parametrize("key", ["action_mask", "mask"])
 @pytest.mark.parametrize(("given", "expected"), [(None, 0), ([0, 0, 1], 2)])
+@pytest.mark.full_after(1)
 def test_python_and_http_have_one_order_of_masks(key, given, expected):
     strategy = train(env=in_observation("obs", key), stop={"steps": 1}).strategy()
     observation = {"obs": [0], key: [1, 0, 0]}

@@ -46,6 +46,7 @@ def steps_for(name):
 
 
 @pytest.mark.parametrize(("name", "options"), GAMES)
+@pytest.mark.full_after(2)
 def test_splitting_the_copies_changes_nothing(name, options):
     factory = open_env(name, options).source
     actions = random_actions(factory.spec, steps_for(name))

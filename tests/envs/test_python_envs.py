@@ -72,6 +72,7 @@ class Port(probes.Counting):
 
 @pytest.mark.parametrize("runtime", ["inline", {"name": "process", "workers": 2}], ids=["inline", "process"])
 @pytest.mark.parametrize("fails_at", [None, 100])
+@pytest.mark.full_after(2)
 def test_each_open_copy_has_a_unique_index_and_is_closed_whatever_ends_the_run(runtime, fails_at):
     settings = {
         "method": {"name": "psro", "response": 300, "games": 5},
@@ -200,6 +201,7 @@ def test_other_ways_of_saying_that_time_is_up(ending):
     assert seated(rollout_spec_of(Brief)).collect({})[0].frames.truncated[2:].all()
 
 
+@pytest.mark.full
 def test_one_agent_with_a_mask_beside_its_spaces_is_recognised():
     class Undeclared(probes.Masked):
         observation_space = gymnasium.spaces.Dict(observation=probes.UNIT)

@@ -133,6 +133,7 @@ def test_sharing_that_does_no_harm_is_left_alone(env):
     assert separate.isolate_copies("echo", factory) is factory
 
 
+@pytest.mark.full
 def test_check_reports_shared_state():
     assert "returns the same object every time" in " ".join(sparring.check(one_object())["notes"])
     report = sparring.check(InModule)
@@ -234,6 +235,7 @@ class CountInClass:
         CountInClass.time = state["time"]
 
 
+@pytest.mark.full
 def test_a_batched_game_that_shares_state_still_resumes_exactly():
     factory = open_env(CountInClass, {}).source
     assert separate.isolate_copies("count", factory) is not factory

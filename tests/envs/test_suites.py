@@ -25,6 +25,7 @@ def test_each_family_is_there():
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.full_after(1)
 def test_it_trains_and_plays_after_loading(name):
     run = train(env=name, rollout={"envs": 2, "length": 8}, learner={"epochs": 1}, stop={"iterations": 3})
     assert len(values_of(run, "value_loss")) >= 3

@@ -66,6 +66,7 @@ def test_check_says_what_play_has_shown():
         (game("north south", lambda *_: (1, 1)), {"north": "north", "south": "south"}),
     ],
 )
+@pytest.mark.full_after(1)
 def test_constant_returns_leave_the_guess_and_call_it_untested(env, teams):
     assert teams_of(env) == teams
     assert "untested" in " ".join(opened(env).notes())

@@ -68,6 +68,7 @@ def only_lineup(*strategies, **settings):
     return result["lineups"][0], text.evaluation(result)
 
 
+@pytest.mark.full
 def test_a_long_game_gets_its_result():
     result, _ = only_lineup("random", env={"name": Marathon, "length": 10_500}, episodes=1)
     assert (result["wins"]["red"]["mean"], result["cut"], result["length"]["mean"]) == (1, 0, 10_500)
@@ -106,6 +107,7 @@ def test_a_time_limit_keeps_returns_and_is_no_draw_unless_it_is_how_the_game_is_
     assert 0.3 < result["draws"]["mean"] < 0.7
 
 
+@pytest.mark.full
 def test_a_tournament_rates_only_the_games_that_have_a_result(low_cap):
     result = sparring.evaluate(always_0, always_1, env=Stalling, episodes=3)
     tables = result["tournament"]
@@ -120,6 +122,7 @@ def test_a_tournament_rates_only_the_games_that_have_a_result(low_cap):
     assert "none" in text.evaluation(result)
 
 
+@pytest.mark.full
 def test_exploit_claims_no_gain_from_unfinished_episodes(low_cap):
     result = sparring.exploit("random", env=Marathon, episodes=2, stop={"steps": 1}, **QUICK)
     assert (result["nash_conv"], result["lower_bound"], result["cut"]) == (None, False, 6)

@@ -36,6 +36,7 @@ def test_the_mean_is_the_games_value_for_that_line_up():
     assert lineup["wins"]["player_0"]["mean"] + lineup["wins"]["player_1"]["mean"] == pytest.approx(1)
 
 
+@pytest.mark.full
 def test_several_strategies_are_seated_in_every_way_and_a_team_can_be_fixed():
     def played(*words):
         result = command("eval", *words, f"env={PROBES}:Counting", "--episodes", "3", "--json")

@@ -25,6 +25,7 @@ OBSERVATION = KUHN.new_initial_state().child(0).child(1).information_state_tenso
         ("kuhn_poker", {"learner": "dqn", "model": {"normalize": True}}),
     ],
 )
+@pytest.mark.full_after(2)
 def test_the_reported_nash_conv_is_openspiels_on_the_loaded_strategy(game, settings):
     run = train(env=f"openspiel/{game}", rollout={"envs": 32}, stop={"iterations": 3}, **settings)
     expected = openspiel_judge.nash_conv(pyspiel.load_game(game), sparring.load(run.path))
@@ -151,6 +152,7 @@ def test_each_team_has_a_learner_and_a_model_or_is_fixed_at_a_run():
     assert weights_of(second.strategy().side("adversary"))[1] == weights_of(first.strategy().side("adversary"))[1]
 
 
+@pytest.mark.full
 def test_bots_without_names_are_kept_apart():
     method = {"name": "psro", "initial": [lambda observation, legal: 0, lambda observation, legal: 1], "response": 1}
     run = train(env=probes.Counting, method=method, rollout={"envs": 2}, stop={"iterations": 1})

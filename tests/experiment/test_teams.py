@@ -114,6 +114,7 @@ def test_a_strategy_can_show_the_rivals_that_random_play_cannot():
     assert list(result["gains"]) == ["player1", "player2"]
 
 
+@pytest.mark.full
 def test_exploit_measures_the_teams_that_its_training_shows():
     result = sparring.exploit(
         "random", env=Unlocked, rollout=LONG["rollout"], stop={"steps": 5000}, runtime="inline", quiet=True

@@ -71,6 +71,7 @@ def test_a_strategy_that_fails_stops_its_client():
 
 
 @pytest.mark.parametrize("game", ["openspiel/leduc_poker", probes.Dying, probes.Rich, "mpe/simple_speaker_listener"])
+@pytest.mark.full_after(2)
 def test_drive_plays_any_environment(game):
     with sparring.serve("random", env=game, port=0) as server:
         returns = client.drive(game, server.url, episodes=3, seed=0)

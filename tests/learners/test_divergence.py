@@ -47,6 +47,7 @@ def mean_value(learner):
 
 
 @off_policy
+@pytest.mark.full_after(1)
 def test_a_final_observation_that_is_never_trained_on_is_worth_no_more_than_the_one_before(name):
     learner = trained(rollout_spec_of(Doubling, envs=16), name, 50, **quick(name, gamma=0.8))
     # Each x is worth at most its own reward for ever. With the limit of the range alone, the mean could reach -1.5.
@@ -54,12 +55,14 @@ def test_a_final_observation_that_is_never_trained_on_is_worth_no_more_than_the_
 
 
 @off_policy
+@pytest.mark.full_after(1)
 def test_values_that_would_fall_without_end_stay_within_the_range(name):
     learner = trained(rollout_spec_of(Doubling, envs=16, slope=-1, offset=0), name, 50, **quick(name, gamma=0.8))
     assert -2 / (1 - 0.8) - 0.5 < mean_value(learner) < -1 / (1 - 0.8)
 
 
 @off_policy
+@pytest.mark.full_after(1)
 def test_a_final_observation_that_is_also_acted_on_keeps_its_own_value(name):
     class Promotion(probes.Single):
         """An episode starts at 0 or 1, earns that, and is cut at 1."""
@@ -122,6 +125,7 @@ def generous(agent, observation, action, reward, info):
         ("vdn", probes.Dying, {"gamma": 1}, 1),
     ],
 )
+@pytest.mark.full_after(3)
 def test_values_that_are_large_for_a_reason_raise_no_alarm(name, env, options, least):
     settings = {"learner": {"name": name, **quick(name, **options)}, "rollout": {"envs": 8, "length": 8, "batches": 5}}
     run = train(settings, env=env, stop={"steps": 1600})

@@ -20,6 +20,7 @@ def options_for(name, env, **more):
 
 
 @learners(imitating=True, always=(*TYPICAL, "sac", "trpo", "impala", "gail"))
+@pytest.mark.full_after(3)
 def test_unlike_agents_train_and_resume_exactly(name):
     env = {"name": "mpe/simple_speaker_listener", "max_cycles": 7}
     # The replay wraps around before the checkpoint.
@@ -47,6 +48,7 @@ def test_a_model_with_memory_resumes_exactly(name, env):
 
 
 @learners(imitating=True, always=(*TYPICAL, "gail"))
+@pytest.mark.full_after(2)
 def test_it_trains_on_images_and_dicts_and_plays_no_masked_action(name):
     settings = SMALL | {"env": probes.Rich, "learner": options_for(name, probes.Rich)}
     with sparring.start(settings, stop={"iterations": 2}, runtime="inline", quiet=True) as run:

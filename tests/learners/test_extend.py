@@ -154,6 +154,7 @@ QUICK_CASES = [("ppo", "mlp"), ("ppo", "cnn"), ("happo", "gru"), ("dqn", "mlp"),
         for model in MODELS
     ],
 )
+@pytest.mark.full_after(2)
 def test_an_auxiliary_loss_trains_its_head_and_every_layer_but_the_last(name, model):
     losses = []
 

@@ -147,6 +147,7 @@ def test_a_second_core_gives_the_same_weights(learner, model):
     assert weights_of(one.strategy()) == weights_of(two.strategy())
 
 
+@pytest.mark.full
 def test_a_spare_core_trains_the_critic_in_another_thread():
     class Telling(torch.nn.Linear):
         def forward(self, observation):

@@ -40,6 +40,7 @@ def test_the_value_scale_has_the_moments_of_all_its_batches():
 
 
 @pytest.mark.parametrize("name", ["dqn", "r2d2", "vdn", "qmix", "sac", "facmac", "maac"])
+@pytest.mark.full_after(1)
 def test_new_value_statistics_leave_the_values_as_they_were(name):
     learner = trained(SPREAD, name, 2, **quick(name, normalize_values=True, replay_ratio=1))
     (trainer,), experience = learner.trainers, next(played(learner, 1))

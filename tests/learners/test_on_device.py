@@ -134,6 +134,7 @@ def test_each_model(model, assert_same_gradients):
         ("mpe/simple_speaker_listener", "maddpg", {"agent_id": True}, {}),
     ],
 )
+@pytest.mark.full_after(2)
 def test_turns_masks_and_other_options(env, name, model, options, assert_same_gradients):
     assert_same_gradients(rollout_spec_of(env), name, model, **options | ({} if name == "mmd" else {"replay_ratio": 3}))
 

@@ -79,6 +79,7 @@ def test_a_bad_reward_function_is_named(reward, error, message):
 
 
 @pytest.mark.parametrize("curiosity", [0, 0.1])
+@pytest.mark.full
 def test_only_a_curious_ppo_finds_the_end_of_a_sparse_chain(curiosity):
     run = train(
         env=f"{EXAMPLES}/chain.py:Chain",
@@ -144,6 +145,7 @@ def test_with_normalised_values_tiny_rewards_teach_what_large_ones_do(name):
 
 
 @learners(always=("ppo", "vda2c", "qmix", "maddpg"))
+@pytest.mark.full_after(2)
 def test_normalised_values_may_be_huge(name):
     class Wealthy(probes.Cue):
         def play(self, action):
@@ -171,6 +173,7 @@ def test_the_critic_has_a_rate_of_its_own(name):
     assert errors[1] < 0.15 < errors[0]
 
 
+@pytest.mark.full
 def test_mmd_settles_in_self_play_where_ppo_does_not():
     def late_nash_conv(learner):
         shape = {"envs": 256, "length": 4, "batches": 25}

@@ -39,6 +39,7 @@ def outputs(network, *observations):
 
 @every_learner
 @pytest.mark.parametrize("limit", [{"limit": 5}, {"time_limit": 5}])
+@pytest.mark.full_after(5)
 def test_a_time_limit_is_not_an_ending(name, limit):
     # Rescaled values and attention need a gentler rate to settle.
     batches, lr = (100, 0.003) if name in ("r2d2", "dgn") else (60, 0.01)
@@ -53,6 +54,7 @@ def test_rewards_that_come_out_of_turn_are_learned(name):
 
 
 @every_learner
+@pytest.mark.full_after(2)
 def test_the_winner_and_the_loser_of_a_turn_based_game_both_learn_their_result(name):
     for script, result in (([("a", {"a": 1, "b": -1})], 1), ([("a", {}), ("b", {"a": -1, "b": 1})], -1)):
         learner = learned(rollout_spec_of(probes.ScriptedSource(script), envs=32, length=2), name, 40)
@@ -60,6 +62,7 @@ def test_the_winner_and_the_loser_of_a_turn_based_game_both_learn_their_result(n
 
 
 @learners("joint")
+@pytest.mark.full_after(1)
 def test_a_team_that_takes_turns_is_discounted_once_for_each_of_its_moves(name):
     source = probes.ScriptedSource([("a", {}), ("b", {}), ("a", {"a": 4, "b": 4})])
     rollout_spec = rollout_spec_of(source, envs=16, length=2, teams={"both": ["a", "b"]})
@@ -71,6 +74,7 @@ def test_a_team_that_takes_turns_is_discounted_once_for_each_of_its_moves(name):
 @pytest.mark.parametrize(
     ("env", "returns", "team_returns"), [(probes.Dying, [2, 5], [3.5, 3.5]), (probes.Joining, [5, 2], [7 / 3, 4 / 3])]
 )
+@pytest.mark.full_after(4)
 def test_agents_that_die_or_join_learn_their_own_returns(name, env, returns, team_returns):
     class Clocked(env):
         """An agent sees its number, and the steps that it has played."""
@@ -99,6 +103,7 @@ def test_agents_that_die_or_join_learn_their_own_returns(name, env, returns, tea
 
 
 @every_learner
+@pytest.mark.full_after(2)
 def test_an_agents_value_is_of_its_own_reward_and_a_teams_is_of_their_mean(name):
     class Unequal(probes.Roles):
         def pay(self, actions):
@@ -172,6 +177,7 @@ def test_a_restart_takes_the_weights_and_a_fresh_schedule(name):
 
 @pytest.mark.parametrize("has_state", [False, True])
 @pytest.mark.parametrize("model", [{}, {"name": "gru"}], ids=str)
+@pytest.mark.full_after(2)
 def test_only_a_central_critic_knows_what_another_agent_sees(has_state, model):
     class Secret(probes.Roles):
         """Both earn a number that only the second sees."""
@@ -218,6 +224,7 @@ def test_no_value_comes_from_an_illegal_action(name):
 
 
 @pytest.mark.parametrize(("name", "score"), [("qmix", 8), ("vdn", 7)])
+@pytest.mark.full
 def test_only_a_mixer_that_sees_the_state_wins_the_two_step_game(name, score):
     settings = {"learner": {"name": name, **quick(name, lr=0.003, n_step=1)}, "teams.agent.share": False}
     run = train(settings, env=probes.TwoStep, rollout={"length": 8}, stop={"steps": 6000})
@@ -257,6 +264,7 @@ def test_the_recorded_log_probability_is_the_one_that_the_loss_computes(env):
 
 
 @learners("continuous", always=(*TYPICAL, "sac"))
+@pytest.mark.full_after(2)
 def test_continuous_actions_stay_in_bounds_and_find_the_optimum(name):
     options = quick(name, replay_ratio=4, epsilon_start=0.5, epsilon_end=0.5)
     run = train(env=probes.Aim, learner={"name": name, **options}, rollout={"length": 16}, stop={"steps": 6000})

@@ -24,6 +24,7 @@ def recording(env, name="ppo", model=CNN, **options):
     [(Picture, CNN | {"normalize": True}), (Picture, GRU), ("openspiel/tic_tac_toe", CNN | {"grid": [3, 3, 3]})],
     ids=["cnn", "gru", "turns"],
 )
+@pytest.mark.full_after(2)
 def test_values_and_v_trace_equal_those_that_are_computed_again(env, model, lag):
     learner = recording(env, "impala", model, lr=0.01)
     trainer = learner.trainers[0]

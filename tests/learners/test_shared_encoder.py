@@ -110,6 +110,7 @@ def test_the_state_changes_the_values_but_never_enters_the_shared_layers():
     assert trainer.updater.net.model.mlp.sizes[0] == batch.rows.observations.shape[1]
 
 
+@pytest.mark.full
 def test_the_value_of_an_agent_that_has_left_its_team_is_learned():
     # In batches this short, re-centring normalised values moves them all from batch to batch, for any critic.
     learner = sharing(probes.Dying, batches=0, model={"hidden": [8]}, critic_lr=0.01, gamma=1.0, normalize_values=False)
@@ -181,6 +182,7 @@ def test_sharing_is_refused_where_it_cannot_work(learner, model, message):
 
 
 @pytest.mark.parametrize("model", [CNN, GRU], ids=["cnn", "gru"])
+@pytest.mark.full_after(1)
 def test_a_resume_is_exact_and_keeps_the_encoder_shared(model):
     settings = {"env": "openspiel/tic_tac_toe", "model": model | {"grid": [3, 3, 3]}} | SMALL
     whole, part = train(**settings | {"stop": {"iterations": 3}}), train(**settings)

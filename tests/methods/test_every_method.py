@@ -36,6 +36,7 @@ def assert_loads_and_plays(path):
 
 @pytest.mark.parametrize("learner", LEARNERS)
 @pytest.mark.parametrize("method", POPULATIONS)
+@pytest.mark.full_after(12)
 def test_it_runs_with_any_learner_on_a_team_game(method, learner):
     trained = run(DUOS, small(method), learner={"name": learner, **LEARNERS[learner]})
     assert trained.summary["iterations"] == 3
@@ -43,6 +44,7 @@ def test_it_runs_with_any_learner_on_a_team_game(method, learner):
 
 
 @pytest.mark.parametrize("method", POPULATIONS)
+@pytest.mark.full_after(3)
 def test_it_runs_where_the_sides_differ_and_refuses_one_population_there(method):
     assert_loads_and_plays(run(probes.Unlike, small(method)).path)
     with pytest.raises(sparring.ConfigError, match=r"team 'red' .* Discrete\(2\), but team 'blue' .* Discrete\(3\)"):
@@ -57,6 +59,7 @@ def test_one_population_plays_every_side(method):
 
 
 @pytest.mark.parametrize("method", POPULATIONS)
+@pytest.mark.full_after(3)
 def test_it_learns_to_beat_a_fixed_team(method):
     teams = {"blue": {"learner": "none", "policy": probes.always_0}}
     options = {"pbt": {"mutate": {"lr": [0.01, 0.03]}}, "nfsp": {"average_lr": 0.01}}.get(method, {})
@@ -66,6 +69,7 @@ def test_it_learns_to_beat_a_fixed_team(method):
 
 
 @pytest.mark.parametrize("method", POPULATIONS)
+@pytest.mark.full_after(4)
 def test_it_resumes_exactly_after_any_round(method):
     game, chosen = "openspiel/kuhn_poker(players=3)" if method == "jpsro" else "openspiel/kuhn_poker", small(method)
     whole = run(game, chosen, 2)

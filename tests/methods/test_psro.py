@@ -149,6 +149,7 @@ def test_any_method_with_any_learner_on_any_environment_and_runtime(env, method,
     [{"name": "ppo"}, pytest.param({"name": "dqn", "replay_ratio": 8, "target_every": 10}, marks=pytest.mark.full)],
 )
 @pytest.mark.parametrize(("reward", "time_limit"), [(1, None), (-1, 8)])
+@pytest.mark.full_after(1)
 def test_dying_is_no_way_around_the_discount_or_a_time_limit(learner, reward, time_limit):
     class Tempted(probes.Parallel):
         """red_1 may die. That costs its team a little at each later step, and changes nothing else."""
@@ -176,6 +177,7 @@ def test_dying_is_no_way_around_the_discount_or_a_time_limit(learner, reward, ti
 
 
 @pytest.mark.parametrize("solver", ["alpharank", "fictitious_play", "regret_matching", "maxent_nash", "rectified_nash"])
+@pytest.mark.full_after(2)
 def test_each_solver_brings_kuhn_poker_well_below_uniform_play(solver):
     run = train("kuhn-psro", method={"solver": solver, "response": {"episodes": 10_000}}, stop={"iterations": 8})
     assert min(values_of(run, "nash_conv")) < 0.5
@@ -205,6 +207,7 @@ def test_each_level_of_the_pipeline_trains_against_those_below_it():
 
 
 @pytest.mark.parametrize("kind", ["cce", "ce"])
+@pytest.mark.full_after(1)
 def test_jpsro_closes_the_gap_of_kuhn_poker_for_three(kind):
     run = train("kuhn3-jpsro", method={"equilibrium": kind, "response": {"episodes": 30_000}}, stop={"iterations": 9})
     assert values_of(run, "nash_conv")[0] == pytest.approx(33 / 16)

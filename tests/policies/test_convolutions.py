@@ -140,6 +140,7 @@ def picture(*shape):
         ("resnet", spaces.Box(0, 1, (5, 5, 2)), {"blocks": 1, "channels": 5}, False),
     ],
 )
+@pytest.mark.full_after(3)
 def test_a_whole_network_is_torchs_on_scaled_floats(name, space, options, reads_bytes):
     both, rng = sparring.Spaces(space, spaces.Discrete(3)), np.random.default_rng(0)
     model, codec = actor_model(MODELS.choose({"name": name, **options}, "model"), both, 2), both.observations

@@ -37,6 +37,7 @@ RECURRENT = ["gru", "lstm", "transformer"]
     ],
     ids=str,
 )
+@pytest.mark.full_after(3)
 def test_a_model_trains_resumes_and_plays_after_loading(model, learner):
     run = train(env=probes.Rich, model=model, learner=learner, **SMALL)
     more = sparring.resume(run.path, stop={"iterations": 3}, quiet=True)
@@ -60,6 +61,7 @@ def test_a_model_trains_resumes_and_plays_after_loading(model, learner):
         (spaces.MultiDiscrete([[2, 3], [4, 5]]), "mlp"),
     ],
 )
+@pytest.mark.full_after(2)
 def test_the_default_model_is_chosen_from_the_spaces(space, name):
     env = type("Seeing", (probes.Noise,), {"observation_space": space, "observe": lambda _: space.sample()})
     config = train(env=env, model={"hidden": [16]}, **SMALL).config
@@ -164,6 +166,7 @@ def test_a_pretrained_frozen_part_stays_and_the_rest_learns():
         assert (before[32:] != after[32:]).mean() > 0.9
 
 
+@pytest.mark.full
 def test_a_module_gets_observations_in_the_shape_of_their_space_and_travels_to_workers():
     class Keyed(nn.Module):
         def __init__(self, observation_space):
@@ -215,6 +218,7 @@ class Squashed(nn.Module):
         return type("Shifted", (), parts | {"log_prob": lambda _, action: beta.log_prob(action - 2)})()
 
 
+@pytest.mark.full
 def test_a_users_head_learns_continuous_actions():
     run = train(env=probes.Aim, model={"head": Squashed}, learner={"lr": 0.01}, stop={"steps": 6000})
     assert run.strategy().player().act(probes.ONE, greedy=True) == pytest.approx([2.8], abs=0.1)
@@ -301,6 +305,7 @@ def test_a_module_may_use_vmap_and_return_integers():
     assert positive == larger != negative
 
 
+@pytest.mark.full
 def test_a_flat_observation_can_be_read_as_a_grid():
     settings = {"env": "openspiel/connect_four", "rollout": {"envs": 4, "length": 8}, "stop": {"iterations": 1}}
     run = train(model={"name": "cnn", "grid": [3, 6, 7], "channels": [4], "hidden": [8]}, **settings)

@@ -99,6 +99,7 @@ def test_a_module_that_would_learn_wrongly_is_refused(place, kind):
 
 @pytest.mark.parametrize("place", ["model", "the head"])
 @pytest.mark.parametrize("kind", SOUND)
+@pytest.mark.full_after(6)
 def test_a_sound_module_is_accepted_with_the_weights_of_its_seed(place, kind, monkeypatch):
     before, checked = torch.get_rng_state(), initial(place, kind)
     assert kind == "noise" or torch.equal(before, torch.get_rng_state())

@@ -100,6 +100,7 @@ def means(result):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.full_after(2)
 def test_a_sweep_refuses_an_edit_of_any_module_and_a_new_one_runs_it(layout):
     env, pay = prepare(layout)
     sweep(env)

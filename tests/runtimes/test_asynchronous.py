@@ -18,11 +18,12 @@ UNEVEN = {"env": hazards.Uneven, "rollout": {"envs": 3, "length": 10}}
     ("learner", "lag"),
     [
         ({"name": "dqn", "warmup": 0, "replay_ratio": 4, "batch_size": 10, "epsilon_steps": 300}, 3),
-        pytest.param({"name": "impala", "lr": 0.003}, 1, marks=pytest.mark.full),
-        pytest.param({"name": "appo", "lr": 0.02}, 4, marks=pytest.mark.full),
+        ({"name": "impala", "lr": 0.003}, 1),
+        ({"name": "appo", "lr": 0.02}, 4),
     ],
     ids=["dqn", "impala", "appo"],
 )
+@pytest.mark.full
 def test_a_slow_worker_holds_the_learner_to_the_lag_and_no_further(learner, lag):
     run = train(UNEVEN, learner=learner, rollout={"lag": lag}, runtime=THREE, stop={"iterations": 30})
     assert max(values_of(run, "policy_lag_max")) == lag

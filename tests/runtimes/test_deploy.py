@@ -39,7 +39,8 @@ def submit(nodes, stop):
     )
 
 
-@pytest.mark.parametrize("nodes", [1, pytest.param(2, marks=pytest.mark.full)])
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.full
 def test_the_slurm_script_saves_and_requeues_before_its_time_limit(nodes):
     job = submit(nodes, "stop.iterations=100000")
     wait_for(lambda: (path := Path("my run/metrics.csv")).exists() and ",members," in path.read_text())

@@ -59,7 +59,8 @@ def require_gone(descendants):
     assert not [process.cmdline()[:3] for process in running(descendants)]
 
 
-@pytest.mark.parametrize("runtime", [pytest.param("process", marks=pytest.mark.full), "ray"])
+@pytest.mark.parametrize("runtime", ["process", "ray"])
+@pytest.mark.full_after(1)
 def test_a_rollout_worker_that_is_killed_crashes_or_hangs_is_replaced_and_its_work_counts_once(runtime):
     faults = "SIGKILL", "SIGSEGV", "sleep", "hold the interpreter"
     traps = [(1, 25 + number, fault) for number, fault in enumerate(faults)]
@@ -71,9 +72,8 @@ def test_a_rollout_worker_that_is_killed_crashes_or_hangs_is_replaced_and_its_wo
 
 
 @ray_in_full
-@pytest.mark.parametrize(
-    ("copy", "who"), [(0, "the job of 'joint'"), pytest.param(1, "one batch", marks=pytest.mark.full)]
-)
+@pytest.mark.parametrize(("copy", "who"), [(0, "the job of 'joint'"), (1, "one batch")])
+@pytest.mark.full
 def test_work_that_kills_its_worker_three_times_stops_the_run(runtime, copy, who):
     settings = trapped((copy, 25, "SIGSEGV"), again=True) | {"rollout": {"envs": 2, "length": 30}}
     assert finished(launch(runtime, settings), 1).summary["steps"] == 0
@@ -130,6 +130,7 @@ def test_a_lost_replay_buffer_comes_from_the_last_checkpoint_and_all_else_from_t
     assert "from the last checkpoint" in Path("run/log.txt").read_text()
 
 
+@pytest.mark.full
 def test_the_matches_of_a_lost_worker_are_played_again_and_count_once():
     env = {"name": "openspiel/kuhn_poker", "compile": False}
     settings = {"env": env, "method": {"name": "psro", "initial": ["random"] * 3, "games": 300, "response": 100}}
@@ -147,6 +148,7 @@ def test_the_matches_of_a_lost_worker_are_played_again_and_count_once():
 
 
 @ray_in_full
+@pytest.mark.full
 def test_sigterm_saves_the_last_round_in_time_though_a_worker_is_stuck(runtime):
     driver = launch(runtime, trapped((1, 5, "raise"), (0, 35, "hold the interpreter")))
     wait_for(Path("sprung-1").exists)
@@ -185,7 +187,8 @@ def test_sigterm_to_every_process_at_once_saves_too(runtime):
     assert run.summary["steps"] == run.metrics["steps"][-1] > 0
 
 
-@pytest.mark.parametrize("trouble", ["a worker is slow", pytest.param("all get the signal", marks=pytest.mark.full)])
+@pytest.mark.parametrize("trouble", ["a worker is slow", "all get the signal"])
+@pytest.mark.full
 def test_sigterm_saves_the_replay_buffer_too(trouble):
     learner = {"learner": {"name": "dqn", "replay_ratio": 0.1}, "checkpoint": {"seconds": 1000}}
     driver = launch("process", trapped((1, 45, "sleep" if "slow" in trouble else "SIGCONT"), batches=10**6) | learner)

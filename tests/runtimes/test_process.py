@@ -59,6 +59,7 @@ def test_a_costly_environment_is_played_by_several_workers_and_every_copy_is_clo
     assert not running(psutil.Process().children(recursive=True))
 
 
+@pytest.mark.full
 def test_a_script_needs_no_main_guard():
     script = """
         import sparring, probes
@@ -136,7 +137,8 @@ def test_an_exception_reaches_the_user_once_with_their_line(runtime):
     assert sparring.open("run").summary["steps"] == 0
 
 
-@pytest.mark.parametrize("fault", [pytest.param("sleep", marks=pytest.mark.full), "hold the interpreter"])
+@pytest.mark.parametrize("fault", ["sleep", "hold the interpreter"])
+@pytest.mark.full
 def test_no_worker_outlives_a_driver_that_is_killed(fault):
     with faulty(fault) as process:
         wait_for(lambda: len(pids("failing")) == 2)
@@ -148,6 +150,7 @@ def test_no_worker_outlives_a_driver_that_is_killed(fault):
         assert len(list(Path().glob("made-*"))) == len(list(Path().glob("closed-*")))
 
 
+@pytest.mark.full
 def test_a_second_ctrl_c_stops_a_run_that_is_stuck():
     with faulty("sleep") as process:
         wait_for(lambda: len(pids("failing")) == 2)

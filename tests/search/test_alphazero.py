@@ -55,6 +55,7 @@ def test_a_board_gets_a_residual_network_and_its_symmetries():
         assert run.config["method"]["symmetric"]
 
 
+@pytest.mark.full
 def test_a_resume_is_exact_and_a_second_worker_changes_nothing():
     settings = SMALL | {"env": "openspiel/tic_tac_toe"}
     half, whole = (train(settings, stop={"iterations": count}) for count in (2, 4))
@@ -75,6 +76,7 @@ def test_a_resume_is_exact_and_a_second_worker_changes_nothing():
     ],
     ids=lambda method: method["name"],
 )
+@pytest.mark.full_after(1)
 def test_it_learns_under_each_population_method(method):
     run = train(SMALL, env=RACE, method=method, stop={"iterations": 3})
     (played,) = sparring.evaluate(run, teams={"player_1": "random"}, env=RACE, episodes=200)["lineups"]
@@ -164,6 +166,7 @@ def test_a_game_that_it_cannot_learn_is_refused_before_anything_is_written(env, 
 
 
 @pytest.mark.parametrize("env", ["openspiel/tic_tac_toe", "openspiel/othello", f"{EXAMPLES}/othello.py:Othello"])
+@pytest.mark.full_after(1)
 def test_the_symmetries_of_square_boards_hold_in_play(env):
     with sparring.start(SMALL, env=env, runtime="inline", quiet=True) as run:
         assert len(set(run._driver.experiment.source.spec.symmetries)) == 7

@@ -204,6 +204,7 @@ def test_the_users_live_game_needs_no_trust_and_may_be_wrapped():
 
 
 @pytest.mark.parametrize("env", ["openspiel/connect_four", "openspiel/pig(winscore=12)", f"{EXAMPLES}/nim.py:Nim"])
+@pytest.mark.full_after(1)
 def test_plain_search_beats_random_play(env):
     first, second = sparring.evaluate("random+search=40", "random", env=env, episodes=24)["lineups"]
     leads = [next(iter(lineup["returns"].values()))["mean"] for lineup in (first, second)]

@@ -46,6 +46,7 @@ class Paid(probes.Single):
     ],
     ids=["critic", "head", "q"],
 )
+@pytest.mark.full_after(1)
 def test_a_value_is_in_the_units_of_the_rewards_in_a_run_an_export_and_onnx(learner):
     trained = train(env=Paid, learner=learner, rollout={"envs": 8, "length": 8}, stop={"iterations": 6})
     sparring.export(trained, "paid.safetensors"), sparring.export(trained, "paid.onnx")

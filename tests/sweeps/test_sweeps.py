@@ -216,6 +216,7 @@ class NotesItsGPU(Single):
         return action, True, False
 
 
+@pytest.mark.full
 def test_the_cells_of_a_job_array_take_the_visible_gpus_in_turn(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     for index, runtime in enumerate(["inline", "process", "inline"]):

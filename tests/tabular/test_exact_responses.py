@@ -171,6 +171,7 @@ CALLS = []
         lambda observation, legal: CALLS.append(1) or int(len(CALLS) > 10**6),
     ],
 )
+@pytest.mark.full_after(2)
 def test_a_bot_that_may_act_otherwise_is_not_called_exact(bot):
     result = sparring.exploit(bot, env=KUHN, stop={"steps": 10_000}, episodes=200, runtime="inline", quiet=True)
     assert not result["exact"]

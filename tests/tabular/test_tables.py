@@ -192,7 +192,8 @@ def test_a_table_with_memory_is_distilled_into_a_network_with_memory():
     assert (result["model"], result["nash_conv"] < 0.01) == ("gru", True)
 
 
-@pytest.mark.parametrize(("learner", "steps"), [("ppo", 100_000), pytest.param("dqn", 50_000, marks=pytest.mark.full)])
+@pytest.mark.parametrize(("learner", "steps"), [("ppo", 100_000), ("dqn", 50_000)])
+@pytest.mark.full
 def test_a_learner_that_plays_can_have_a_table(learner, steps):
     nim = f"{EXAMPLES}/nim.py"
     teams = {"second": {"learner": "none", "policy": f"{nim}:perfect"}}

@@ -49,6 +49,7 @@ def batches(stand_in, monkeypatch):  # noqa: F811
 @pytest.mark.parametrize(
     "settings", [*map(spread, ("ppo", "qmix", "maddpg")), LEAGUE], ids=["ppo", "qmix", "maddpg", "league"]
 )
+@pytest.mark.full_after(2)
 def test_a_job_waits_once_for_each_batch_and_downloads_no_weight(settings, batches):
     run = train(settings, rollout=ROLLOUT, device="cuda", stop={"steps": 240 if "method" in settings else 60})
     assert len(batches) == run.summary["steps"] // 10 >= 6

@@ -18,6 +18,7 @@ def resume(path, **settings):
     "learner", ["ppo", {"name": "dqn", "warmup": 10, "batch_size": 32, "replay_size": 200, "replay_ratio": 2}]
 )
 @pytest.mark.parametrize("method", ["joint", {"name": "psro", "response": {"steps": 400}}])
+@pytest.mark.full_after(2)
 def test_a_compiled_game_resumes_exactly(method, learner):
     whole = train(KUHN, method=method, learner=learner, stop={"steps": 3200})
     run = train(KUHN, method=method, learner=learner, stop={"steps": 100})
@@ -69,6 +70,7 @@ def test_what_shapes_the_saved_state_cannot_change(change):
 
 
 @pytest.mark.parametrize("part", ["numbers", "header", "population"])
+@pytest.mark.full_after(1)
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(part, capsys):
     settings = {"method": {"name": "psro", "response": {"steps": 160}}, "checkpoint": {"seconds": 0, "keep": 4}}
     whole = train(KUHN, **settings, stop={"iterations": 4})

@@ -29,6 +29,7 @@ FIXED = {"learner": "none", "policy": "random"}
         ({"env": RPS, "score": {"metric": "return"}}, "return", "return"),
     ],
 )
+@pytest.mark.full_after(4)
 def test_the_default_score_fits_the_game_and_is_kept_on_a_resume(settings, metric, best_by):
     run = train(SMALL, **settings)
     for stage in (run, sparring.resume(run.path, stop={"iterations": 2}, quiet=True)):

@@ -449,6 +449,7 @@ def test_the_tree_keeps_infos_the_state_and_truncation():
     assert train(env=Patrol, teams="each", method="cfr", stop={"iterations": 100}).summary["nash_conv"] < 1e-3
 
 
+@pytest.mark.full
 def test_a_game_whose_infos_the_tree_cannot_keep_is_stepped_and_still_judged():
     report = sparring.check({"name": Patrol, "timed": True}, teams="each")
     assert (report["api"], report["exact"]) == ("PettingZoo parallel", True)

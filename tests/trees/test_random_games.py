@@ -46,6 +46,7 @@ class AsSpielPolicy(spiel_policy.Policy):
 
 @pytest.mark.parametrize(("seed", "players"), GAMES)
 @pytest.mark.parametrize("model", ["mlp", pytest.param("gru", marks=pytest.mark.full)])
+@pytest.mark.full_after(1)
 def test_every_way_gives_openspiels_values_and_best_responses(seed, players, model):
     spiel, trees = Spiel(seed, players), [tree_of(way, seed=seed, players=players) for way in WAYS]
     teams = divide(trees[0].spec, {}, each(trees[0].spec.agents))
@@ -90,7 +91,8 @@ def test_the_current_strategies_of_cfr_plus_are_openspiels(seed, players):
     assert gains.sum() == pytest.approx(exploitability.nash_conv(spiel, theirs.current_policy()), abs=1e-9)
 
 
-@pytest.mark.parametrize("way", [WAYS[0], *(pytest.param(way, marks=pytest.mark.full) for way in WAYS[1:])])
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.full
 def test_a_table_that_was_solved_in_one_way_plays_in_the_others(way):
     run = sparring.train(env={"name": way, "seed": 1}, method="cfr", stop={"iterations": 500}, quiet=True)
     assert run.summary["nash_conv"] < 1e-3

@@ -21,6 +21,7 @@ KUHNS = ["openspiel/kuhn_poker", *(f"{EXAMPLES}/kuhn_{way}.py:Kuhn" for way in (
 
 
 @pytest.mark.parametrize("env", KUHNS)
+@pytest.mark.full_after(2)
 def test_kuhn_poker_has_its_known_values_in_every_way(env):
     assert sparring.exploit("random", env=env)["nash_conv"] == pytest.approx(11 / 12)
     summary = train(env=env, method={"name": "cfr", "variant": "pcfr+"}, stop={"iterations": 500}).summary
@@ -228,6 +229,7 @@ def no_stored_trees(monkeypatch):
     monkeypatch.setattr(streamed, "_PART", 10)
 
 
+@pytest.mark.full
 def test_a_large_game_logs_nash_conv_only_when_asked(no_stored_trees, capsys):
     settings = {"env": KUHNS[-1], "rollout": {"batches": 1}, "stop": {"iterations": 3}}
     assert "nash_conv" not in train(settings).summary
