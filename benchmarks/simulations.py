@@ -40,7 +40,7 @@ def ours(seconds, seed):
 
     def play():
         counts.clear()
-        run.step()
+        next(rounds)
         return sum(counts)
 
     with (
@@ -48,6 +48,7 @@ def ours(seconds, seed):
         tempfile.TemporaryDirectory() as out,
         sparring.start(SETTINGS, seed=seed, runtime="inline", out=out, quiet=True) as run,
     ):
+        rounds = iter(run)
         self_play.report(play, seconds)
 
 

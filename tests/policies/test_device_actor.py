@@ -105,13 +105,15 @@ CASES = {
     "memory over turns": ("leduc", {"model": {"name": "lstm"}, "size": 2}),
     "memory of agents that join": (probes.Joining, {"model": {"name": "gru"}, "size": 1}),
     "pictures": (probes.Rich, {"model": {"name": "cnn", "channels": [2]}, "size": 2}),
+    "a residual network": (probes.Rich, {"model": {"name": "resnet", "blocks": 1, "channels": 2}, "size": 2}),
+    "attention": ("mpe/simple_adversary", {"model": {"name": "graph", "layer_norm": True}, "size": 2}),
     "a greedy head": (probes.Rich, {"model": {"head": {"name": Pointer}}, "greedy": True, "size": 2}),
     "compound actions": (Compound, {}),
     "a squashed mean": (Compound, {"squash": 1, "greedy": True, "epsilon": 0.5}),
     "a squashed sample": (Compound, {"squash": 2, "epsilon": 0.2}),
     "a squashed greedy sample": (Compound, {"squash": 2, "greedy": True, "size": 1}),
 }
-QUICK = ("two groups", "normalisers", "greedy", "memory of agents that join", "a squashed mean", "a squashed sample")
+QUICK = ("two groups", "normalisers", "greedy", "pictures", "memory of agents that join", "a squashed sample")
 
 
 @pytest.mark.parametrize(

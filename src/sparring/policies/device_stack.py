@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -69,7 +70,7 @@ def sort_into_blocks(member: torch.Tensor, members: int, playing: int) -> Blocks
 
 
 class DeviceStack:
-    """Plain MLPs act in one batched product for each layer. Other models run block by block."""
+    """All members act in one batched call for each layer. Models with memory or user code run block by block."""
 
     def __init__(self, members: Sequence[Assignment], first: NetworkPolicy, num_policies: int, group: Group) -> None:
         """Every member has the model of the `first` member's policy, and samples as that does."""
@@ -114,6 +115,8 @@ class DeviceStack:
             by_row = member.clamp(max=members - 1)
         if self._layers:
             outputs = self._run_mlps(step.observation, blocks, by_row)
+        elif blocks and not (self._model.memory or self._model.has_user_code):
+            outputs = self._run_vectorized(step, blocks)
         else:
             outputs = self._run_modules(step, selected, blocks, int(playing[0]), seed)
         if self._model.has_head:
@@ -130,17 +133,35 @@ class DeviceStack:
 
     def _run_mlps(self, observation: torch.Tensor, blocks: Blocks | None, alone: Any) -> torch.Tensor:
         """Return `[env, agent, output]`. Without `blocks`, `alone` is the slice of the one member."""
-        rows, clip = observation.flatten(0, 1), self._model.clip
+        rows = observation.flatten(0, 1)
         values, by_block = (rows[blocks.rows], blocks.member) if blocks else (rows.unsqueeze(0), alone)
-        shift, factor = self._scaling[by_block].chunk(2, 1)
-        values = (values - shift) * factor
-        values = values.clamp(-clip, clip) if clip < np.inf else values
         # Uniform play is a layer with no inputs.
-        values = values if self._model.choice else values[..., :0]
+        values = self._scaled(values, by_block)[..., : None if self._model.choice else 0]
         for matrix, bias, activation in self._layers:
             values = torch.baddbmm(bias[by_block], values, matrix[by_block])
             values = values.tanh() if activation == mlp.TANH else values.relu() if activation == mlp.RELU else values
         return (values.flatten(0, 1)[blocks.place] if blocks else values).view(*observation.shape[:2], -1)
+
+    def _run_vectorized(self, step: GroupStep, blocks: Blocks) -> torch.Tensor:
+        """Return `[env, agent, output]`, from one module that is mapped over the blocks and their weights."""
+        from sparring.policies.nets.net import named_tensors
+
+        module = self._alone[0]._view().module
+        shapes = {name: tensor.shape for name, tensor in named_tensors(module)}
+        parts = self._weights[blocks.member, : self._model.size].split([shape.numel() for shape in shapes.values()], 1)
+        weights = {name: part.unflatten(1, shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+        inputs = self._scaled(step.observation.flatten(0, 1)[blocks.rows], blocks.member)
+        seats = self._seat_of.gather(0, step.policy).flatten()[blocks.rows]
+        with torch.no_grad():
+            run = torch.vmap(functools.partial(torch.func.functional_call, module))
+            outputs, _ = run(weights, (inputs, seats, inputs[..., :0]))
+        return outputs.flatten(0, 1)[blocks.place].view(*step.policy.shape, -1)
+
+    def _scaled(self, observations: torch.Tensor, members: Any) -> torch.Tensor:
+        """Return `[block, row, feature]` as each block's member reads it."""
+        (shift, factor), clip = self._scaling[members].chunk(2, 1), self._model.clip
+        values = (observations - shift) * factor
+        return values.clamp(-clip, clip) if clip < np.inf else values
 
     def _run_modules(
         self, step: GroupStep, selected: torch.Tensor, blocks: Blocks | None, alone: int, seed: int

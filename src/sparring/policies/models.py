@@ -139,7 +139,7 @@ class Model:
         self.options: Any = choice.options if choice else MLPModel.Options(hidden=())
         self.clip = mlp.CLIP if self.options.normalize else np.inf
         self.has_head = io.reads is None and self.options.head is not None
-        self._has_user_code = self.has_head or isinstance(self, UserModel)
+        self.has_user_code = self.has_head or isinstance(self, UserModel)
         self._num_ids = io.seats if self.options.agent_id and io.seats > 1 else 0
         # A critic has no core, because it reads the actor's memory.
         self._core = self.core if io.reads is None else None
@@ -205,7 +205,7 @@ class Model:
     @cached_property
     def row_fault(self) -> str | None:
         """A message if the user's modules do not treat the rows of a batch independently, and otherwise None."""
-        if not (self.choice and self._has_user_code):
+        if not (self.choice and self.has_user_code):
             return None
         with clock.starting_up():
             from sparring.policies.nets import independence
@@ -250,7 +250,7 @@ class Model:
         try:
             yield
         except Exception as error:
-            if isinstance(error, Error) or not (self.choice and self._has_user_code):
+            if isinstance(error, Error) or not (self.choice and self.has_user_code):
                 raise
             head = f" with the head '{self.options.head['name'].name}'" if self.has_head else ""
             lacks_method = self.has_head and isinstance(error, AttributeError | NotImplementedError)

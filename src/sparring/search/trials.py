@@ -47,7 +47,7 @@ def one_network_suffices(game: SearchGame) -> bool:
         return False
     everything, games = Positions.join([ply.positions for ply in plies]), np.concatenate([ply.games for ply in plies])
     seen, teams = everything.observation.copy(), game.movers(everything)
-    # A network does not read the masks.
+    # A mask changes with the mover in any view, so it is left out.
     for path, _, span in game.teams[0].seats[0].observations.leaves:
         seen[:, span] *= path[-1:] != ("action_mask",)
     views = everything._replace(observation=seen, legal=np.zeros_like(everything.legal)).views()
