@@ -125,7 +125,7 @@ def test_a_search_is_exported_watched_and_evaluated_against(run):
     assert sparring.watch("searching.safetensors")["episodes"][0]["returns"] == {"player_0": 0, "player_1": 0}
     with pytest.raises(sparring.ConfigError, match="ONNX cannot hold a search"):
         sparring.export("searching.safetensors", "searching.onnx")
-    evaluation = {"against": ["random+search=100"], "episodes": 10}
+    evaluation = {"against": ["random+search=100"], "episodes": 40}
     trained = train(env=GAME, eval=evaluation, score={"metric": "return"}, stop={"iterations": 1})
     assert trained.summary["score"] < -0.5
     assert sparring.resume(trained.path, stop={"iterations": 2}, quiet=True).summary["score"] < -0.5
