@@ -94,9 +94,9 @@ def test_agents_that_die_or_join_learn_their_own_returns(name, env, returns, tea
         def show(self, agents):
             return {agent: 6 * int(agent[-1]) + self.played[agent] for agent in agents}
 
-    batches = 120 if name in ("pg", "dgn") else 60
-    # At a constant rate, the estimates of an attention network keep moving by about as much as the tolerance.
-    rate = {"lr": fading(0.01, batches * 56)} if name == "dgn" else {}
+    batches = 120 if name in ("pg", "dgn", "vda2c") else 60
+    # At a constant rate, the estimates of an attention network or a mixer keep moving by as much as the tolerance.
+    rate = {"lr": fading(0.01, batches * 56)} if name in ("dgn", "vda2c") else {}
     learner = learned(rollout_spec_of(Clocked, envs=8, length=7), name, batches, gamma=1, **rate)
     expected = team_returns if learner.supports.pools else returns
     assert [value(learner, seat) for seat in (0, 1)] == pytest.approx(expected, abs=0.25)
