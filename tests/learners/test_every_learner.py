@@ -68,7 +68,9 @@ class Orders(probes.Single):
 
 @learners("compound", "continuous", always=("sac",))
 def test_a_compound_action_is_learned(name):
-    learner = {"name": name, **quick(name, replay_ratio=4, entropy=0.02, lr=0.003 if name == "vda2c" else 0.01)}
+    # Without a trust region, the mean keeps moving by more than the tolerance at the higher rate.
+    rate = 0.003 if name in ("pg", "a2c", "vda2c") else 0.01
+    learner = {"name": name, **quick(name, replay_ratio=4, entropy=0.02, lr=rate)}
     run = train(env=Orders, learner=learner, rollout={"length": 16}, stop={"steps": 6000})
     action = run.strategy().player().act(probes.ONE, greedy=True)
     assert [*action["gears"], *action["turn"]] == pytest.approx([1, 2, 1], abs=0.3)
