@@ -45,15 +45,16 @@ def evaluate(layers, states):
 def simulate(layers, _, actions, states):
     movers, states = states.current_player, jax.vmap(ENV.step)(states, actions)
     (logits, values), going = evaluate(layers, states), ~states.terminated
-    return mctx.RecurrentFnOutput(
-        states.rewards[jnp.arange(GAMES), movers], -1.0 * going, logits, values * going
-    ), states
+    rewards = states.rewards[jnp.arange(GAMES), movers]
+    found = mctx.RecurrentFnOutput(reward=rewards, discount=-1.0 * going, prior_logits=logits, value=values * going)
+    return found, states
 
 
 @jax.jit
 def move(layers, states, key):
     key, for_search, for_resets = jax.random.split(key, 3)
-    root = mctx.RootFnOutput(*evaluate(layers, states), states)
+    logits, values = evaluate(layers, states)
+    root = mctx.RootFnOutput(prior_logits=logits, value=values, embedding=states)
     found = mctx.gumbel_muzero_policy(layers, for_search, root, simulate, SIMULATIONS, ~states.legal_action_mask)
     step = jax.vmap(auto_reset(ENV.step, ENV.init))
     return step(states, found.action, jax.random.split(for_resets, GAMES)), key
