@@ -89,9 +89,6 @@ def _reads_grids(model: Model) -> bool:
     has_grid = any(is_grid(leaf) for _, leaf, _ in model.spaces.observations.leaves)
     if not is_reference(model.choice.given):
         return bool(model.grids and model.options.channels and (has_grid or model.options.grid))
-    if model.mlp:
-        # With a shared encoder it would learn in torch, and not in the compiled kernels.
-        return False
     if has_grid or model.footprint.weights > _LARGEST_INSPECTED:
         return has_grid
     return any(isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d) for layer in model.module().modules())
