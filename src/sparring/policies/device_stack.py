@@ -144,12 +144,10 @@ class DeviceStack:
 
     def _run_vectorized(self, step: GroupStep, blocks: Blocks) -> torch.Tensor:
         """Return `[env, agent, output]`, from one module that is mapped over the blocks and their weights."""
-        from sparring.policies.nets.net import named_tensors
+        from sparring.policies.nets.net import split_weights
 
         module = self._alone[0]._view().module
-        shapes = {name: tensor.shape for name, tensor in named_tensors(module)}
-        parts = self._weights[blocks.member, : self._model.size].split([shape.numel() for shape in shapes.values()], 1)
-        weights = {name: part.unflatten(1, shape) for (name, shape), part in zip(shapes.items(), parts, strict=True)}
+        weights = split_weights(module, self._weights[blocks.member, : self._model.size])
         inputs = self._scaled(step.observation.flatten(0, 1)[blocks.rows], blocks.member)
         seats = self._seat_of.gather(0, step.policy).flatten()[blocks.rows]
         with torch.no_grad():

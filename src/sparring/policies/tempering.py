@@ -36,15 +36,12 @@ def weakened(policy: Policy, amount: float) -> Policy:
     A network that samples gets a higher temperature, so that its mistakes are the moves that it finds plausible. Any
     other policy plays at random with that probability.
     """
-    if isinstance(policy, SearchPolicy):
-        return dataclasses.replace(policy, epsilon=policy.epsilon + amount * (1 - policy.epsilon))
-    if type(policy) is TablePolicy:
-        return dataclasses.replace(policy, epsilon=policy.epsilon + amount * (1 - policy.epsilon))
-    if type(policy) is not NetworkPolicy or any(network.model.has_head for network in policy.networks):
+    if type(policy) is NetworkPolicy and not any(network.model.has_head for network in policy.networks):
+        if not (policy.greedy or amount == 1 or any(spaces.actions.continuous_size for spaces in policy.seats)):
+            return with_temperature(policy, 1 / (1 - amount))
+    elif not (isinstance(policy, SearchPolicy) or type(policy) is TablePolicy):
         raise _cannot("+level")
-    if policy.greedy or amount == 1 or any(spaces.actions.continuous_size for spaces in policy.seats):
-        return dataclasses.replace(policy, epsilon=policy.epsilon + amount * (1 - policy.epsilon))
-    return with_temperature(policy, 1 / (1 - amount))
+    return dataclasses.replace(policy, epsilon=policy.epsilon + amount * (1 - policy.epsilon))
 
 
 def _tempered_network(network: Network, temperature: float) -> Network:

@@ -12,7 +12,6 @@ from sparring.envs.contract import EnvSpec
 from sparring.envs.forward_models.contract import MAX_PLAYOUT, ForwardModel, Positions, illegal_move, wrong_state
 from sparring.envs.simulators.compiled_rules import CompiledRules, CompiledState
 from sparring.envs.simulators.contract import CHANCE, PASS, TERMINAL
-from sparring.errors import EnvError
 from sparring.ops.arrays import Array, Floats, Ints, Seeds
 from sparring.ops.jit import inner_kernel
 from sparring.ops.seeding import fold_in, uniform
@@ -63,10 +62,7 @@ class CompiledModel(ForwardModel):
             return game
         if not callable(getattr(game, "history", None)):
             raise wrong_state(game, "the game's OpenSpiel state, or the array of its compiled rules")
-        try:
-            return self.replay(game.history())
-        except ValueError as error:
-            raise EnvError(f"`state` is of another game: its history {error}.") from None
+        return self._replay_of(game)
 
 
 @inner_kernel

@@ -128,6 +128,13 @@ class ForwardModel(ABC):
             np.zeros(count, bool),
         )
 
+    def _replay_of(self, live: Any) -> Any:
+        """Return this model's game after the moves in the `history()` of one that the user gave."""
+        try:
+            return self.replay(live.history())
+        except ValueError as error:
+            raise EnvError(f"`state` is of another game: its history {error}.") from None
+
 
 def wrong_state(given: Any, expected: str) -> EnvError:
     return EnvError(f"`state` is a {type(given).__name__}, but should be {expected}.")

@@ -45,15 +45,16 @@ class EnvModel(ForwardModel):
     def running(self) -> Iterator[None]:
         """What the game prints is dropped, and what it draws from the program's generators is undone."""
         rngs = [random, np.random, *(rng for game in self._games.values() for rng in game.rngs)]
-        with self._undo, rng_state.preserved(rngs), contextlib.redirect_stdout(io.StringIO()):
+        with (
+            rng_state.preserved(rngs),
+            contextlib.redirect_stdout(io.StringIO()),
+            self._undo,
+            as_env_error("in a search, the environment"),
+        ):
             try:
-                with as_env_error("in a search, the environment"):
-                    try:
-                        yield
-                    except Uncopyable as error:
-                        raise NoTree(f"its state cannot be copied ({error.__cause__ or error})") from None
-            finally:
-                self._undo.close()
+                yield
+            except Uncopyable as error:
+                raise NoTree(f"its state cannot be copied ({error.__cause__ or error})") from None
 
     def start(self, seeds: Seeds) -> Positions:
         positions, live = self.blank(np.empty(len(seeds), object)), self._adapter(self._make(), self.spec)

@@ -14,7 +14,6 @@ from sparring.envs.contract import EnvSpec
 from sparring.envs.forward_models.contract import wrong_state
 from sparring.envs.forward_models.states import StateModel
 from sparring.envs.simulators.contract import TERMINAL
-from sparring.errors import EnvError
 from sparring.ops.arrays import Floats
 
 
@@ -43,10 +42,7 @@ class SpielModel(StateModel):
         game = live.get_game()
         if game.get_parameters() == self._game.get_parameters() and game.get_type() == self._game.get_type():
             return live.clone()
-        try:
-            return self.replay(live.history())
-        except ValueError as error:
-            raise EnvError(f"`state` is of another game: its history {error}.") from None
+        return self._replay_of(live)
 
     def _turn(self, state: Any) -> int:
         return int(state.current_player())

@@ -16,7 +16,7 @@ from sparring.ops.distributions import SQUASHES
 from sparring.policies.nets import onnx_random
 from sparring.policies.nets.heads import UserDistribution
 from sparring.policies.nets.lookup import TableGroup
-from sparring.policies.nets.net import named_tensors
+from sparring.policies.nets.net import split_weights
 from sparring.policies.network import Network
 from sparring.policies.network_policy import NetworkPolicy
 from sparring.policies.table import Table
@@ -103,7 +103,7 @@ class _ModelGroup(nn.Module):
             x[0] if index is None else x.index_select(0, index)[0] for x in tables
         )
         weights, log_std = weights.split([self.model.size, self.codec.continuous_size])
-        named = {f"net.{name}": tensor for name, tensor in _by_name(self.net.net, weights).items()}
+        named = {f"net.{name}": tensor for name, tensor in split_weights(self.net.net, weights).items()}
         inputs = (observation - scaling[0]) * scaling[1]
         inputs = inputs.clamp(-self.model.clip, self.model.clip) if np.isfinite(self.model.clip) else inputs
         arguments = inputs, legal, settings[:1].long().expand(inputs.shape[0]), memory[:, : self.model.memory]
@@ -114,7 +114,7 @@ class _ModelGroup(nn.Module):
         elif self.critic:
             critic_inputs = inputs, *arguments[2:]
             results["value"], _ = torch.func.functional_call(
-                self.critic, _by_name(self.critic, value_weights), critic_inputs
+                self.critic, split_weights(self.critic, value_weights), critic_inputs
             )
         elif self.value:
             results["value"] = (
@@ -254,13 +254,6 @@ class ExportModule(nn.Module):
 
     def forward(self, *values: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.named_outputs(*values).values())
-
-
-def _by_name(module: nn.Module, weights: Tensor) -> dict[str, Tensor]:
-    """Divide flat weights among a module's tensors."""
-    tensors = named_tensors(module)
-    parts = weights.split([tensor.numel() for _, tensor in tensors])
-    return {name: part.reshape(tensor.shape) for (name, tensor), part in zip(tensors, parts, strict=True)}
 
 
 def _table(rows: Sequence[Any]) -> Tensor:

@@ -63,5 +63,12 @@ def named_tensors(module: nn.Module) -> list[tuple[str, Tensor]]:
     return [*buffers, *module.named_parameters()]
 
 
+def split_weights(module: nn.Module, weights: Tensor) -> dict[str, Tensor]:
+    """Divide flat `weights[..., size]` among a module's tensors, by their names."""
+    shapes = {name: tensor.shape for name, tensor in named_tensors(module)}
+    parts = weights.split([shape.numel() for shape in shapes.values()], -1)
+    return {name: part.reshape(part.shape[:-1] + shapes[name]) for name, part in zip(shapes, parts, strict=True)}
+
+
 def tensors(module: nn.Module) -> list[Tensor]:
     return [tensor for _, tensor in named_tensors(module)]
