@@ -149,7 +149,7 @@ def test_the_users_mapping_is_left_as_it_was():
         ("learner.epochs=1.5", "'learner.epochs' is 1.5, but should be a valid integer"),
         ("model.hidden=[64,0]", "'model.hidden' is 0"),
         ("stop=5", "'stop' is 5, but should be a mapping"),
-        ("method=joint method.solver=nash", "unknown key 'method.solver' for 'joint'"),
+        ("method=joint method.solver=nash", "unknown key 'method.solver'. Choices: symmetric."),
         ("method.solver=null", "'method.solver' is None"),
         ("method.initial=null", "None is not a strategy"),
         ("method.symmetric=true method.initial.player_1=random", "there is one population"),

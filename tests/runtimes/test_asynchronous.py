@@ -19,13 +19,14 @@ UNEVEN = {"env": hazards.Uneven, "rollout": {"envs": 3, "length": 10}}
     [
         ({"name": "dqn", "warmup": 0, "replay_ratio": 4, "batch_size": 10, "epsilon_steps": 300}, 3),
         ({"name": "impala", "lr": 0.003}, 1),
-        ({"name": "appo", "lr": 0.02}, 4),
+        ({"name": "appo", "lr": 0.003}, 4),
     ],
     ids=["dqn", "impala", "appo"],
 )
 @pytest.mark.full
 def test_a_slow_worker_holds_the_learner_to_the_lag_and_no_further(learner, lag):
-    run = train(UNEVEN, learner=learner, rollout={"lag": lag}, runtime=THREE, stop={"iterations": 30})
+    """The time is not observed, so later rewards would only add noise, in batches that depend on the workers' pace."""
+    run = train(UNEVEN, learner=learner | {"gamma": 0}, rollout={"lag": lag}, runtime=THREE, stop={"iterations": 30})
     assert max(values_of(run, "policy_lag_max")) == lag
     assert 0 < sum(values_of(run, "policy_lag")) / 30 < lag
     assert all(0 < busy <= 1 for busy in values_of(run, "workers_busy"))

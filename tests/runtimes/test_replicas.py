@@ -22,7 +22,7 @@ NOISY = ("td3", "sac", "maddpg", "matd3", "masac", "maac", "ddpg", "facmac")
 @learners(always=("ppo", "happo", "trpo", "r2d2", "qmix", "sac"))
 def test_replicas_keep_the_same_weights_and_take_the_steps_of_one_learner(name, tmp_path):
     """Three replicas, in threads, whose shares are unequal."""
-    options = quick(name, replay_ratio=2, batch_size=64, epochs=1, cg_steps=3)
+    options = quick(name, replay_ratio=2, batch_size=64, epochs=1, cg_steps=3, actor_every=1)
     alone, *replicas = (
         trained(rollout_spec_of("mpe/simple_spread", envs=5, length=7), name, 0, **options) for _ in range(4)
     )
