@@ -4,7 +4,8 @@ It plays with a search that its network guides (`search/gumbel.py`). The network
 policy by cross-entropy, and its values by squared error, from a replay buffer of recent positions.
 
 Departures from the papers: a value's target is the λ-return over the searches' values, which ends at the game's result.
-Each game begins with some moves that are sampled and not searched, as in KataGo (Wu, 2019). There is no weight decay.
+Each game begins with some random moves, which are not learned from. Without them the values are learned only where
+good play leads, and they mislead the search against any other opponent. There is no weight decay.
 """
 
 from __future__ import annotations
@@ -40,9 +41,7 @@ from sparring.replay.position_buffer import PositionBuffer
 class AlphaZeroOptions(OptimizerOptions, lr=1.5e-3, max_grad_norm=2.0):
     simulations: int = option(24, "The number of simulations in the search for each move.", ge=2)
     value_scale: float = option(0.25, "How far the search's values move the policy: the paper's c_scale.", gt=0)
-    opening: float = option(
-        0.15, "The mean share of a game that is sampled, and not searched, at its start.", ge=0, le=1
-    )
+    opening: float = option(0.3, "The mean share of a game that is played at random, at its start.", ge=0, le=1)
     td_lambda: float = option(0.7, "The value targets' λ: 0 relies on the search, and 1 on the result.", ge=0, le=1)
     value_weight: float = option(1.0, "The weight of the value loss.", rate=True, ge=0)
     batch_size: int = option(128, "The number of positions in each update.", ge=1, le=2**20)

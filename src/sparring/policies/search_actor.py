@@ -121,9 +121,7 @@ class SearchActor(Actor):
         draws = uniform_each(fold_each(live.seed[envs], step.episode[envs]), -1)
         opening = live.length[envs] + 1 <= -np.log1p(-draws) * exploration.opening * self._game.scale.length
         actions, records = np.zeros(len(envs), np.int64), np.full((len(envs), step.features.shape[-1]), np.nan)
-        if opening.any():
-            flattened = np.sqrt(searcher.priors(roots.take(opening)) + 1e-3) * roots.legal[opening]
-            actions[opening] = sample_rows(flattened, seeds[opening])
+        actions[opening] = sample_rows(roots.legal[opening], seeds[opening])
         if len(rows := np.flatnonzero(~opening)):
             found = searcher.improve(roots.take(rows), seeds[rows], None if beliefs is None else beliefs[rows])
             as_assumed = np.isin(step.policy[envs[rows]], self._learners) | searcher.sampled[self._game.team_of]

@@ -75,7 +75,10 @@ class SearchPlayer(Player):
     def _value(self, turn: Turn) -> float:
         if turn.state is None:
             return super()._value(turn)
-        return float(np.nansum(self._spaces.actions.joint(self._probabilities(turn)) * self._action_values(turn)))
+        if self._prepared(turn).values:
+            return float(np.nansum(self._spaces.actions.joint(self._probabilities(turn)) * self._action_values(turn)))
+        decisions = self._decide([self], [turn], False)
+        return float(np.nansum(decisions.probabilities[0] * decisions.action_values[0]))
 
     def _prepared(self, turn: Turn) -> Prepared:
         if turn.state is None:

@@ -64,9 +64,6 @@ class Searcher:
         guide = PolicyGuide(game, [[without_search(member) for member, _ in mixture] for mixture in members])
         self.rollouts = Rollouts(game, guide)
 
-    def priors(self, roots: Positions) -> Floats:
-        return self.rollouts.guide.predict(roots, np.zeros(len(roots.mover), np.int64))[0]
-
     def decide(
         self, roots: Positions, seeds: Seeds, earlier: Sequence[Subtree | None], beliefs: Floats | None = None
     ) -> Decisions:
@@ -77,7 +74,8 @@ class Searcher:
             values = np.array(
                 [mirror_descent.action_values(self.rollouts, self.weights, *root, policy.simulations) for root in each]
             )
-            probabilities = mirror_descent.stepped(self.priors(roots), values, game.scale.deviation)
+            priors, _ = self.rollouts.guide.predict(roots, np.zeros(len(seeds), np.int64))
+            probabilities = mirror_descent.stepped(priors, values, game.scale.deviation)
             return Decisions(as_played(policy, probabilities, roots.legal), values, [None] * len(seeds))
         search = self._search(roots, seeds, earlier, beliefs)
         result = puct.run(search, policy.simulations)

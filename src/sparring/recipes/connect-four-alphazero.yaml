@@ -3,9 +3,11 @@
 env: openspiel/connect_four(egocentric_obs_tensor=True)
 learner:
   name: alphazero
-  lr: {start: 0.002, end: 0.00005, steps: 1_800_000}
-  simulations: 32
-  opening: 0.3
+  lr: {start: 0.002, end: 0.00005, steps: 3_200_000}
+  simulations: 16
+  opening: 0.45
+  batch_size: 256
+  replay_size: 400_000
 model: {name: resnet, blocks: 3, channels: 32, hidden: [64]}
 rollout: {envs: 512, length: 12, shards: 2}
-stop: {steps: 1_800_000}
+stop: {steps: 3_200_000}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from sparring.envs.forward_models.contract import Positions
@@ -17,6 +19,7 @@ _PAIRS, _MOVES = 32, 60
 _LEAST_ACCURACY = 0.9
 
 
+@functools.lru_cache(maxsize=1)
 def is_repeatable(game: SearchGame) -> bool:
     """Whether the same state, actions and seeds always give the same play."""
     plies, _ = game.sample
@@ -26,6 +29,7 @@ def is_repeatable(game: SearchGame) -> bool:
     return _play_alike(game, starts, starts)
 
 
+@functools.lru_cache(maxsize=1)
 def hides_something(game: SearchGame) -> bool:
     """Whether play goes on differently from two states that the mover's observations and actions cannot tell apart."""
     plies, endings = game.sample
