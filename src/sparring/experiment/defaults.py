@@ -31,7 +31,7 @@ ROLLOUTS = {
     "external": (16, 128, 4),
 }
 #: The same for a learner that searches, for a game in Python and for any other.
-PYTHON_SEARCH_ROLLOUT, SEARCH_ROLLOUT = (64, 16, 1), (256, 16, 1)
+PYTHON_SEARCH_ROLLOUT, SEARCH_ROLLOUT = (128, 16, 1), (256, 16, 1)
 #: The tree of a Python game keeps that game's batches if it has fewer distinct observations than this. A wider batch
 #: would hold little that is new, and give fewer updates for the same steps.
 FEW_KEYS = 1000

@@ -39,13 +39,13 @@ from sparring.replay.position_buffer import PositionBuffer
 
 
 class AlphaZeroOptions(OptimizerOptions, lr=1.5e-3, max_grad_norm=2.0):
-    simulations: int = option(24, "The number of simulations in the search for each move.", ge=2)
+    simulations: int = option(16, "The number of simulations in the search for each move.", ge=2)
     value_scale: float = option(0.25, "How far the search's values move the policy: the paper's c_scale.", gt=0)
     opening: float = option(0.3, "The mean share of a game that is played at random, at its start.", ge=0, le=1)
     td_lambda: float = option(0.7, "The value targets' λ: 0 relies on the search, and 1 on the result.", ge=0, le=1)
     value_weight: float = option(1.0, "The weight of the value loss.", rate=True, ge=0)
     batch_size: int = option(128, "The number of positions in each update.", ge=1, le=2**20)
-    replay_ratio: float = option(4.0, "How many positions are trained on for each new one.", gt=0)
+    replay_ratio: float = option(8.0, "How many positions are trained on for each new one.", gt=0)
     replay_size: int = option(200_000, "The most positions that the replay buffer holds.", ge=1, fixed=True)
     replay_share: float = option(0.4, "Only this latest share of all the positions so far is sampled.", gt=0, le=1)
     augment: bool = option(True, "Apply a random one of the game's symmetries to each sampled position.")
