@@ -20,16 +20,21 @@ from sparring.policies.trust import Trust
 from sparring.runtimes.cores import one_thread
 
 REPEATS = 15
+#: With no games against past members, one network plays every seat.
+SETTINGS = """
+    env=atari/pong method=self_play method.symmetric=true method.past=0 learner=ppo learner.epochs=2
+    model=cnn model.channels=[16,32] model.hidden=[128] model.activation=relu
+    rollout.envs=32 rollout.length=16 rollout.shards=2
+"""
 
 
 def words(players):
-    """With no games against past members, the network plays every seat."""
-    return ["env=atari/pong", f"env.num_players={players}", "method.past=0"]
+    return [*SETTINGS.split(), f"env.num_players={players}"]
 
 
 def sampling(players):
     """Pairs of rates: the bare loop's, and the rollout loop's with one network in every seat, as in self-play."""
-    settings = layers.merge(layers.from_experiment("atari-ppo"), layers.from_arguments(words(players)))
+    settings = layers.from_arguments(words(players))
     experiment, env = Experiment.of(Config.of(settings), Trust()), Atari("pong", num_players=players)
     rollout_spec = experiment.rollout_spec()
     team, steps = rollout_spec.teams[0], rollout_spec.envs * rollout_spec.length
@@ -47,7 +52,7 @@ def sampling(players):
 
 
 def training_rate(players):
-    with training("atari-ppo", *words(players), "stop.steps=4096", cores=1) as process:
+    with training(*words(players), "stop.steps=4096", cores=1) as process:
         summary = summary_of(process)
     return SKIP * summary["steps"] / summary["seconds"]
 

@@ -22,7 +22,7 @@ class Shipped(NamedTuple):
 SHIPPED = {
     strategy.name: strategy
     for strategy in (
-        Shipped("connect-four", "connect-four-league", 0, "The main agent of a league on Connect Four."),
+        Shipped("connect-four", "connect-four-alphazero", 0, "AlphaZero's network for Connect Four, with its levels."),
         Shipped("leduc", "leduc-mmd", 0, "Magnetic mirror descent on Leduc poker."),
         Shipped("slimevolley", "slimevolley-league", 0, "The main agent of a league on Slime Volleyball."),
     )
