@@ -15,7 +15,7 @@ from benchmarks.scores import trained_or_opened
 from examples import othello
 
 OTHELLO = "env=examples/othello.py:Othello learner=alphazero stop.seconds=1800"
-PIG = "env=openspiel/pig(winscore=30) learner=alphazero stop.steps=100_000"
+PIG = "env=openspiel/pig learner=alphazero stop.steps=100_000"
 #: For the alpha-beta search: a corner is worth most, and the cells that give one away are worth least.
 _EDGE, _SECOND, _THIRD = (30, -12, 4), (-12, -15, -2), (4, -2, 1)
 CELL_VALUES = [value for row in (_EDGE, _SECOND, _THIRD, _THIRD, _SECOND, _EDGE) for value in (*row, *row[::-1])]
