@@ -15,7 +15,7 @@ from sparring.envs.catalog import natural_metric
 
 #: Each suite's recipe, the episodes that it is judged on, and its scripted driver.
 SUITES = {
-    "atari": ("atari-ppo", 16, None),
+    "atari": ("atari-ppo", 64, None),
     "dexhands": ("dexhands-mappo", 32, None),
     "metadrive": ("metadrive-copo", 8, controllers.metadrive_driver),
     "smarts": ("smarts-ppo", 32, controllers.smarts_driver),
