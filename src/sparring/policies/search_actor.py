@@ -22,7 +22,7 @@ _LEAST_LIKELIHOOD = 1e-6
 
 class SearchActor(Actor):
     """A learner's search records, as a decision's features: the improved policy, its value, and 1 if the rest of the
-    game is played as the search assumed. They are NaN for the sampled moves of an opening.
+    game is played as the search assumed. They are NaN for the random moves of an opening.
     """
 
     def __init__(self, policies: Mapping[int, SearchPolicy], context: ActorContext) -> None:
