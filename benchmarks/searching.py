@@ -72,7 +72,7 @@ def on_othello(path=None):
 
 def on_pig(path=None):
     with trained_or_opened(PIG, path) as run:
-        rows = [("`+search=200`", *match(f"{run.path}+search=200", f"{run.path}+greedy", 1000))]
+        rows = [("`+search=200`", *match(f"{run.path}+search=200", f"{run.path}+greedy", 400))]
     publish("pig", ("against the same network with `+greedy`", "wins, draws, losses", "points"), rows, "search.md")
 
 

@@ -17,6 +17,7 @@ from harness import train
 import sparring
 from sparring.client import Client, drive
 from sparring.experiment import levels
+from sparring.policies.searcher import Searcher
 
 GAME = "openspiel/tic_tac_toe"
 EMPTY = np.repeat([1.0, 0, 0], 9)
@@ -129,6 +130,18 @@ def test_a_search_is_exported_watched_and_evaluated_against(run):
     trained = train(env=GAME, eval=evaluation, score={"metric": "return"}, stop={"iterations": 1})
     assert trained.summary["score"] < -0.5
     assert sparring.resume(trained.path, stop={"iterations": 2}, quiet=True).summary["score"] < -0.5
+
+
+def test_an_evaluation_searches_only_in_the_episodes_that_it_counts(monkeypatch):
+    searched, decide = [], Searcher.decide
+
+    def counting(searcher, roots, *rest):
+        searched.append(len(roots.legal))
+        return decide(searcher, roots, *rest)
+
+    monkeypatch.setattr(Searcher, "decide", counting)
+    (played,) = sparring.evaluate("random+search=2", env={"name": games.Race, "goal": 30}, episodes=16)["lineups"]
+    assert sum(searched) == 16 * played["length"]["mean"]
 
 
 def test_a_served_search_replays_the_history():

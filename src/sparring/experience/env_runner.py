@@ -116,7 +116,8 @@ class EnvRunner:
         self.env = rollout_spec.source.make(range(first, first + num_envs), limit)
         self.env.tolerate_failures(rollout_spec.failures)
         game, open_episodes = SearchGame(rollout_spec.source, teams), self._episodes
-        self._live = LiveGames(game, self.env.states, open_episodes.seed, open_episodes.length, {})
+        progress = open_episodes.seed, open_episodes.length, open_episodes.is_counted
+        self._live = LiveGames(game, self.env.states, *progress, {})
         self._openings: RandomOpenings | None = None
 
     def in_play(self) -> list[str]:

@@ -209,6 +209,7 @@ class LiveGames(NamedTuple):
     states: Callable[[Ints], Sequence[Any] | None]
     seed: Seeds  # [env]: the seed of each copy
     length: Ints  # [env]: the steps of its episode so far
+    is_counted: Bools  # [env]: false for the extra episodes that an evaluation plays while it waits for the rest
     #: By policy, `[env, team]`: the log-probability that it would have made that team's moves in the episode so far.
     log_likelihoods: dict[str, Floats]
     #: The policies in play, in the order of their indices, and the line-ups that new episodes draw from.

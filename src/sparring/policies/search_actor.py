@@ -48,7 +48,10 @@ class SearchActor(Actor):
     def act(self, step: StepView) -> None:
         for likelihoods in self._live.log_likelihoods.values():
             likelihoods[self._live.length == 0] = 0
-        envs, slots = np.nonzero(step.frame.acting & np.isin(step.policy, list(self._policies)))
+        acting, is_counted = step.frame.acting & np.isin(step.policy, list(self._policies)), self._live.is_counted
+        if len((unread := np.nonzero(acting & ~is_counted[:, None]))[0]):
+            self._act_at_random(step, *unread)
+        envs, slots = np.nonzero(acting & is_counted[:, None])
         indices = step.policy[envs, slots]
         teams = np.where(np.isin(indices, self._everywhere), 0, self._game.team_of[slots])
         keys = np.column_stack([indices, teams, self._shard_of(envs)])
@@ -102,6 +105,14 @@ class SearchActor(Actor):
             decisions = searcher.decide(roots, seeds, earlier, beliefs)
             self._subtrees |= dict(zip(places, zip(episodes, decisions.subtrees, strict=True), strict=True))
             actions = sample_rows(decisions.probabilities, seeds)
+        self._play(step, envs, slots, actions)
+
+    def _act_at_random(self, step: StepView, envs: Ints, slots: Ints) -> None:
+        """An episode that will have no result is not worth a search."""
+        seeds = fold_each(step.step_seed[envs], slots)
+        self._play(step, envs, slots, sample_rows(self._shown(step, envs, slots).legal, seeds))
+
+    def _play(self, step: StepView, envs: Ints, slots: Ints, actions: Ints) -> None:
         for group, rows, agents, spaces in self._by_group(slots):
             step.action[group][envs[rows], agents] = spaces.actions.combination_rows(actions[rows])
         step.log_prob[envs, slots] = 0
