@@ -1,12 +1,12 @@
 import numpy as np
 import probes
 import pytest
-from harness import PROBES, train, values_of
+from harness import PROBES, train, values_of, weights_of
 
 import sparring
 from sparring.games import correlated, solvers
 from sparring.games.tables import nash_gap
-from sparring.methods import meta_game
+from sparring.methods import meta_game, regularised_solver
 
 SMALL = {"rollout": {"envs": 16, "length": 8}, "method": {"name": "psro", "response": {"steps": 256}, "games": 20}}
 
@@ -88,6 +88,28 @@ def test_nash_is_refused_where_it_has_no_meaning(env):
 
     with pytest.raises(sparring.ConfigError, match=r"needs two learning teams .* method\.solver=prd"):
         psro(Generous if env is probes.Parallel else env, method={"solver": "nash"})
+
+
+def test_a_large_table_is_regularised_unless_a_solver_is_named(monkeypatch):
+    monkeypatch.setattr(regularised_solver, "FEWEST_MEMBERS", 4)
+    method = {"response": {"steps": 4096}}
+    default, named = (psro("openspiel/leduc_poker", 8, method=method | more) for more in ({}, {"solver": "nash"}))
+    assert [run.config["method"]["temperature"] for run in (default, named)] == [1, 0]
+    assert max(values_of(named, "meta_gap")) < 1e-6 < 0.01 < max(values_of(default, "meta_gap"))
+
+    paused = sparring.resume(psro("openspiel/leduc_poker", 5, method=method).path, stop={"iterations": 8}, quiet=True)
+    assert weights_of(paused.strategy()) == weights_of(default.strategy())
+
+
+def test_naming_a_solver_on_a_resume_ends_the_regularisation():
+    run = sparring.resume(psro("openspiel/kuhn_poker", 1).path, method={"solver": "nash"}, stop={"iterations": 2})
+    assert run.config["method"]["temperature"] == 0
+
+
+def test_a_solved_game_keeps_its_exact_equilibrium_in_a_large_table():
+    run = train(env=probes.BiasedRps, method="psro", learner="exact", stop={"iterations": 30})
+    assert run.payoffs().shape[1] > regularised_solver.FEWEST_MEMBERS
+    assert run.summary["nash_conv"] < 1e-6
 
 
 def test_uniform_and_the_users_own_solver():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparring.games.newton import minimize
-from sparring.games.tables import Floats, member_values, normalized, rescaled
+from sparring.games.tables import Floats, member_values, normalized, padded, rescaled
 
 
 def nash(payoffs: Floats, guess: Sequence[Floats] | None = None) -> list[Floats]:
@@ -23,7 +23,7 @@ def nash(payoffs: Floats, guess: Sequence[Floats] | None = None) -> list[Floats]
     rows, columns = np.ones(matrix.shape[0], bool), np.ones(matrix.shape[1], bool)
     previous = [np.zeros(count) for count in matrix.shape]
     if guess is not None:
-        previous = [np.pad(old, (0, size - len(old))) for old, size in zip(guess, matrix.shape, strict=True)]
+        previous = padded(guess, payoffs)
         rows, columns = (_contenders(member_values(payoffs, previous, team), previous[team]) for team in (0, 1))
     while True:
         x, y, submatrix = np.zeros(len(rows)), np.zeros(len(columns)), matrix[np.ix_(rows, columns)]

@@ -22,6 +22,11 @@ def normalized(weights: Floats, negligible: float = 1e-10) -> Floats:
     return significant / significant.sum()
 
 
+def padded(mixtures: Sequence[Floats], payoffs: Floats) -> list[Floats]:
+    """The mixtures of a table before it grew, with no weight on the members that have joined since."""
+    return [np.pad(old, (0, size - len(old))) for old, size in zip(mixtures, payoffs.shape[1:], strict=True)]
+
+
 def rescaled(values: Floats) -> Floats:
     """Rescale to the range from 0 to 1, in double precision."""
     return np.subtract(values, values.min(), dtype=np.float64) / max(float(np.ptp(values)), 1e-300)

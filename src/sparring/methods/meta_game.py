@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from sparring.errors import Error
 from sparring.games.tables import Floats, nash_gap, symmetrize
 from sparring.methods.contract import MethodContext, Metric
 from sparring.methods.jobs import Evaluation, JobOutcome
-from sparring.methods.meta_solvers import SOLVER_HELP, require_solvable, solve_table
+from sparring.methods.meta_solvers import SOLVER_HELP, has_constant_sum, require_solvable, solve_table
 from sparring.options import Options, option
 from sparring.policies.lineups import Lineups, Mixture, evenly
 from sparring.population.payoffs import PayoffTable
@@ -58,6 +59,8 @@ class MetaGame:
         self._live_since = 0
         #: The names of the evaluations that have been committed since the table was last solved.
         self._evaluated: list[str] = []
+        #: How many members have left the table.
+        self._dropped = 0
 
     def add(self, team: str, names: Sequence[str], live: bool = False) -> None:
         for name, members in zip(self._teams, self.live_members if live else self.members, strict=True):
@@ -66,13 +69,23 @@ class MetaGame:
         if live:
             self._live_since = len(self._ledger)
 
+    def keep_only(self, size: int) -> None:
+        """Drop from a solved table each team's members that are neither in its mixture nor among the latest."""
+        for team in self.learning_teams:
+            members, weights = self.members[team], self.weights[team]
+            is_kept, unused = weights > 0, np.flatnonzero(weights == 0)
+            is_kept[unused[::-1][: max(1, size - is_kept.sum())]] = True
+            self.members[team], self.weights[team] = list(itertools.compress(members, is_kept)), weights[is_kept]
+            self._dropped += len(members) - int(is_kept.sum())
+        self._table = PayoffTable(self._ledger, len(self._teams))
+
     def missing_payoffs(self, games: int) -> list[Evaluation]:
         """Return jobs that cover each new cell once. A cell goes to the first team whose member in it is new."""
         solved, everyone, jobs = self.solved_members(), self._with_live_members(), []
         suffix = f"/{self._live_since}" if any(self.live_members) else ""
         for team, members in enumerate(everyone):
             block = [*solved[:team], members[len(solved[team]) :], *everyone[team + 1 :]]
-            name = f"payoffs/{team}/{len(members)}{suffix}"
+            name = f"payoffs/{team}/{len(members) + self._dropped}{suffix}"
             if all(block) and name not in self._evaluated:
                 jobs.append(Evaluation(name, block, games))
         return jobs
@@ -106,9 +119,17 @@ class MetaGame:
 
     def solution(self, solver: Any, table: Floats) -> list[Floats]:
         """Return a probability vector for each learning team, and change nothing."""
-        previous = [self.weights[index] for index in self.learning_teams]
-        solution = solve_table(solver, table, previous, self._declared_constant_sum)
+        return self.shared(solve_table(solver, table, self.last_solution(), self._declared_constant_sum))
+
+    def last_solution(self) -> list[Floats]:
+        return [self.weights[index] for index in self.learning_teams]
+
+    def shared(self, solution: list[Floats]) -> list[Floats]:
+        """Give every side of a symmetric game the first one's mixture."""
         return [solution[0]] * len(self.learning_teams) if self._symmetric else solution
+
+    def solves_for_nash(self, solver: Any, table: Floats) -> bool:
+        return solver in ("auto", "nash") and has_constant_sum(table, self._declared_constant_sum)
 
     def set_solution(self, solution: Sequence[Floats], gap: float) -> list[Metric]:
         self.weights = self._with_fixed_teams(solution)
@@ -155,11 +176,11 @@ class MetaGame:
 
     def state(self) -> dict[str, Any]:
         progress = {"guests": self.live_members, "since": self._live_since, "evaluated": self._evaluated}
-        return {"members": self.members, "weights": self.weights, **progress}
+        return {"members": self.members, "weights": self.weights, "dropped": self._dropped, **progress}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.members, self.weights, self.live_members = state["members"], state["weights"], state["guests"]
-        self._live_since, self._evaluated = state["since"], state["evaluated"]
+        self._live_since, self._evaluated, self._dropped = state["since"], state["evaluated"], state.get("dropped", 0)
 
     def _with_live_members(self) -> list[list[str]]:
         return [members + live for members, live in zip(self.members, self.live_members, strict=True)]

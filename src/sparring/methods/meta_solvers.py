@@ -53,7 +53,7 @@ def solve_table(solver: Any, table: Floats, previous: Sequence[Floats], declared
     """
     if isinstance(solver, Reference):
         return _call_user_solver(solver, table)
-    constant_sum = len(table) == 2 and (declared_constant_sum or is_constant_sum(table))
+    constant_sum = has_constant_sum(table, declared_constant_sum)
     if solver in _NEED_CONSTANT_SUM and not constant_sum:
         raise _not_constant_sum(solver, "this game's do not")
     if solver == "auto":
@@ -62,6 +62,10 @@ def solve_table(solver: Any, table: Floats, previous: Sequence[Floats], declared
         # It starts from the support of the last solution, so the table's size hardly matters.
         return solvers.nash(table, previous if len(previous[0]) else None)
     return list(solvers.SOLVERS[solver](table))
+
+
+def has_constant_sum(table: Floats, is_declared: bool) -> bool:
+    return len(table) == 2 and (is_declared or is_constant_sum(table))
 
 
 def _not_constant_sum(solver: str, problem: str) -> ConfigError:

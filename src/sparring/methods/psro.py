@@ -13,6 +13,7 @@ line-ups from which each episode draws its opponents, and calls `Responding.end_
 Departures from the paper:
 
 - Only the solver `prd` keeps a share of uniform play in the mixtures. Two teams with a constant sum use `nash`.
+- In a large table `nash` is regularised, as `regularised_solver.py` describes (`temperature`).
 - A response learns from its team's mean reward, and starts from the last response's features (`warm_start`).
 - A response that samples its actions joins as two members, one as it is and one made greedy (`add`).
 - With `symmetric`, all teams share one population, and the payoffs are averaged over the sides.
@@ -30,10 +31,12 @@ from typing import Any
 import numpy as np
 
 from sparring.errors import ConfigError
+from sparring.games.tables import Floats, nash_gap
 from sparring.methods.contract import MethodContext, Metric, Sides
 from sparring.methods.jobs import Job, JobOutcome
 from sparring.methods.meta_game import MetaGame, SolverOptions, require_table_fits
 from sparring.methods.meta_solvers import RECTIFIED, SOLVER_HELP, fit_solver
+from sparring.methods.regularised_solver import MOST_FOR_MAXENT, HeldOutTest, regularised, temperature_of
 from sparring.methods.responding import Responding, ResponseOptions
 from sparring.options import option
 from sparring.policies.lineups import Lineups, Mixture, normalized
@@ -97,26 +100,56 @@ class PSRO(PSROBase):
 
     class Options(ResponseOptions, SolverOptions):
         solver: Any = option("auto", f"{RECTIFIED}, {SOLVER_HELP}")
+        temperature: float | None = option(
+            None,
+            "How much nash is regularised in a large table. By default 1, or 0 if a solver is named.",
+            ge=0,
+            le=100,
+        )
 
     @classmethod
     def fit(cls, options: Options, sides: Sides) -> Options:
         options = super().fit(options, sides)
-        return options.model_copy(update={"solver": fit_solver(options.solver, sides, [RECTIFIED])})
+        solver, temperature = fit_solver(options.solver, sides, [RECTIFIED]), options.temperature
+        if temperature is None:
+            temperature = float(str(options.solver).lower() == "auto")
+        return options.model_copy(update={"solver": solver, "temperature": temperature})
+
+    def __init__(self, options: Options, context: MethodContext) -> None:
+        super().__init__(options, context)
+        self._held_out = HeldOutTest()
+        #: The mixtures that this iteration's responses train against, if they are regularised.
+        self._targets: list[Floats] | None = None
 
     def opponents(self, learner: str) -> Lineups:
         if self.options.solver == RECTIFIED:
             _, opponents = self._rectified_matchup(learner)
             return self.drawing(dict.fromkeys(self.rivals(learner), opponents))
-        return self.lineups()
+        return Lineups.independent(self.meta_game.mixtures(self._targets))
 
     def solve(self) -> list[Metric]:
-        metrics = super().solve()
+        game, solver, table = self.meta_game, self.options.solver, self.meta_game.table()
+        temperature = temperature_of(table, self.options.temperature) if game.solves_for_nash(solver, table) else 0
+        overfits, self._targets = temperature and self._held_out.gain(table) > temperature, None
+        if overfits or (temperature and self.iteration % 2):
+            self._targets = game.shared(regularised(table, temperature, game.last_solution()))
+        if temperature and max(table.shape) <= MOST_FOR_MAXENT:
+            solver = "maxent_nash"
+        solution = self._targets if overfits and self._targets else game.solution(solver, table)
+        metrics = game.set_solution(solution, nash_gap(table, solution))
         if self.options.solver == RECTIFIED:
             for learner in self.populations:
                 member, _ = self._rectified_matchup(learner)
                 self.context.roster.restart_from(learner, member)
                 self.start_response(learner, previous=learner)
         return metrics
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"targets": self._targets}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self._targets = state.get("targets")
 
     def _rectified_matchup(self, learner: str) -> tuple[str, Mixture]:
         """Draw the member of the equilibrium that the response starts from, and return it with its opponents."""
