@@ -3,6 +3,9 @@
 Each iteration trains a response for every team against the others' averages. Departure from the paper: the average is
 kept exactly, as a mixture of all the responses, and not learned. `nfsp` learns it.
 
+A response also expects the others to play their latest responses again (`optimism`), much as in anticipatory fictitious
+play (Cloud, Wang and Kerr, 2023). Without that, the average circles an equilibrium in ever longer turns.
+
 Every response stays in the average, however poor it is. So `warm_start` defaults to 0, which starts each response from
 a uniform policy. A team whose agents have coordinated on one plan would otherwise keep to it.
 """
@@ -23,6 +26,7 @@ class FSP(Responding):
 
     class Options(ResponseOptions, add="greedy", warm_start=0.0):
         recency: float = option(0.0, "The k-th member's weight is k to this power, so 0 is uniform.", ge=0, le=8)
+        optimism: float = option(2.0, "How many more times a response counts each latest member.", ge=0, le=100)
 
     def __init__(self, options: Options, context: MethodContext) -> None:
         super().__init__(options, context)
@@ -36,11 +40,19 @@ class FSP(Responding):
         self.iteration += 1
         return [Metric("members", len(members), population) for population, members in self.past.items()]
 
+    def opponents(self, learner: str) -> Lineups:
+        return self._average(self.options.optimism)
+
     def lineups(self) -> Lineups:
-        mixtures = {
-            population: normalized({member: k**self.options.recency for k, member in enumerate(members, 1)})
-            for population, members in self.past.items()
-        }
+        return self._average(optimism=0)
+
+    def _average(self, optimism: float) -> Lineups:
+        mixtures = {}
+        for population, members in self.past.items():
+            weights = {member: k**self.options.recency for k, member in enumerate(members, 1)}
+            if self.iteration:
+                weights[members[-1]] *= 1 + optimism
+            mixtures[population] = normalized(weights)
         return self.drawing(mixtures)
 
     def state(self) -> dict[str, Any]:
