@@ -32,7 +32,9 @@ PATIENCE = 180
 
 
 def train(experiment=None, **settings):
-    return sparring.train(experiment, **{"runtime": "inline", "quiet": True, **settings})
+    """Without a recipe, the method is `joint` unless the test names another."""
+    method = {} if experiment else {"method": "joint"}
+    return sparring.train(experiment, **{"runtime": "inline", "quiet": True, **method, **settings})
 
 
 def command(*words, **options):

@@ -10,7 +10,7 @@ import types
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import pydantic
 from pydantic_core import ErrorDetails
@@ -86,6 +86,17 @@ class Options(pydantic.BaseModel):
         values = {name: schedule.value(steps) for name, schedule in self if isinstance(schedule, Schedule)}
         return self.model_copy(update=values) if values else self
 
+    def for_length(self, steps: int) -> Self:
+        """A copy for a learner that will train for that many steps. Schedules that have no length get that one."""
+        schedules = {name: value for name, value in self if isinstance(value, Schedule) and value.steps is None}
+        fitted = {name: schedule.model_copy(update={"steps": steps}) for name, schedule in schedules.items()}
+        return self.model_copy(update=fitted) if fitted else self
+
+    @property
+    def follows_budget(self) -> bool:
+        """Whether any of these options depends on how long the learner will train."""
+        return self.for_length(1) is not self
+
     @classmethod
     def parse(cls, values: Any, key: str) -> Self:
         """Validate what the user gave under `key`."""
@@ -123,14 +134,29 @@ class Options(pydantic.BaseModel):
 
 
 class Schedule(Options):
-    """A rate that moves linearly from `start` to `end`, and then stays at `end`."""
+    """A rate that moves from `start` to `end`, and then stays at `end`."""
 
     start: float = option(..., "The value at the start of training.", ge=0)
     end: float = option(0.0, "The value at the end of the schedule, and after it.", ge=0)
-    steps: int = option(..., "How many of the learner's steps it takes to go from start to end.", ge=1)
+    steps: int | None = option(None, "How many of the learner's steps that takes; null for its whole budget.", ge=1)
+    shape: Literal["linear", "geometric"] = option("linear", "Whether it moves by equal amounts or by equal factors.")
+
+    @pydantic.field_validator("shape")
+    @classmethod
+    def _needs_positive_ends(cls, shape: str, info: pydantic.ValidationInfo) -> str:
+        if shape == "geometric" and 0 in (info.data.get("start"), info.data.get("end")):
+            raise ValueError("needs a start and an end that are above 0")
+        return shape
 
     def value(self, steps: int) -> float:
-        return self.start + (self.end - self.start) * min(1, steps / self.steps)
+        """It stays at `start` until its length is known."""
+        share = min(1, steps / self.steps) if self.steps else 0
+        if self.shape == "geometric":
+            return float(self.start * (self.end / self.start) ** share)
+        return self.start + (self.end - self.start) * share
+
+    def serialize(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"shape"} if self.shape == "linear" else None)
 
 
 class Plateau(Options):

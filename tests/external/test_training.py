@@ -74,7 +74,11 @@ def test_every_learner_trains_through_it(name):
 
 @pytest.mark.parametrize(
     "method",
-    [pytest.param(name, marks=[] if name == "psro" else pytest.mark.full) for name in METHODS.entries if name != "cfr"],
+    [
+        pytest.param(name, marks=[] if name == "psro" else pytest.mark.full)
+        for name in METHODS.entries
+        if name not in ("auto", "cfr")
+    ],
 )
 def test_every_method_gets_by_with_one_client(method):
     """In this turn-based game with masks, the jobs and the evaluations must pass the one client between them."""

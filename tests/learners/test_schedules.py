@@ -30,7 +30,8 @@ def test_a_schedule_counts_its_learners_steps_over_resumes_and_warns_past_its_en
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"lr": {"start": 1}}, "'learner.lr.steps' is required"),
+        ({"lr": {"end": 1}}, "'learner.lr.start' is required"),
+        ({"lr": {"start": 1, "shape": "geometric"}}, "needs a start and an end that are above 0"),
         ({"lr": {"start": 1, "steps": 1, "ned": 0}}, "Did you mean 'end'"),
         ({"lr": {"start": 1, "patience": 1, "factor": 2}}, "'learner.lr.factor' is 2"),
         ({"lr": {"start": 0, "steps": 1}}, "should be greater than 0"),

@@ -15,9 +15,10 @@ def exploration_settings(env, method, **settings):
 
 @pytest.mark.parametrize("method", ["self_play", "league"])
 def test_in_a_turn_based_game_it_explores_unless_the_user_says_otherwise(method):
-    assert exploration_settings(TURNS, method) == (0.25, "relu")
+    falling = {"start": 0.25, "end": 0.03, "steps": None, "shape": "geometric"}
+    assert exploration_settings(TURNS, method) == (falling, "relu")
     assert exploration_settings(TURNS, method, learner={"entropy": 0.03}) == (0.03, "relu")
-    assert exploration_settings(TURNS, method, model={"activation": "tanh"}) == (0.25, "tanh")
+    assert exploration_settings(TURNS, method, model={"activation": "tanh"}) == (falling, "tanh")
 
 
 @pytest.mark.parametrize(

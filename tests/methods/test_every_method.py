@@ -9,7 +9,7 @@ import sparring
 from sparring.methods import METHODS
 
 DUOS = f"{EXAMPLES}/duos.py:Duos"
-POPULATIONS = [name for name in METHODS.entries if name not in ("joint", "cfr")]
+POPULATIONS = [name for name in METHODS.entries if name not in ("auto", "joint", "cfr")]
 OFF_POLICY = {"warmup": 8, "batch_size": 16, "replay_ratio": 1, "replay_size": 500}
 LEARNERS = {"ppo": {}, "mappo": {}, "dqn": OFF_POLICY, "qmix": OFF_POLICY, "maddpg": OFF_POLICY}
 

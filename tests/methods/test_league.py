@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import sparring
 from sparring.games.tables import nash_gap, symmetrize
+from sparring.methods import shortlist
 from sparring.methods.matchmaking import PRIORITIES, MatchmakingOptions, opponents, prioritized
 from sparring.policies.lineups import normalized, subsample
 
@@ -49,7 +50,7 @@ def test_subsampling_keeps_each_members_share_to_within_one_draw(weights, most, 
 
 
 def test_each_role_meets_the_opponents_of_that_role():
-    run = league(iterations=1, main_agents=2, main_exploiters=2)
+    run = league(iterations=1, main_agents=2, main_exploiters=2, solver=None)
     ledger = run._driver.ledger
     names, rows, games = list(ledger.names), ledger.rows(), {}
     for job, lineup, count in zip(ledger.state()["columns"]["job"], rows.lineup, rows.games, strict=True):
@@ -146,6 +147,28 @@ def test_a_job_loads_only_the_snapshots_that_it_plays(monkeypatch):
     first = league(iterations=1, initial=["random"] * 60, opponents=2, main_exploiters=0, league_exploiters=0)
     run = sparring.resume(first.path, stop={"iterations": 2}, quiet=True)
     assert 0 < run._driver.snapshots._bundle.cache_info().misses <= 8
+
+
+def test_by_default_it_stands_for_a_mixture_in_a_cyclic_game_and_for_its_main_agent_otherwise():
+    bots = [lambda observation, legal, move=move: move for move in range(3)]
+    cyclic, alone = (league(learner={"lr": 0.03}, initial=bots, **more) for more in ({}, {"solver": None}))
+    assert len(cyclic.strategy().mixture("red")) > 1
+    assert cyclic.summary["nash_conv"] < alone.summary["nash_conv"] / 2
+    assert alone.strategy().lineups.names() == ["red/main_0"]
+    assert league(Higher, main_exploiters=0, league_exploiters=0).strategy().lineups.names() == ["red/main_0"]
+
+
+def test_the_default_table_stays_small_and_takes_a_small_share_of_the_episodes():
+    run = league({"name": probes.BiasedRps, "compile": False}, 30, patience=1)
+    assert len(frozen(run, "main")) == 30
+    assert 2 < run.payoffs().shape[1] <= shortlist.SIZE
+    # A twentieth goes to the rating.
+    assert run.summary["evaluation_episodes"] < (shortlist.SHARE + 0.07) * run.summary["episodes"]
+
+
+def test_the_default_solver_cannot_be_exchanged_for_one_that_needs_the_whole_table():
+    with pytest.raises(sparring.ConfigError, match="cannot change to or from least_exploitable"):
+        sparring.resume(league(iterations=1).path, method={"solver": "nash"}, stop={"iterations": 2}, quiet=True)
 
 
 @pytest.mark.parametrize(("before", "after", "change"), [(None, "nash", "gain"), ("nash", None, "lose")])

@@ -28,7 +28,8 @@ def test_the_default_solves_leduc():
     assert run.summary["nash_conv"] < 1e-4
     assert run.summary["returns"]["player_0"] == pytest.approx(-0.085606424078, abs=1e-4)
     assert openspiels_nash_conv("leduc_poker", run.strategy()) == pytest.approx(run.summary["nash_conv"], abs=1e-9)
-    assert (run.summary["steps"], run.config["learner"], run.config["model"]["name"]) == (0, {"name": "cfr"}, "table")
+    assert (run.config["learner"], run.config["model"]["name"]) == ({"name": "cfr"}, "table")
+    assert run.summary["steps"] == 2000 * 2 * 9457
 
 
 @pytest.mark.parametrize(("variant", "bound"), [("cfr+", 6e-4), ("dcfr", 4e-4), ("pcfr+", 2e-3)])
@@ -118,7 +119,6 @@ def test_it_says_what_is_not_guaranteed(env, said, capsys):
         ({"method": "cfr", "model": "mlp"}, "Give model=table"),
         ({"learner": "cfr"}, "Give method=cfr instead"),
         ({"learner": "exact", "method": "league"}, "Methods that do: fsp, jpsro, p2sro, psro"),
-        ({"method": "cfr", "stop": {"steps": 100}}, "plays no episodes"),
         ({"method": "psro", "learner": "exact", "stop": {"episodes": 100}}, "plays no episodes"),
         ({"model": {"name": "table", "normalize": True}}, "does not apply to a table"),
         ({"method": "cfr", "env": "mpe/simple_tag"}, "needs the game's whole tree"),

@@ -33,7 +33,7 @@ def short_method(name):
 
 
 #: The methods whose learners make updates, between which a signal can be raised.
-LEARNING = [name for name in METHODS.entries if name != "cfr"]
+LEARNING = [name for name in METHODS.entries if name not in ("auto", "cfr")]
 
 
 def quick_only(names, *quick):
@@ -82,7 +82,8 @@ def test_sigterm_changes_neither_the_medians_of_a_general_sum_game_nor_a_plateau
 
 @pytest.mark.parametrize("method", quick_only(["league", "pbt", "self_play"], "league"))
 def test_neither_a_limit_nor_an_evaluation_in_mid_round_changes_weights(method):
-    settings = KUHN | {"method": short_method(method)}
+    """The default entropy of self-play would follow each of these limits."""
+    settings = KUHN | {"method": short_method(method), "learner.entropy": 0.25}
     whole = weights_of(train(settings).strategy())
     train(settings | {"stop": {"steps": 70}}, out="run")
     resume(stop={"steps": 250})

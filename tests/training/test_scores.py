@@ -43,7 +43,7 @@ def is_best_the_latest(path):
 def test_a_return_against_opponents_that_learn_picks_no_best(capsys):
     settings = SMALL | {"env": RPS, "stop": {"iterations": 12}}
     assert not is_best_the_latest(train(settings, score={"metric": "return"}).path)
-    assert is_best_the_latest(train(settings, quiet=False).path)
+    assert is_best_the_latest(train(settings, rating_share=0, quiet=False).path)
     assert "@best is the latest strategy" in capsys.readouterr().err
 
 

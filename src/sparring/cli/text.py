@@ -34,7 +34,9 @@ def summary(result: Mapping[str, Any]) -> str:
     if "nash_conv" in result:
         rows.append(["NashConv", f"{result['nash_conv']:.6f}"])
     rows += [[f"return of {agent}", f"{value:.4g}"] for agent, value in result["returns"].items()]
-    if result.get("best_by", "") is None:
+    if "elo" in result:
+        rows.append(["Elo above random play", f"{result['elo']:.0f}"])
+    elif result.get("best_by", "") is None:
         rows.append(["@best", "the latest strategy: no score ranks this run's strategies"])
     return _table(rows)
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pydantic
 
 from sparring.arguments.words import has_words, read_options, without_words
 from sparring.config import layers
-from sparring.config.components import CATALOGS, read_components, read_env
+from sparring.config.components import read_components, read_env
 from sparring.config.layers import DIVISION, SettingsDict
 from sparring.errors import ConfigError, known_name
 from sparring.learners import LEARNERS
@@ -19,6 +20,12 @@ from sparring.methods import METHODS
 from sparring.options import Component, Options, option
 from sparring.policies.models import MODELS, critic_choice
 from sparring.runtimes import RUNTIMES
+
+AUTO = "auto"
+#: The settings that `method=auto` fills in.
+PICKED = ("method", "learner", "model", "rollout")
+#: The components of settings that name none. A model with no name may have the options of either default.
+_UNNAMED = {"method": "joint", "learner": "ppo", "model": "cnn", "runtime": "process"}
 
 
 class EnvSettings(Options):
@@ -103,6 +110,16 @@ class Stop(Options):
         return {name: limit for name, limit in self if limit is not None}
 
 
+class Pace(Options):
+    """A run's speed, from which the length of its schedules follows when its budget is in seconds."""
+
+    steps: int = option(..., "How many training steps the run takes in that many seconds.", ge=1)
+    seconds: float = option(..., "The seconds in which it takes them.", gt=0)
+
+    def steps_in(self, seconds: float) -> int:
+        return math.ceil(self.steps * seconds / self.seconds)
+
+
 class Checkpoint(Options):
     seconds: float = option(60.0, "How many seconds pass between checkpoints.", ge=0)
     keep: int = option(2, "How many of the newest checkpoints are kept.", ge=1)
@@ -137,8 +154,12 @@ class Log(Options):
 
 class Settings(Options):
     env: Any = option(None, "The environment, as SUITE/NAME, or as file.py:attr for your own. It is required.")
-    method: Any = option("joint", "The population method, which decides who trains against whom.")
-    learner: Any = option("ppo", "The learning algorithm that trains each team.")
+    method: Any = option(
+        AUTO,
+        "Who trains against whom. The default is joint once a method option, learner, model or rollout is given, or a "
+        "team's policy.",
+    )
+    learner: Any = option("ppo", "The learning algorithm that trains each team, unless the method picks one.")
     model: Any = option(None, "The network. By default, cnn for an image or a grid, and otherwise mlp.")
     teams: Any = option(None, "How agents form teams: each, one, or {NAME: {agents, learner, model, share, policy}}.")
     rollout: RolloutSettings = option(RolloutSettings(), "How batches are collected. Defaults depend on the game.")
@@ -153,7 +174,16 @@ class Settings(Options):
     score: Score = option(
         Score(), "The metric for stop.score and @best. By default, exact NashConv in a competitive game, or the return."
     )
+    rating_share: float = option(
+        0.05,
+        "The extra steps, as a share of the training, that rate a competitive run with no exact NashConv.",
+        ge=0,
+        le=1,
+    )
     stop: Stop = option(Stop(), "When the run stops. Each method has a default.")
+    pace: Pace | None = option(
+        None, "With stop.seconds, the speed that schedules are fitted to. By default it is measured once, and recorded."
+    )
     checkpoint: Checkpoint = option(Checkpoint(), "How often checkpoints are saved, and how many are kept.")
     log: Log = option(Log(), "Where metrics are sent besides metrics.csv: tensorboard, wandb, or both.")
     seed: int = option(0, "The seed from which all of the run's randomness is derived.", ge=0)
@@ -183,8 +213,11 @@ class Config:
 
     @classmethod
     def of(cls, layer: SettingsDict) -> Config:
-        names = {kind: Settings.model_fields[kind].default or "cnn" for kind in CATALOGS}
-        layer = read_components(layer, names)
+        if names_auto(layer):
+            # The options of the components can be checked only once those have been picked.
+            teams = {name: _without(team, PICKED) for name, team in layer.get("teams", {}).items()}
+            return replace(cls.of(_without(layer, PICKED) | {"teams": teams}), layer=layer)
+        layer = read_components(layer, _UNNAMED)
         settings = Settings.parse(layer, "")
         if "name" not in layer.get("env", {}):
             raise ConfigError(
@@ -197,14 +230,19 @@ class Config:
             EnvSettings.of(layer["env"]),
             METHODS.choose(_with_default_name(layer, "method"), "method"),
             _choose_learner(_with_default_name(layer, "learner"), "learner"),
-            # Until the spaces are known, a model with no name may have the options of either default.
-            _choose_model({"name": "cnn"} | layer.get("model", {}), "model"),
+            _choose_model(_with_default_name(layer, "model"), "model"),
             RUNTIMES.choose(_with_default_name(layer, "runtime"), "runtime"),
             *parse_teams(layer),
         )
         for name in config.teams:
             config.learner_of(name), config.model_of(name)
         return config
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether the method, the learner and the model are still to be picked."""
+        teams_are_plain = not any(team.learner or team.model or team.policy is not None for team in self.teams.values())
+        return names_auto(self.layer) or (teams_are_plain and not any(map(self.layer.get, PICKED)))
 
     def learner_of(self, team: str) -> Component | None:
         return _choose_learner(self._team_component(team, "learner", self.learner), f"teams.{team}.learner")
@@ -219,6 +257,16 @@ class Config:
             explicit = {name: value for name, value in shared.options if name in shared.options.model_fields_set}
             base = {"name": shared.given, **explicit}
         return layers.merge(base, getattr(self.teams.get(team), key, None) or {}, (key,))
+
+
+def names_auto(layer: SettingsDict) -> bool:
+    return str(layer.get("method", {}).get("name")).lower() == AUTO
+
+
+def _without(settings: Any, keys: Collection[str]) -> Any:
+    return (
+        {key: value for key, value in settings.items() if key not in keys} if isinstance(settings, dict) else settings
+    )
 
 
 def as_read(part: Mapping[str, Any], layer: SettingsDict) -> dict[str, Any]:
@@ -263,7 +311,7 @@ def parse_teams(layer: SettingsDict) -> tuple[str | None, dict[str, TeamSettings
 
 
 def _with_default_name(layer: SettingsDict, key: str) -> SettingsDict:
-    return {"name": Settings.model_fields[key].default} | layer.get(key, {})
+    return {"name": _UNNAMED[key]} | layer.get(key, {})
 
 
 def _choose_model(settings: SettingsDict, key: str) -> Component:

@@ -92,13 +92,17 @@ def merge(base: SettingsDict, override: SettingsDict, prefix: Key = ()) -> Setti
         base = inherited_options(prefix[-1], base, override["name"])
     is_env_option = prefix[:1] == ("env",) and prefix not in (("env",), ("env", "kwargs"))
     redivides_teams = prefix == ("teams",) and DIVISION in override
-    changes_schedule_kind = "learner" in prefix and {"steps", "patience"} <= {*base, *override}
+    changes_schedule_kind = "learner" in prefix and _mixes_schedules({*base, *override})
     is_replaced = prefix in _REPLACED_WHOLE or is_env_option or redivides_teams or changes_schedule_kind
     merged = {} if is_replaced else dict(base)
     for key, value in override.items():
         are_mappings = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merge(merged[key], value, (*prefix, key)) if are_mappings else value
     return merged
+
+
+def _mixes_schedules(keys: set[str]) -> bool:
+    return "patience" in keys and not keys.isdisjoint({"steps", "shape"})
 
 
 def only(layer: SettingsDict, *keys: str) -> SettingsDict:

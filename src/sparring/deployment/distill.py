@@ -8,7 +8,6 @@ strategy reaches them, and half to all that it can reach alike, since an opponen
 from __future__ import annotations
 
 import importlib
-import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,8 +23,7 @@ from sparring.errors import ConfigError
 from sparring.evaluation.eval_setup import EvalSetup
 from sparring.experiment.strategy_lookup import in_teams, label_of, lineups_for
 from sparring.games.sequence_form import mixed_plan
-from sparring.lazy import torch
-from sparring.learners.modules.trainable_net import WeightMode, gradient_step, policy_net
+from sparring.learners.modules.distillation import BATCH_SIZE, Examples, fit_probabilities
 from sparring.ops.arrays import Floats, Ints
 from sparring.ops.seeding import named_seed
 from sparring.options import Component, Options, option
@@ -36,7 +34,6 @@ from sparring.policies.strategy import Strategy
 from sparring.population.exact_evaluator import ExactEvaluator, can_enumerate
 from sparring.runtimes.cores import one_thread
 
-BATCH_SIZE, LEARNING_RATE, MAX_GRAD_NORM = 256, 3e-3, 1.0
 #: The options of the default models. The network has memory if the strategy's play depends on more than it observes.
 MLP = {"name": "mlp", "hidden": (128, 128), "activation": "relu"}
 GRU = {"name": "gru", "hidden": (128,), "activation": "relu"}
@@ -127,16 +124,9 @@ def _fit_team(
 
 
 def _fit(tree: GameTree, network: Network, targets: _Targets, updates: int, rng: np.random.Generator) -> None:
-    info_sets, net, cumulative = (
-        tree.info_sets[targets.player],
-        policy_net(network, fused=True),
-        targets.weights.cumsum(),
-    )
-    edges, report = (
-        network.spaces.actions.head.edges,
-        progress.reporter(f"Distilling {tree.spec.agents[targets.player]}", updates),
-    )
-    for update in range(updates):
+    info_sets, cumulative = tree.info_sets[targets.player], targets.weights.cumsum()
+
+    def draw() -> Examples:
         chosen = cumulative[:-1].searchsorted(rng.random(BATCH_SIZE) * cumulative[-1], "right")
         paths, depths = (
             _paths(info_sets.info_set[info_sets.parents], chosen)
@@ -144,13 +134,10 @@ def _fit(tree: GameTree, network: Network, targets: _Targets, updates: int, rng:
             else (chosen[None], 0 * chosen)
         )
         rows = network.rows(*tree.views(targets.player, info_sets.keys[paths.ravel()]))
-        last = depths * BATCH_SIZE + np.arange(BATCH_SIZE)
-        logits = net.view(WeightMode.ONLINE).step(rows, network.scaling(), len(paths))[0][torch.from_numpy(last)]
-        logits = logits.masked_fill(~torch.from_numpy(rows.masks[last]), -1e9)
-        log_probs = torch.cat([part.log_softmax(1) for part in logits.split(np.diff(edges).tolist(), 1)], 1)
-        loss = -(torch.from_numpy(targets.probabilities[chosen]) * log_probs).sum(1).mean()
-        gradient_step(loss, [net], LEARNING_RATE * (1 + math.cos(math.pi * update / updates)) / 2, MAX_GRAD_NORM)
-        report(update)
+        return Examples(rows, depths, targets.probabilities[chosen])
+
+    report = progress.reporter(f"Distilling {tree.spec.agents[targets.player]}", updates)
+    fit_probabilities(network, draw, updates, report)
 
 
 def _paths(previous: Ints, chosen: Ints) -> tuple[Ints, Ints]:

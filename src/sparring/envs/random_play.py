@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from sparring.envs.contract import Env, EnvFactory, Frame
+from sparring.errors import EnvError
+from sparring.ops.arrays import Floats
 
 
 def open_smallest(factory: EnvFactory, time_limit: int | None = None, first_index: int = 0) -> contextlib.closing[Env]:
@@ -40,3 +44,33 @@ class RandomPlay:
             self._env.step(actions, frame)
             self.seconds += time.perf_counter() - began
             self.steps += num_envs
+
+
+class RandomEpisodes(NamedTuple):
+    #: [episode, agent]. If no episode ended, the rewards so far stand for one.
+    returns: Floats
+    #: The lengths of the episodes that ended.
+    lengths: list[int]
+    #: The share of the steps in which some agent had a reward.
+    reward_density: float
+
+
+def random_episodes(
+    factory: EnvFactory, time_limit: int | None, episodes: int, steps: int, seconds: float
+) -> RandomEpisodes:
+    """Play until the first of the three limits, or until a fault."""
+    ended, lengths, paid = list[Floats](), list[int](), list[float]()
+    totals, ages = np.zeros((factory.env_multiple, len(factory.spec.agents))), np.zeros(factory.env_multiple, int)
+    deadline = time.monotonic() + seconds
+    # Whatever plays the environment next reports its faults, in more detail.
+    with contextlib.suppress(EnvError), open_smallest(factory, time_limit) as env:
+        # The first frame is that of the reset.
+        for frame in itertools.islice(RandomPlay(env, factory, seed=1), 1, steps):
+            totals, ages = totals + frame.reward, ages + 1
+            ended += list(totals[frame.ended])
+            lengths += ages[frame.ended].tolist()
+            paid.append(frame.reward.any(axis=1).mean())
+            totals[frame.ended | frame.aborted], ages[frame.ended | frame.aborted] = 0, 0
+            if len(ended) >= episodes or time.monotonic() > deadline:
+                break
+    return RandomEpisodes(np.array(ended) if ended else totals, lengths, float(np.mean(paid or 0)))

@@ -196,11 +196,9 @@ def _default_settings(strategy: Strategy, game: ResolvedEnv, source: EnvFactory,
     stop = stop or {
         "steps": (SEARCH_BATCHES if searches else BATCHES[kind]) * rollout.envs * rollout.length * len(game.teams)
     }
-    settings: SettingsDict = {"stop": stop, "score": {"metric": "return"}}
-    if total_steps := stop.get("steps"):
-        steps = math.ceil(total_steps / len(game.teams))
-        lr, entropy = {"start": 3e-3, "end": 1e-4, "steps": steps}, {"start": 0.1, "end": 0.0, "steps": steps}
-        settings["learner"] = {"name": "ppo", "normalize_values": True, "lr": lr, "entropy": entropy}
+    rates = {"lr": {"start": 3e-3, "end": 1e-4}, "entropy": {"start": 0.1, "end": 0.0}}
+    learner = {"name": "ppo", "normalize_values": True, **rates}
+    settings: SettingsDict = {"stop": stop, "score": {"metric": "return"}, "learner": learner}
     if "model" in user or any(team.keys() - {"agents"} for team in user["teams"].values()):
         return settings
     teams = None if "name" in user.get("learner", {}) else _warm_starts(strategy, game)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from sparring.config import layers
-from sparring.config.config import Config
+from sparring.config.config import PICKED, Config, names_auto
 from sparring.config.layers import Key, SettingsDict
 from sparring.envs import privileged
 from sparring.errors import ConfigError
@@ -13,12 +13,22 @@ from sparring.experiment.experiment import Experiment
 from sparring.experiment.shared_encoder import recorded_sharing
 from sparring.references import is_reference
 
-_CHANGEABLE = {("stop",), ("checkpoint",), ("rollout", "batches"), ("eval", "every"), ("eval", "episodes")}
+_CHANGEABLE = {
+    ("stop",),
+    ("pace",),
+    ("rating_share",),
+    ("checkpoint",),
+    ("rollout", "batches"),
+    ("eval", "every"),
+    ("eval", "episodes"),
+}
 #: These say where and how the work is done, so they are fixed while the workers run.
 _CHANGEABLE_ON_RESUME = {
     ("runtime",), ("device",), ("log",), ("rollout", "failures"), ("rollout", "lag"), ("learner", "replicas"),
     ("learner", "demos"), ("precision",), ("score", "picks_best"),
 }  # fmt: skip
+#: For a method, the option that a run from before it existed goes on without.
+_OFF_IN_EARLIER_RUNS = {"fsp": "optimism", "psro": "temperature"}
 
 
 def overlay(recorded: SettingsDict, overrides: SettingsDict) -> SettingsDict:
@@ -26,8 +36,33 @@ def overlay(recorded: SettingsDict, overrides: SettingsDict) -> SettingsDict:
     new, old = overrides.get("env", {}).get("name"), recorded["env"]["name"]
     if new is not None and (is_reference(new) == is_reference(old)):
         recorded = recorded | {"env": recorded["env"] | {"name": new}}
+    if names_auto(overrides):
+        # The run keeps what was picked when it began.
+        overrides = overrides | {"method": {key: value for key, value in overrides["method"].items() if key != "name"}}
+    method = recorded.get("method", {})
+    if (
+        method.keys() >= {"response", "add", "warm_start", "initial", "symmetric"}
+        and method.get("name") in _OFF_IN_EARLIER_RUNS
+    ):
+        recorded = recorded | {"method": {_OFF_IN_EARLIER_RUNS[method["name"]]: 0.0} | method}
+    if "temperature" in method and "solver" in overrides.get("method", {}):
+        # The temperature follows a newly named solver, as it does in a new run.
+        recorded = recorded | {"method": method | {"temperature": None}}
     teams = {name: _with_separate_networks(team) for name, team in recorded.get("teams", {}).items()}
     return layers.merge(_with_separate_networks(recorded) | ({"teams": teams} if teams else {}), overrides)
+
+
+def changed_config(layer: SettingsDict, overrides: SettingsDict) -> Config:
+    """Check the settings of a run, in which `overrides` have been merged. Its user may not have chosen its parts."""
+    try:
+        return Config.of(layer)
+    except ConfigError as error:
+        if not str(error).startswith(tuple(f"unknown key '{key}." for key in PICKED if key in overrides)):
+            raise
+        raise ConfigError(
+            f"{error} A run keeps the method, learner and model that it began with. To choose them yourself, start "
+            "another with method=joint."
+        ) from None
 
 
 def _with_separate_networks(settings: Any) -> Any:

@@ -16,7 +16,8 @@ from sparring.experience.env_runner import RolloutSpec
 from sparring.experiment import searching
 from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.experiment.shared_encoder import with_shared_encoders
-from sparring.experiment.strategy_lookup import likeliest
+from sparring.experiment.strategy_lookup import starting_policy
+from sparring.policies.network import Network
 from sparring.policies.network_policy import as_trainable
 from sparring.policies.trust import Trust
 from sparring.search import trials
@@ -35,6 +36,9 @@ PYTHON_SEARCH_ROLLOUT, SEARCH_ROLLOUT = (128, 16, 1), (256, 16, 1)
 #: The tree of a Python game keeps that game's batches if it has fewer distinct observations than this. A wider batch
 #: would hold little that is new, and give fewer updates for the same steps.
 FEW_KEYS = 1000
+#: In a turn-based game a batch is made longer and narrower, until each agent has this many turns in it. A return that
+#: the batch's end cuts off rests on the critic, which is wrong where the observation leaves out who stands to gain.
+TURNS_IN_A_BATCH, FEWEST_ENVS = 16, 16
 #: A default batch of large observations is made smaller, until they take no more bytes than this.
 LARGEST_BATCH = 2**27
 #: Torch is called once for each shard at every step, so a torch model gets at most this many shards.
@@ -119,10 +123,9 @@ def with_models(config: Config, game: ResolvedEnv, trust: Trust) -> Config:
     candidate: Mapping[str, Any] = next(iter(preferred.values()), {})
     agreed = candidate if all(model == candidate for model in preferred.values()) else {}
     if not names_model:
-        has_grid = any(sorted(shape)[-2] >= SMALLEST_GRID for team in learning for shape in _grids(team))
-        chosen: dict[str, Any] = {"name": "cnn" if has_grid else "mlp"}
+        chosen: dict[str, Any] = {"name": "cnn" if has_grid(learning) else "mlp"}
         if all(learner.cls.supports.search for learner in learners.values() if learner):
-            chosen = _model_for_search(game, has_grid)
+            chosen = _model_for_search(game, learning)
         filled["model"] = {**chosen, **agreed, **config.layer.get("model", {})}
     elif config.model.name in ("cnn", "resnet") and not config.model.options.grid and game.source.spec.grid:
         filled["model"] = {"grid": list(game.source.spec.grid)}
@@ -132,19 +135,33 @@ def with_models(config: Config, game: ResolvedEnv, trust: Trust) -> Config:
             continue
         if not names_model and "name" in preferred[team.name] and preferred[team.name] != agreed:
             filled.setdefault("teams", {})[team.name] = {"model": dict(preferred[team.name])}
-        if "model" not in config.layer and settings.policy is not None:
-            first = as_trainable(likeliest(settings.policy, team, trust, game))
-            if first and (model := first.networks[0].model_choice):
-                filled.setdefault("teams", {})[team.name] = {"model": {"name": model.given, **dict(model.options)}}
+        takes_model = "model" not in config.layer and settings.policy is not None
+        if takes_model and (first := as_trainable(starting_policy(settings.policy, team, trust, game))):
+            filled.setdefault("teams", {})[team.name] = {"model": _model_like(first.networks[0], team, game)}
     config = Config.of(layers.merge(config.layer, filled))
     _require_grids(config, learning)
     return with_shared_encoders(config, game, trust)
 
 
-def _model_for_search(game: ResolvedEnv, has_grid: bool) -> dict[str, Any]:
+def has_grid(teams: Sequence[Team]) -> bool:
+    """Whether any of these teams sees a picture or a board that is large enough for convolutions."""
+    return any(sorted(shape)[-2] >= SMALLEST_GRID for team in teams for shape in _grids(team))
+
+
+def _model_like(network: Network, team: Team, game: ResolvedEnv) -> dict[str, Any]:
+    """The settings of a network's model. If the game has changed since, they keep as many of its layers as can be."""
+    assert network.model_choice
+    model = {"name": network.model_choice.given, **dict(network.model_choice.options)}
+    if network.spaces not in team.seats:
+        model |= {"grid": list(game.source.spec.grid)} if model.get("grid") and game.source.spec.grid else {}
+        model |= {"per_key": False} if "per_key" in model and not network.spaces.observations.has_keys else {}
+    return model
+
+
+def _model_for_search(game: ResolvedEnv, teams: Sequence[Team]) -> dict[str, Any]:
     if (grid := game.source.spec.grid) and sorted(grid)[-2] >= SMALLEST_GRID:
         return {"name": "resnet", "grid": list(grid)}
-    return {"name": "resnet"} if has_grid else {"name": "mlp", "hidden": [256, 256]}
+    return {"name": "resnet"} if has_grid(teams) else {"name": "mlp", "hidden": [256, 256]}
 
 
 def _require_grids(config: Config, teams: Sequence[Team]) -> None:
@@ -191,6 +208,9 @@ def fit_rollout(
     envs, length, batches = ROLLOUTS[kind or kind_of(source)]
     if searches:
         envs, length, batches = PYTHON_SEARCH_ROLLOUT if (kind or kind_of(source)) == "python" else SEARCH_ROLLOUT
+    elif source.spec.turn_based and not (source.spec.keys or settings.envs or settings.length):
+        while length < TURNS_IN_A_BATCH * len(source.spec.agents) and envs > FEWEST_ENVS:
+            envs, length = envs // 2, length * 2
     size = step_bytes(source, with_state)
     while (settings.envs or envs) * (settings.length or length) * size > LARGEST_BATCH and length > 4:
         envs, length = (envs // 2, length) if envs > 4 and not settings.envs else (envs, length // 2)

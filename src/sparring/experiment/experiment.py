@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Mapping
+import functools
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sparring.config import layers
-from sparring.config.config import Config, Eval, RolloutSettings, Score, Stop
+from sparring.config.config import Config, Eval, Pace, RolloutSettings, Score, Stop
 from sparring.config.layers import DIVISION, SettingsDict
 from sparring.envs.catalog import import_definition
 from sparring.envs.contract import EnvFactory
@@ -20,7 +22,7 @@ from sparring.envs.trees.info_sets import ExactGame
 from sparring.envs.trees.size import TooLarge
 from sparring.errors import ConfigError
 from sparring.experience.env_runner import RolloutSpec
-from sparring.experiment import defaults, scoring
+from sparring.experiment import auto, defaults, scoring
 from sparring.experiment.memory import recorded_features, require_memory
 from sparring.experiment.pairing import TeamSpec, require_searchable, require_team_reward, resolve_lag, team_spec
 from sparring.experiment.resolved_env import ResolvedEnv
@@ -50,6 +52,10 @@ class Experiment:
     eval: Eval | None
     score: Score
     stop: Stop
+    #: The steps that a budget in episodes was first estimated to take.
+    estimated_steps: int | None = None
+    #: What `method=auto` picked and why, in sentences for the user.
+    reasons: Sequence[str] = ()
 
     @classmethod
     def of(cls, config: Config, trust: Trust, game: ResolvedEnv | None = None) -> Experiment:
@@ -57,6 +63,15 @@ class Experiment:
         import_definition(config.env.name, config.env.kwargs, trust.reference)
         game = game or _open_game(config)
         config = Config.of(_follow_teams(config.layer, game))
+        if not config.is_auto:
+            return cls._of_named_parts(config, trust, game)
+        choice = auto.choose(config, game)
+        with auto.explaining_refusals(choice, config):
+            experiment = cls._of_named_parts(auto.apply(choice, config), trust, game)
+        return dataclasses.replace(experiment, reasons=choice.reasons(experiment.config))
+
+    @classmethod
+    def _of_named_parts(cls, config: Config, trust: Trust, game: ResolvedEnv) -> Experiment:
         config = defaults.with_runtime(config, game)
         config = defaults.with_methods_learner(config)
         config = defaults.with_self_play_defaults(config, game)
@@ -84,7 +99,13 @@ class Experiment:
 
     @classmethod
     def fit(
-        cls, config: Config, game: ResolvedEnv, source: EnvFactory, exact: ExactGame | None, provisional: bool = False
+        cls,
+        config: Config,
+        game: ResolvedEnv,
+        source: EnvFactory,
+        exact: ExactGame | None,
+        provisional: bool = False,
+        estimated_steps: int | None = None,
     ) -> Experiment:
         tree = exact if isinstance(exact, GameTree) else None
         specs = {team.name: team_spec(config, team, game.teams, source.spec, tree) for team in game.teams}
@@ -111,6 +132,7 @@ class Experiment:
             rollout.envs * rollout.length,
             config.method.name,
             game.cooperative(),
+            _budget_steps(config.settings.stop, config.settings.pace, estimated_steps),
         )
         method = dataclasses.replace(config.method, options=config.method.cls.fit(config.method.options, sides))
         max_cost = MAX_COST if config.settings.score.metric == "nash_conv" else MAX_COST_PER_ROUND
@@ -119,22 +141,51 @@ class Experiment:
         stop = config.settings.stop if config.settings.stop.limits() else Stop(**method.cls.stop_for(method.options))
         if not (models or provisional or exact) and stop.limits().keys() == {"score"}:
             raise ConfigError("this game has no tree, so the run has no score to stop at. Give stop.iterations too.")
-        if not models and stop.limits().keys() <= {"steps", "episodes"}:
+        if not (models or method.cls.learner) and stop.limits().keys() <= {"steps", "episodes"}:
             raise ConfigError(
                 f"'stop' counts {' and '.join(stop.limits())}, but this run computes tables and plays no episodes. "
                 "Give stop.iterations, stop.seconds or stop.score."
             )
         evaluation = _resolve_eval(config.settings.eval, sides)
-        return cls(
-            config, game, source, exact, has_nash_conv, training, rollout, sides, method, evaluation, score, stop
-        )
+        resolved = training, rollout, sides, method, evaluation, score, stop, estimated_steps
+        return cls(config, game, source, exact, has_nash_conv, *resolved)
 
     def refit(self, config: Config) -> Experiment:
         """The experiment with other settings, on the same open game."""
         config = Config.of(_follow_teams(config.layer, self.game))
-        experiment = self.fit(config, self.game, self.source, self.exact)
+        experiment = self.fit(config, self.game, self.source, self.exact, estimated_steps=self.estimated_steps)
         has_same_score = config.settings.score == self.config.settings.score
-        return dataclasses.replace(experiment, score=self.score) if has_same_score else experiment
+        kept = {"score": self.score, "has_nash_conv": self.has_nash_conv} if has_same_score else {}
+        return dataclasses.replace(experiment, **kept)  # type: ignore[arg-type]
+
+    @property
+    def is_rated(self) -> bool:
+        """Whether only a rating can show the run's progress: teams compete, and no round has an exact NashConv."""
+        can_play = self.plays_episodes and self.source.engine != "external" and self.config.settings.rating_share > 0
+        is_competitive = len(self.training) > 1 and not self.sides.cooperative
+        return can_play and is_competitive and not (self.has_nash_conv and self.tree)
+
+    @property
+    def follows_budget(self) -> bool:
+        """Whether a schedule, or the method's options, depend on how many steps the run will take."""
+        if any(spec.learner.options.follows_budget for spec in self.training.values()):
+            return True
+        return self.method.options.follows_budget or bool(self._fitted_to_budget)
+
+    @functools.cached_property
+    def _fitted_to_budget(self) -> list[str]:
+        """The method's options whose defaults depend on the budget. They are recorded as empty, and so follow it."""
+        if self.sides.budget_steps == math.inf:
+            return []
+        budgets = (dataclasses.replace(self.sides, budget_steps=steps) for steps in (1, math.inf))
+        short, long = (self.method.cls.fit(self.config.method.options, sides) for sides in budgets)
+        return [name for name, value in short if value != getattr(long, name)]
+
+    def with_pace(self, pace: Pace) -> Experiment:
+        return self.refit(Config.of(self.config.layer | {"pace": pace.serialize()}))
+
+    def with_estimated_steps(self, steps: int) -> Experiment:
+        return dataclasses.replace(self, estimated_steps=steps).refit(self.config)
 
     def without_nash_conv(self) -> Experiment:
         """The experiment with a score that needs no NashConv, for a run with a bot that is not deterministic."""
@@ -159,10 +210,10 @@ class Experiment:
 
     def serialize(self) -> dict[str, Any]:
         """Every setting but `out` and `resume`, with the defaults filled in."""
-        config = self.config
+        config, requested = self.config, self.config.method.serialize()
         return {
             "env": self.game.serialize(),
-            "method": self.method.serialize(),
+            "method": self.method.serialize() | {name: requested[name] for name in self._fitted_to_budget},
             "learner": config.learner.serialize() if config.learner else {"name": "none"},
             "model": config.model.serialize(),
             "teams": {team.name: self._serialize_team(team) for team in self.game.teams},
@@ -172,7 +223,9 @@ class Experiment:
             "precision": config.settings.precision,
             "eval": self.eval and self.eval.serialize(),
             "score": self.score.model_dump(exclude={"picks_best"} if self.score.picks_best is None else None),
+            "rating_share": config.settings.rating_share,
             "stop": self.stop.limits(),
+            **({"pace": config.settings.pace.serialize()} if config.settings.pace else {}),
             "checkpoint": config.settings.checkpoint.serialize(),
             "log": config.settings.log.serialize(),
             "seed": config.settings.seed,
@@ -215,6 +268,15 @@ def _exact_game(config: Config, game: ResolvedEnv, trainings: Collection[TeamSpe
     if config.settings.score.metric != "nash_conv":
         return game.trees.tree()
     return (None if game.has_partners else game.trees.exact()) or game.require_tree("score.metric=nash_conv")
+
+
+def _budget_steps(stop: Stop, pace: Pace | None, estimated_steps: int | None) -> float | None:
+    """The value of `Sides.budget_steps`."""
+    if stop.iterations:
+        return math.inf
+    timed = pace.steps_in(stop.seconds) if pace and stop.seconds else None
+    known = [stop.steps, timed, estimated_steps if stop.episodes else None]
+    return min(filter(None, known), default=None if stop.seconds or stop.episodes else math.inf)
 
 
 def _resolve_eval(settings: Eval | None, sides: Sides) -> Eval | None:

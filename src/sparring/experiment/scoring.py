@@ -8,6 +8,7 @@ from sparring.methods.contract import Sides
 
 #: The sum of what agents gain by deviating one at a time, in a game in which some are partners.
 UNILATERAL_GAIN = "unilateral_gain"
+RATED = "Its Elo comes from games against random play and its own past. @best has the best worst result in those."
 
 
 def fit_score(settings: Settings, sides: Sides, exact: bool) -> Score:

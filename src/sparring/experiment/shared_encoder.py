@@ -12,7 +12,7 @@ from sparring.envs.observations import is_grid
 from sparring.envs.teams import Team
 from sparring.errors import ConfigError, user_path
 from sparring.experiment.resolved_env import ResolvedEnv
-from sparring.experiment.strategy_lookup import likeliest
+from sparring.experiment.strategy_lookup import starting_policy
 from sparring.lazy import torch
 from sparring.learners.base.on_policy import OnPolicyLearner
 from sparring.learners.modules.policy_updater import PolicyUpdater
@@ -96,7 +96,7 @@ def _reads_grids(model: Model) -> bool:
 
 def _was_trained_apart(start: Any, team: Team, game: ResolvedEnv, trust: Trust) -> bool:
     """Whether the team starts from a network, other than one of a run that shared its encoder."""
-    if start is None or not as_trainable(likeliest(start, team, trust, game)):
+    if start is None or not as_trainable(starting_policy(start, team, trust, game)):
         return False
     path = user_path(re.split("[@#]", os.fspath(start))[0]) if isinstance(start, str | os.PathLike) else None
     return not (path and RunDir(path).holds_run() and recorded_sharing(Run(path, trust).config, team.name))

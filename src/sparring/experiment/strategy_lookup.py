@@ -115,6 +115,25 @@ def likeliest(name: Any, team: Team, trust: Trust, game: ResolvedEnv) -> Policy:
     return policies[max(mixture, key=mixture.__getitem__)]
 
 
+def starting_policy(name: Any, team: Team, trust: Trust, game: ResolvedEnv) -> Policy:
+    """The policy that a learning team starts from. If it is from an earlier form of the game, its spaces differ."""
+    strategy, label = find_strategy(name, trust, lambda: game), label_of(name)
+    try:
+        side = _matching_team(strategy, team, label)
+    except ConfigError:
+        alike = [side for side, agents in enumerate(strategy.teams.values()) if agents == team.agents]
+        if not (alike and _may_be_one_game(str(strategy.env.get("name")), game.name)):
+            raise
+        (side,) = alike
+    mixture = strategy.lineups.marginal(side)
+    return strategy.policies[max(mixture, key=mixture.__getitem__)]
+
+
+def _may_be_one_game(name: str, other: str) -> bool:
+    """The user's file may have been copied or renamed, but a game from a suite keeps its name."""
+    return (is_reference(name) and is_reference(other)) or name.partition("(")[0] == other.partition("(")[0]
+
+
 def label_of(name: Any) -> str:
     return os.fspath(name) if isinstance(name, str | os.PathLike) else Reference.of(name).name
 

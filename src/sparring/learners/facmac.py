@@ -20,8 +20,8 @@ from sparring.learners.qmix import MixerOptions, QMixer
 class FACMAC(DDPG):
     """DDPG for a team, whose value is a monotonic mix of its agents' utilities."""
 
-    class Options(MixerOptions, DDPGOptions, replay_ratio=16.0, gamma=0.95, epsilon_steps=20_000):
-        pass
+    class Options(MixerOptions, DDPGOptions, replay_ratio=16.0, gamma=0.95):
+        usual_epsilon_steps = 20_000
 
     supports = dataclasses.replace(DDPG.supports, state=True, joint=True, pools=True)
 

@@ -81,9 +81,8 @@ class AttentionQ(QCritic):
 class MAAC(SAC):
     """Soft actor-critic whose critic attends to each teammate, and so grows slowly with the team."""
 
-    class Options(
-        SACOptions, critics=1, tune_entropy=False, entropy=0.01, replay_ratio=8.0, gamma=0.95, epsilon_steps=20_000
-    ):
+    class Options(SACOptions, critics=1, tune_entropy=False, entropy=0.01, replay_ratio=8.0, gamma=0.95):
+        usual_epsilon_steps = 20_000
         attention_width: int = option(
             32, "The width of the encodings that agents attend to.", ge=1, le=4096, fixed=True
         )

@@ -22,7 +22,8 @@ from sparring.options import option
 from sparring.policies.network import Network
 
 
-class CentralCriticOptions(ActorCriticOptions, replay_ratio=16.0, gamma=0.95, epsilon_steps=20_000):
+class CentralCriticOptions(ActorCriticOptions, replay_ratio=16.0, gamma=0.95):
+    usual_epsilon_steps = 20_000
     sees_others: bool = option(True, "Let the critic also see the other teams' actions.", fixed=True)
 
 

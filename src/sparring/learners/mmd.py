@@ -4,9 +4,9 @@ At each observation, the paper's update maximises E_π[Q] - α KL(π ‖ magnet)
 
 - E_π[Q] is PPO's clipped surrogate from `losses.py`, and 1 / η is `proximity`. Its advantages come from GAE and are
   standardised in each batch, so all the weights here are in units of the advantages' standard deviation.
-- With a uniform magnet, the α term is the entropy bonus, and α is `entropy`. It is 0.05, or 0.25 where a method such as
-  `self_play` meets itself in a turn-based game. In a two-player zero-sum game with `barrier` at 0, the fixed point is
-  an agent quantal response equilibrium. To approach a Nash equilibrium, anneal `entropy` and `barrier` towards 0.
+- With a uniform magnet, the α term is the entropy bonus, and α is `entropy`. In a two-player zero-sum game with
+  `barrier` at 0, the fixed point is an agent quantal response equilibrium. To approach a Nash equilibrium, `entropy`
+  and `barrier` fall over the run's budget, together with the learning rate.
 - A second magnet trails the policy, and its α is `magnet`. It damps cycles without moving that fixed point.
 
 On a plain MLP a fused kernel computes the gradient of `loss` in place of torch. Tests hold it equal to autograd's.
@@ -21,6 +21,7 @@ rise again as the entropy fell.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -36,14 +37,36 @@ from sparring.learners.ppo import PPOOptions
 from sparring.ops.arrays import Floats
 from sparring.ops.devices import scalar
 from sparring.ops.kernels.fused_ppo import Minibatch
-from sparring.options import option
+from sparring.options import Schedule, option
+
+#: By default the magnet averages the weights over about this latest share of the training so far.
+MAGNET_WINDOW = 0.2
 
 
-class MMDOptions(PPOOptions, entropy=0.05):
-    proximity: float = option(0.5, "The weight of the KL divergence from the policy that acted.", rate=True, ge=0)
+class MMDOptions(
+    PPOOptions,
+    lr=Schedule(start=3e-3, end=5e-5),
+    critic_lr=2e-3,
+    entropy=Schedule(start=0.05, end=0.005, shape="geometric"),
+    gae_lambda=0.8,
+    epochs=2,
+    minibatches=2,
+):
+    proximity: float = option(1.0, "The weight of the KL divergence from the policy that acted.", rate=True, ge=0)
     magnet: float = option(0.2, "The weight of the KL divergence from the trailing magnet.", rate=True, ge=0)
-    magnet_rate: float = option(0.01, "How far the magnet moves to the policy in each batch.", rate=True, ge=0, le=1)
-    barrier: float = option(0.003, "The weight of the sum of the legal choices' log-probabilities.", rate=True, ge=0)
+    magnet_rate: float | None = option(
+        None,
+        "How far the magnet moves to the policy in each batch; null to trail by a fifth of the training so far.",
+        rate=True,
+        ge=0,
+        le=1,
+    )
+    barrier: float = option(
+        Schedule(start=0.01, end=0.001, shape="geometric"),
+        "The weight of the sum of the legal choices' log-probabilities.",
+        rate=True,
+        ge=0,
+    )
 
 
 def proximity_penalty(ratio: torch.Tensor, log_ratio: torch.Tensor) -> torch.Tensor:
@@ -72,7 +95,9 @@ class MMDUpdater(PolicyUpdater):
         if options.magnet and len(valid):
             log_ratios[valid] = scorer.batch.log_prob[valid] - scorer.log_probs(valid, WeightMode.TARGET)
         metrics = super().improve(scorer, advantages - np.float32(options.magnet) * log_ratios, minibatches, options)
-        self.net.polyak_update(options.magnet_rate)
+        batches = max(1, self.net.optimizer.count / (options.epochs * options.minibatches))
+        rate = 1 / (1 + MAGNET_WINDOW * batches) if options.magnet_rate is None else options.magnet_rate
+        self.net.polyak_update(rate)
         return metrics | {"magnet_kl": scalar(log_ratios.sum() / max(1, len(valid)))}
 
     def loss(self, batch: PolicyBatch, options: MMDOptions) -> torch.Tensor:
@@ -95,3 +120,5 @@ class MMD(OnPolicyLearner):
 
     Options = MMDOptions
     updater = MMDUpdater
+    default_model: ClassVar = {"activation": "relu"}
+    self_play_defaults: ClassVar = {}

@@ -7,7 +7,7 @@ and `fused=false` turns it off.
 
 Departures from the authors' code: values are not clipped, and advantages are standardised over the whole batch. On
 pictures and boards the policy and the critic share an encoder, as theirs do on Atari, but the values are normalised and
-the rewards are not clipped. The entropy bonus is 0.01, or 0.25 in self-play at a turn-based game.
+the rewards are not clipped. The entropy bonus is 0.01, and higher in self-play at a turn-based game.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ greedy action, and target copies of the agents' networks and of the mixer value 
 Departures from the paper:
 
 - Adam and a Huber loss are used, γ is 0.95, and values are learned in PopArt's units. Target networks are copied every
-  100 updates, and ε falls over 20,000 steps.
+  100 updates, and the fall of ε follows the budget.
 - Targets use double Q-learning, as in the authors' code, and are clipped to the range that the rewards allow.
 - The replay buffer samples 3-step transitions, or short sequences for a recurrent model, and not whole episodes. Such
   targets count exploratory actions, so a game that punishes those needs n_step=1.

@@ -5,6 +5,7 @@ from sparring.options import Catalog
 METHODS = Catalog(
     "method",
     {
+        "auto": "sparring.methods.auto:Auto",
         "joint": "sparring.methods.joint:Joint",
         "self_play": "sparring.methods.self_play:SelfPlay",
         "fsp": "sparring.methods.fsp:FSP",

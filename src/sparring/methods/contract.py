@@ -5,6 +5,7 @@ It knows no learner, environment or runtime, and its state is plain data. The co
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import numpy as np
 
 from sparring import options
 from sparring.errors import ConfigError
-from sparring.methods.jobs import Job, JobOutcome
+from sparring.methods.jobs import Amount, Job, JobOutcome
 from sparring.methods.roster import Roster
 from sparring.policies.lineups import Lineups, Mixture
 from sparring.population.ledger import Ledger
@@ -41,6 +42,9 @@ class Sides:
     method: str
     #: Whether all agents are known to get the same return.
     cooperative: bool = False
+    #: About how many training steps the run will take. It is infinite if `stop` leaves that to the method, and None
+    #: until the run has measured it. `fit` is then called again.
+    budget_steps: float | None = math.inf
 
     def require_symmetry(self) -> None:
         if self.asymmetry or len(self.learning) < len(self.teams):
@@ -159,6 +163,14 @@ class Method(ABC):
     @abstractmethod
     def lineups(self) -> Lineups:
         """Return the run's current strategy. This is what is scored, evaluated and saved as `last`."""
+
+    def budget_of(self, learner: str, run_steps: float) -> Amount:
+        """Return how long a learner trains between restarts, in a run of that many steps. Its schedules follow this.
+
+        By default the teams' learners train together, and a team's learners divide the run's steps equally.
+        """
+        teams = list(self.context.roster.teams.values())
+        return Amount(steps=run_steps / teams.count(self.context.roster.teams[learner]))
 
     def notes(self) -> Sequence[str]:
         """Return any sentences that the user should read when the run begins."""

@@ -102,7 +102,8 @@ class Evaluation:
 class Solving:
     """A job that runs a solver, whose tables then become its teams' learners' policies.
 
-    The outcome counts the iterations that were made as its `batches`.
+    The outcome counts the histories that were visited as its `steps`, the terminal ones as its `episodes`, and the
+    iterations as its `batches`.
     """
 
     solver: Solver

@@ -8,6 +8,9 @@
 `matchmaking.py` has those rules. An exploiter is frozen once it beats all of its targets, or after `patience`
 iterations. A main exploiter is then always reset, and a league exploiter with probability `reset_chance`.
 
+By default the run's strategy is the main agents or a mixture of members, whichever `shortlist.py` finds less
+exploitable.
+
 Departures from the paper: a main agent is frozen on a fixed schedule, and no policy is conditioned on a statistic of
 human play.
 """
@@ -26,6 +29,7 @@ from sparring.methods.jobs import Amount, Job, JobOutcome, Training
 from sparring.methods.matchmaking import LEAGUE_EXPLOITER, MAIN, MAIN_EXPLOITER, MatchmakingOptions
 from sparring.methods.meta_game import MetaGame, TableOptions
 from sparring.methods.meta_solvers import fit_solver
+from sparring.methods.shortlist import LEAST_EXPLOITABLE, MOST_TEAMS, Shortlist
 from sparring.methods.sided import ArchiveOptions, Sided
 from sparring.options import option
 from sparring.policies.lineups import Lineups, Mixture, evenly, subsample
@@ -55,7 +59,9 @@ class League(Sided):
         reset_chance: float = option(0.25, "The chance that a frozen league exploiter is reset.", ge=0, le=1)
         reset_to: Literal["start", "main"] = option("start", "Reset to the first weights, or the main agent's.")
         solver: Any = option(
-            None, "If given, the run's strategy is its solution of the league's payoff table, as in psro."
+            LEAST_EXPLOITABLE,
+            "The run's strategy: the main agent or a mixture, whichever is less exploitable; null for the main agent; "
+            "or a solver's solution of the whole league's payoff table, as in psro.",
         )
 
     meets_itself = True
@@ -65,6 +71,8 @@ class League(Sided):
         if options.self_play + options.forgotten > 1:
             raise ConfigError("'method.self_play' and 'method.forgotten' are shares, and add up to more than 1.")
         options = super().fit(options, sides)
+        if str(options.solver).lower() == LEAST_EXPLOITABLE:
+            return options.model_copy(update={"solver": LEAST_EXPLOITABLE if len(sides.teams) <= MOST_TEAMS else None})
         return options.model_copy(update={"solver": options.solver and fit_solver(options.solver, sides)})
 
     @classmethod
@@ -85,6 +93,7 @@ class League(Sided):
         self.exploiters: dict[str, tuple[str, int]] = {}
         self.win_rates, self.meta_game = WinRates(context.ledger), MetaGame(context, options.symmetric)
         self._keeps_table = bool(options.solver)
+        self._shortlist = Shortlist(context, self.meta_game) if options.solver == LEAST_EXPLOITABLE else None
 
     def start(self) -> None:
         roster = self.context.roster
@@ -100,14 +109,20 @@ class League(Sided):
         if bool(options.solver) != self._keeps_table:
             change = "lose its" if self._keeps_table else "gain a"
             raise ConfigError(f"a league cannot {change} 'method.solver' once it has begun. Start a new run.")
+        if (options.solver == LEAST_EXPLOITABLE) != bool(self._shortlist):
+            raise ConfigError(
+                f"'method.solver' cannot change to or from {LEAST_EXPLOITABLE} once a league has begun, since that "
+                "keeps only part of the table. Start a new run."
+            )
         super().retune(options)
 
     def require_room(self) -> None:
-        if self.options.solver:
+        if self.options.solver and not self._shortlist:
             self.meta_game.require_room(self.options.solver)
 
     def plan(self, iterations_left: float) -> Sequence[Job]:
-        if self.options.solver and (evaluations := self.meta_game.missing_payoffs(self.options.games)):
+        games = self._shortlist.games if self._shortlist else self.options.games
+        if self.options.solver and (evaluations := self.meta_game.missing_payoffs(games)):
             return evaluations
         jobs = []
         for lane, budget in self.remaining_budgets().items():
@@ -118,9 +133,9 @@ class League(Sided):
 
     def commit(self, outcomes: Sequence[JobOutcome]) -> Sequence[Metric]:
         if self.meta_game.add_result(outcomes):
-            if self.meta_game.has_grown():
+            if self._shortlist or self.meta_game.has_grown():
                 self.iteration += 1
-            return self.meta_game.solve(self.options.solver)
+            return self._shortlist.solve() if self._shortlist else self.meta_game.solve(self.options.solver)
         self.win_rates.read(self.context.roster.teams)
         return super().commit(outcomes)
 
@@ -128,25 +143,40 @@ class League(Sided):
         roles = {learner: role for role, learners in self.lanes.values() for learner in learners}
         metrics = [metric for learner, role in roles.items() for metric in self._metrics(learner, role)]
         # Every decision is made before any snapshot joins, since there are no win rates against a new one yet.
-        for learner in [learner for learner, role in roles.items() if self._should_freeze(learner, role)]:
-            self._freeze(learner, roles[learner])
+        freezing = [learner for learner, role in roles.items() if self._should_freeze(learner, role)]
+        frozen = {learner: self._freeze(learner, roles[learner]) for learner in freezing}
         self.win_rates.decay(WIN_RATE_DECAY)
-        # With a solver, the iteration ends only once the larger table has been solved.
-        if not self.options.solver:
+        table_grows = self._keeps_table
+        if self._shortlist:
+            mains = {population: frozen[self._main_agents(population)[0]] for population in self.populations}
+            table_grows = self._shortlist.admit(mains, self.period.episodes, self.options.games)
+        # If the table grows, the iteration ends only once it has been solved.
+        if not table_grows:
             self.iteration += 1
         return metrics + [Metric("league_size", len(members), name) for name, members in self.roles.items()]
 
+    @property
+    def _plays_mixture(self) -> bool:
+        return self._shortlist.prefers_mixture if self._shortlist else self._keeps_table
+
     def lineups(self) -> Lineups:
-        if self.options.solver:
+        if self._plays_mixture:
             return Lineups.independent(self.meta_game.mixtures())
         return self.drawing({population: {self._main_agents(population)[0]: 1.0} for population in self.populations})
 
     def members(self) -> Sequence[Sequence[str]] | None:
-        return self.meta_game.solved_members() if self.options.solver else None
+        return solved if all(solved := self.meta_game.solved_members()) or self._plays_mixture else None
 
     def budgets(self) -> dict[str, Amount]:
         paces = {name: 1 if lane.role == MAIN else self.options.exploiter_pace for name, lane in self.lanes.items()}
         return {name: self.options.period.amount(pace) for name, pace in paces.items()}
+
+    def budget_of(self, learner: str, run_steps: float) -> Amount:
+        options = self.options
+        if learner in self.exploiters:
+            return options.period.amount(options.exploiter_pace * options.patience)
+        exploiters = options.main_exploiters + options.league_exploiters
+        return Amount(run_steps / (options.main_agents + options.exploiter_pace * exploiters))
 
     def _training_lineups(self, learner: str, role: str) -> Lineups:
         rng = self.context.dice("opponents", learner, self.iteration, self.period.batches)
@@ -165,8 +195,9 @@ class League(Sided):
         }
 
     def _targets(self, role: str, rival: str) -> Mixture:
-        """Return the rival's main agents. With a solver, a main exploiter's targets are the solved mixture instead."""
-        if role == MAIN_EXPLOITER and self.options.solver:
+        """Return the rival's main agents. A main exploiter targets the table's solution instead, if that is better."""
+        prefers_mixture = self._shortlist.table_prefers_mixture if self._shortlist else self._keeps_table
+        if role == MAIN_EXPLOITER and prefers_mixture:
             return self.meta_game.mixtures()[self.side_populations.index(rival)]
         return evenly(self._main_agents(rival))
 
@@ -175,13 +206,18 @@ class League(Sided):
             return True
         return min(self._target_win_rates(learner, role)) > self.options.freeze_above
 
-    def _freeze(self, learner: str, role: str) -> None:
-        """Add a learner's snapshot to the league. An exploiter may then be reset."""
+    def _freeze(self, learner: str, role: str) -> str:
+        """Add a learner's snapshot to the league, and return its name. An exploiter may then be reset."""
+        roster = self.context.roster
+        snapshot = roster.freeze(learner, self.iteration + 1, origin=role)
+        self._add_members(roster.teams[learner], [snapshot], role)
+        if role != MAIN:
+            self._renew_exploiter(learner, role)
+        return snapshot
+
+    def _renew_exploiter(self, learner: str, role: str) -> None:
         roster, iteration = self.context.roster, self.iteration + 1
         population = roster.teams[learner]
-        self._add_members(population, [roster.freeze(learner, iteration, origin=role)], role)
-        if role == MAIN:
-            return
         start, _ = self.exploiters[learner]
         self.exploiters[learner] = start, iteration
         rng = self.context.dice("reset", learner, iteration)
@@ -215,7 +251,7 @@ class League(Sided):
 
     def _add_members(self, population: str, members: Sequence[str], role: str) -> None:
         self.roles[population] |= dict.fromkeys(members, role)
-        self.meta_game.add(population, members)
+        (self._shortlist.offer if self._shortlist else self.meta_game.add)(population, members)
 
     def state(self) -> dict[str, Any]:
         return super().state() | {
@@ -224,6 +260,7 @@ class League(Sided):
             "rates": self.win_rates.state(),
             "game": self.meta_game.state(),
             "keeps_table": self._keeps_table,
+            "shortlist": self._shortlist and self._shortlist.state(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -232,4 +269,7 @@ class League(Sided):
         self.exploiters = {learner: (start, frozen_at) for learner, (start, frozen_at) in state["exploiters"]}
         self.win_rates.restore(state["rates"])
         self.meta_game.restore(state["game"])
-        self._keeps_table = state["keeps_table"]
+        self._keeps_table, self._shortlist = state["keeps_table"], None
+        if state.get("shortlist"):
+            self._shortlist = Shortlist(self.context, self.meta_game)
+            self._shortlist.restore(state["shortlist"])

@@ -55,12 +55,18 @@ class NFSP(Sided):
     def budgets(self) -> dict[str, Amount]:
         return {LANE: self.options.period.amount()}
 
+    def budget_of(self, learner: str, run_steps: float) -> Amount:
+        return Amount(run_steps).within(self.options.period.amount() if self._is_restarted(learner) else Amount())
+
     def end_period(self) -> list[Metric]:
         self.iteration += 1
-        for response in self.populations:
-            if not (policy := self.context.roster.policies[response]).greedy and self.options.warm_start < 1:
-                self.context.roster.restart(response, policy.with_scaled_head(self.options.warm_start))
+        for response in filter(self._is_restarted, self.populations):
+            self.context.roster.warm_start(response, response, self.options.warm_start)
         return []
+
+    def _is_restarted(self, learner: str) -> bool:
+        is_sampling_response = learner in self.populations and not self.context.roster.policies[learner].greedy
+        return is_sampling_response and self.options.warm_start < 1
 
     def lineups(self) -> Lineups:
         return self.drawing({population: {_average(population): 1.0} for population in self.populations})

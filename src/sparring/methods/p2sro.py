@@ -62,6 +62,10 @@ class P2SRO(PSROBase):
     def budgets(self) -> dict[str, Amount]:
         return {learner: self.options.period.amount() for level in self.levels for learner in level}
 
+    def budget_of(self, learner: str, run_steps: float) -> Amount:
+        # A learner spends at least two periods at each level.
+        return self.options.period.amount(2 * self.options.streams)
+
     def opponents(self, learner: str) -> Lineups:
         level = next(index for index, learners in enumerate(self.levels) if learner in learners)
         return self.targets[level - 1] if level else self.lineups()

@@ -7,13 +7,14 @@ population as it was trained, made greedy, or in both forms.
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
-from sparring.methods.contract import Metric
+from sparring.methods.contract import Metric, Sides
 from sparring.methods.jobs import Amount, Job, Training
-from sparring.methods.sided import Budget, InitialOptions, Sided
+from sparring.methods.sided import DEFAULT_BATCHES, Budget, InitialOptions, Sided
 from sparring.options import option
 from sparring.policies.lineups import Lineups
 
@@ -26,7 +27,9 @@ class GrowthOptions(InitialOptions):
 
 
 class ResponseOptions(GrowthOptions):
-    response: Budget = option(Budget(), "Each response's budget: {episodes: N} or {steps: N}; by default 32 batches.")
+    response: Budget = option(
+        Budget(), "Each response's budget: {episodes: N} or {steps: N}. By default it follows stop."
+    )
 
 
 class Responding(Sided):
@@ -41,6 +44,23 @@ class Responding(Sided):
 
     trains_responses = True
 
+    @classmethod
+    def fit(cls, options: Any, sides: Sides) -> Any:
+        fitted = super().fit(options, sides)
+        if getattr(options, "response", None) != Budget():
+            return fitted
+        return fitted.model_copy(update={"response": cls._default_response(sides, options.symmetric)})
+
+    @classmethod
+    def _default_response(cls, sides: Sides, symmetric: bool) -> Budget:
+        """The length of a response and the number of them both grow as the square root of the run's budget."""
+        if sides.budget_steps is None:
+            return Budget()
+        populations = 1 if symmetric else len(sides.learning)
+        usual_steps = Sided.default_stop["iterations"] * populations * DEFAULT_BATCHES * sides.batch_steps
+        growth = math.sqrt(sides.budget_steps / usual_steps) if math.isfinite(sides.budget_steps) else 1
+        return Budget().or_default(sides, math.ceil(DEFAULT_BATCHES * growth))
+
     @abstractmethod
     def add(self, population: str, members: Sequence[str]) -> None:
         """Record that these snapshots have joined a population. They are its initial members, or a new response."""
@@ -51,7 +71,11 @@ class Responding(Sided):
 
     def budgets(self) -> dict[str, Amount]:
         """Give each population's lane the budget of one response."""
-        return dict.fromkeys(self.populations, self.options.response.amount())
+        return dict.fromkeys(self.populations, self.options.response.or_default(self.context.sides).amount())
+
+    def budget_of(self, learner: str, run_steps: float) -> Amount:
+        """A learner's schedules begin again with each response."""
+        return self.budgets()[learner]
 
     def start(self) -> None:
         """Give each population its learner and its initial members."""

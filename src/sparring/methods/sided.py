@@ -50,6 +50,10 @@ class Period:
     def batches(self) -> int:
         return int(sum(done.batches for done in self._done.values()))
 
+    @property
+    def episodes(self) -> int:
+        return int(sum(done.episodes for done in self._done.values()))
+
     def add_result(self, outcomes: Sequence[JobOutcome]) -> None:
         for job, done, returns, scores in outcomes:
             if isinstance(job, Training):

@@ -19,6 +19,8 @@ STEPS, EPISODES, SECONDS, ITERATION, VALUE, LOW, HIGH = range(7)
 MAX_POINTS = 200
 #: The prefix of an evaluation's metrics. Their `member` is the opponent.
 EVALUATED = "eval_"
+#: The metrics of a run that is rated against its own past.
+RATING, WORST_RESULT = "elo", "worst_result"
 
 
 class Key(NamedTuple):

@@ -8,7 +8,20 @@ import numpy as np
 
 from sparring.ops.arrays import Floats
 from sparring.reports import figures
-from sparring.reports.curves import EVALUATED, SECONDS, STEPS, VALUE, Curves, Key, pooled, role_of, subsample, whose
+from sparring.reports.curves import (
+    EVALUATED,
+    RATING,
+    SECONDS,
+    STEPS,
+    VALUE,
+    WORST_RESULT,
+    Curves,
+    Key,
+    pooled,
+    role_of,
+    subsample,
+    whose,
+)
 from sparring.reports.figures import Figure
 from sparring.reports.run_data import RunData
 
@@ -16,13 +29,19 @@ MAX_LINES = len(figures.COLOURS)
 THROUGHPUT = "steps a second"
 _CAPTIONS = {
     "nash_conv": "The sum of the players' gains by an exact best response.",
+    RATING: "The rating above random play, from games against that and against the run's earlier strategies.",
+    WORST_RESULT: "The strategy's lowest margin in an episode, against any of those. Below 0, one of them beats it.",
     "return": "The mean over a team's agents, in training episodes.",
     "meta_gap": "What a team would gain by leaving the mixture for another member of the payoff table.",
 }
 
 
 def title_of(metric: str) -> str:
-    return metric.replace(EVALUATED, "evaluated ").replace("nash_conv", "NashConv").replace("_", " ")
+    return (
+        metric.replace(EVALUATED, "evaluated ").replace("nash_conv", "NashConv").replace("_", " ")
+        if metric != RATING
+        else "Elo rating"
+    )
 
 
 def scaling_of(metric: str) -> figures.Scaling:
@@ -40,7 +59,9 @@ def name_of(key: Key) -> str:
 
 def main_metrics(run_data: RunData, metrics: Mapping[str, Curves]) -> list[str]:
     evaluated = [name for name in metrics if name.startswith(EVALUATED)]
-    return [name for name in dict.fromkeys([*run_data.main_metrics, *evaluated, "episode_length"]) if name in metrics]
+    rated = [RATING, WORST_RESULT] if WORST_RESULT in metrics else []
+    names = dict.fromkeys([*rated, *run_data.main_metrics, *evaluated, "episode_length"])
+    return [name for name in names if name in metrics]
 
 
 def coarseness_note(runs: Iterable[RunData]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sparring.methods.shortlist import LEAST_EXPLOITABLE
 from sparring.ops.arrays import Floats
 from sparring.population import member_ratings
 from sparring.population.ledger import Ledger
@@ -24,9 +25,11 @@ MAX_MEMBERS, MAX_ACTIONS, MAX_TEAMS = 500, 24, 4
 def population_figures(run_data: RunData) -> Iterator[Figure]:
     ledger = run_data.ledger
     assert ledger is not None
-    yield from _payoffs(run_data, run_data.payoffs) if run_data.payoffs else _training_payoffs(run_data, ledger)
+    # A league's short list leaves out most of its members, whom the training games do cover.
+    payoffs = None if run_data.settings["method"].get("solver") == LEAST_EXPLOITABLE else run_data.payoffs
+    yield from _payoffs(run_data, payoffs) if payoffs else _training_payoffs(run_data, ledger)
     yield from _mixtures(run_data)
-    yield from _ratings(run_data, ledger)
+    yield from _ratings(run_data, payoffs, ledger)
     yield from itertools.islice(_actions(run_data), MAX_TEAMS)
 
 
@@ -97,8 +100,8 @@ def _mixtures(run_data: RunData) -> Iterator[Figure]:
         yield figures.heat_map(f"mixture of {team}", caption, rows, columns, values, "weight")
 
 
-def _ratings(run_data: RunData, ledger: Ledger) -> Iterator[Figure]:
-    if (payoffs := run_data.payoffs) is not None:
+def _ratings(run_data: RunData, payoffs: Payoffs | None, ledger: Ledger) -> Iterator[Figure]:
+    if payoffs is not None:
         ratings, unit = member_ratings.by_payoffs(payoffs, run_data.last_mixtures), "return"
         caption = "Each member against the other teams' last mixtures"
         caption += f", with {CONFIDENCE:.0%} intervals." if payoffs.games.any() else ". The values are exact."

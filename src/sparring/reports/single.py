@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from sparring.config import yaml_io
+from sparring.population.progress import ADVICE
 from sparring.reports import learning, lineage, members, roles
 from sparring.reports.balance import balance_section
-from sparring.reports.curves import STEPS, by_metric, last_position
+from sparring.reports.curves import RATING, STEPS, by_metric, last_position
 from sparring.reports.figures import Section
 from sparring.reports.page import Page
 from sparring.reports.run_data import RunData
@@ -24,6 +25,8 @@ def single(run_data: RunData) -> Page:
     rest = [name for name in metrics if name not in main and name not in drawn]
     left_out = f"metrics.csv also has {', '.join(rest[MAX_CURVES:][:100])}." if len(rest) > MAX_CURVES else ""
     note = learning.coarseness_note([run_data])
+    if advice := ADVICE.get(run_data.summary.get("diagnosis", "")):
+        note = f"At its end, {advice} {note}".strip()
     sections = [
         Section("Learning", [learning.curve_figure(name, metrics[name]) for name in main], note),
         balance_section(run_data.balance),
@@ -46,6 +49,7 @@ def single(run_data: RunData) -> Page:
 def _facts(run_data: RunData) -> dict[str, str]:
     summary, score = run_data.summary, run_data.settings["score"]
     facts = {"NashConv": f"{summary['nash_conv']:.4g}"} if "nash_conv" in summary else {}
+    facts |= {"Elo above random play": f"{summary[RATING]:.0f}"} if RATING in summary else {}
     if summary["score"] is not None and score["metric"] != "nash_conv":
         prefix = "evaluated " if run_data.settings.get("eval") else ""
         facts[f"{prefix}{score['metric']} of {score['team']}"] = f"{summary['score']:.4g}"

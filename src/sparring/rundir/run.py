@@ -83,7 +83,7 @@ class Run:
     def strategy(self, which: str = "last") -> Strategy:
         """The run's `last` strategy, its `best` one, or the snapshot of that name.
 
-        Where no score can rank a run's strategies, its summary's `best_by` is None, and its `best` is its `last`.
+        Where no score can rank a run's strategies, its summary's `best_by` is None, and its rating picks its `best`.
         """
         if which == "best" and not self._folder.best.exists():
             raise ConfigError(f"the run in '{self.path}' has no score yet, and so no best strategy.")

@@ -27,7 +27,8 @@ class Solver(Protocol):
     def running(self) -> AbstractContextManager[object]:
         """Return the context in which `iterate` must be called."""
 
-    def iterate(self) -> None: ...
+    def iterate(self) -> tuple[int, int]:
+        """Make one iteration. Return how many histories it visited, and how many of those were terminal."""
 
     def policies(self) -> dict[str, TablePolicy]:
         """Return each learning team's policy, by the team's name."""

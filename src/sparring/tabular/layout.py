@@ -44,6 +44,17 @@ class TableLayout:
         """Return the observation and the mask of each row."""
         return self._views_of(self._key_of_view[self.info_sets.keys])
 
+    @property
+    def can_remember(self) -> bool:
+        """Whether some rows have the same observation."""
+        return len(self.info_sets.keys) > len(self._views)
+
+    def without_memory(self, behaviour: Floats) -> Floats:
+        """Average the rows that have the same observation, each weighted by its own player's chance of reaching it."""
+        rows = self.info_sets
+        choices = np.append(0, 1 + rows.keys[rows.info_set[1:]].astype(np.int64) * self._num_actions + rows.actions[1:])
+        return rows.behaviour(np.bincount(choices, rows.plan(behaviour))[choices])
+
     def table(self, behaviour: Floats, is_uniform_elsewhere: bool = False) -> Table:
         """Return the table that plays `behaviour[sequence]`. It has no memory if it needs none."""
         rows = self.info_sets

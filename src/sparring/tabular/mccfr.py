@@ -86,18 +86,23 @@ class MCCFRSolver:
         except RecursionError:
             raise ConfigError("this game's episodes are too long for mccfr. Use a learner such as mmd.") from None
 
-    def iterate(self) -> None:
+    def iterate(self) -> tuple[int, int]:
         self._iteration += 1
+        self._histories = self._endings = 0
         self._rng = Random(named_seed(self._seed, self._iteration))
         for traverser in range(len(self._players)):
             self._traverse(self._simulator.initial_state(), traverser, (0,) * len(self._players), self._iteration)
+        return self._histories, self._endings
 
     def _traverse(self, state: State, traverser: int, sequences: Sequence[int], weight: float) -> float:
         """Return an estimate of the value of a state to the traverser's team, and update the regrets below it."""
         simulator, rng = self._simulator, self._rng
         while (turn := simulator.turn(state)) == CHANCE:
             state, _ = simulator.sample(state, rng)
+            self._histories += 1
+        self._histories += 1
         if turn == TERMINAL:
+            self._endings += 1
             returns, team = simulator.returns(state), self._teammates[traverser]
             return sum(returns[player] for player in team) / len(team)
 

@@ -94,8 +94,14 @@ class Dispatcher:
             if not self._should_retry(tasks, handles, replies, failed_attempts):
                 return results
 
-    def play(self, sets: Sequence[MatchSet], seconds: float) -> list[MatchResults | None]:
-        """Play sets of matches in parallel, for at most `seconds`. The result of a set that was cut short is None."""
+    def play(
+        self, sets: Sequence[MatchSet], seconds: float, others: Mapping[str, Policy] | None = None
+    ) -> list[MatchResults | None]:
+        """Play sets of matches in parallel, for at most `seconds`. The result of a set that was cut short is None.
+
+        `others` has any of their policies that are neither learners nor snapshots.
+        """
+        policies = {**self._roster.policies, **(others or {})}
         results: dict[int, MatchResults | None] = {}
         self._spread_lanes()
         deadline, failed_attempts = clock.now() + seconds, Counter[str]()
@@ -107,7 +113,7 @@ class Dispatcher:
 
             seconds = deadline - clock.now()
             calls = [
-                self._evaluation_call([sets[index] for index in share], handle, seconds)
+                self._evaluation_call([sets[index] for index in share], handle, seconds, policies)
                 for share, handle in zip(shares, handles, strict=True)
             ]
             replies = self._gather(calls)
@@ -206,11 +212,13 @@ class Dispatcher:
             batches,
         )
 
-    def _evaluation_call(self, sets: Sequence[MatchSet], handle: JobWorkerHandle, seconds: float) -> Call:
+    def _evaluation_call(
+        self, sets: Sequence[MatchSet], handle: JobWorkerHandle, seconds: float, policies: Mapping[str, Policy]
+    ) -> Call:
         names = dict.fromkeys(name for matches in sets for name in matches.lineups.names())
         # Each learner has a block of environment indices for its lane. Each worker's block for evaluations follows.
         first_env = (len(self._roster.teams) + handle.number) * self._rollout_spec.envs
-        delta = self._policy_delta(handle, None, list(names), self._roster.policies)
+        delta = self._policy_delta(handle, None, list(names), policies)
         return Call(handle.worker, "evaluate", (sets, delta, first_env, seconds))
 
     def _policy_delta(

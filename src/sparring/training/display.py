@@ -25,6 +25,8 @@ class Status(NamedTuple):
     score: float | None
     #: While payoffs are being filled, the number of cells that are done and the number in all.
     payoffs: tuple[int, int] | None = None
+    #: The latest Elo rating above random play, in a run that is rated.
+    rating: float | None = None
 
 
 class Display:
@@ -91,6 +93,8 @@ class Display:
     def _line(self, now: Status, final: bool = False) -> str:
         score = "-" if now.score is None else f"{now.score:.4g}"
         parts = [f"{now.score_name} {score}", f"iteration {now.iteration}"]
+        if now.rating is not None:
+            parts.insert(0, f"Elo {now.rating:+.0f}")
         if now.steps or not now.iteration:
             parts.append(f"{_abbreviate(now.episodes)} episodes")
         if now.payoffs:

@@ -8,7 +8,8 @@ Each piece of a run's state has one owner, and is changed only through that owne
 - `Snapshots` and `Ledger` have the frozen policies and the matches. Both only grow.
 - `Dispatcher` has the job workers, and what is needed to replace one that is lost.
 - `ScoreTracker` has the score and the best strategy, and `PlateauScheduler` the rates that follow from the score.
-- `PayoffFiller`, `PeriodicEvaluator` and `TeamMonitor` each have the progress of their task.
+- `BudgetEstimator` has the counts from which the length of the schedules follows.
+- `PayoffFiller`, `PeriodicEvaluator`, `ProgressRater` and `TeamMonitor` each have the progress of their task.
 - `History` and `Medians` have the statistics for the report and for deciding wins.
 
 Only the driver holds the experiment, because the user may change it between rounds. It passes it to the others.
@@ -46,11 +47,13 @@ from sparring.policies.trust import Trust
 from sparring.population.exact_evaluator import ExactEvaluator
 from sparring.population.ledger import Ledger, Medians
 from sparring.population.snapshots import Snapshots
+from sparring.reports.curves import RATING
 from sparring.rundir.history import History
 from sparring.runtimes.contract import Runtime
 from sparring.runtimes.cores import one_thread
 from sparring.tabular.game import TabularGame
 from sparring.training import balance, stopping, tabular_jobs
+from sparring.training.budget_estimator import BudgetEstimator
 from sparring.training.curve import CurvePoint, merge_curves
 from sparring.training.dispatcher import Dispatcher
 from sparring.training.learner_configurator import LearnerConfigurator
@@ -59,11 +62,15 @@ from sparring.training.open_round import OpenRound
 from sparring.training.payoff_filler import PayoffFiller
 from sparring.training.periodic_evaluator import PeriodicEvaluator
 from sparring.training.plateau_scheduler import PlateauScheduler
+from sparring.training.progress_rater import ProgressRater
 from sparring.training.score_tracker import ScoreTracker, is_as_good
 from sparring.training.stopping import Counters
 from sparring.training.strategy_importer import StrategyImporter
 from sparring.training.team_monitor import TeamMonitor
 from sparring.workers.messages import MatchResults, MatchSet, RecoveredFault, TrainingResult
+
+#: A rating is given up after this many seconds, or a quarter of the run's so far.
+_RATING_SECONDS = 20.0
 
 
 class Driver:
@@ -84,7 +91,8 @@ class Driver:
 
         self.snapshots, self.ledger = Snapshots(trust), Ledger(len(game.teams))
         self._importer = StrategyImporter(game, self.snapshots, trust)
-        self._roster = Roster(self.snapshots, TeamLearnerFactory(lambda: self.experiment, trust))
+        self._factory = TeamLearnerFactory(lambda: self.experiment, trust)
+        self._roster = Roster(self.snapshots, self._factory)
         self._dispatcher = Dispatcher(
             runtime, experiment.config.runtime, rollout_spec, seed, self._roster, self.snapshots
         )
@@ -96,9 +104,9 @@ class Driver:
         exact_payoffs = exact if game.settings.compile and experiment.tree else None
         self.payoff_filler = PayoffFiller(policies, exact_payoffs, envs, seed, runtime)
         self._tabular = TabularGame(game.teams, exact, policies, game.simulator)
-        self.scores = ScoreTracker(experiment, exact)
+        self.scores, self.rater = ScoreTracker(experiment, exact), ProgressRater(self.snapshots, envs)
         self._evaluator, self._plateaus = PeriodicEvaluator(envs), PlateauScheduler()
-        self._team_monitor, self._medians = TeamMonitor(game), Medians()
+        self._team_monitor, self._medians, self._budget = TeamMonitor(game), Medians(), BudgetEstimator()
         self.history = History([bin_names(group.spaces.actions) for group in experiment.source.spec.groups])
         runtime.add_files(experiment.files())
 
@@ -118,6 +126,10 @@ class Driver:
         self._follow_method()
         self._evaluator.start(self.experiment, self._importer.admit)
 
+    def notes(self) -> list[str]:
+        """Return the sentences that the user should read when the run begins."""
+        return [*self.experiment.game.notes(), *self.method.notes(), *self._factory.notes.values()]
+
     # One round, in the order of its steps.
 
     def round(self) -> tuple[list[CurvePoint], list[Metric]]:
@@ -125,6 +137,7 @@ class Driver:
         if self._is_evaluation_due():
             # An evaluation was cut short, and has to finish before any more training.
             return [], []
+        self._fit_to_budget()
         with self.timed(), one_thread():
             jobs = self._plan()
             if computed := self._compute_tables(jobs):
@@ -139,7 +152,14 @@ class Driver:
             metrics += self._commit(outcomes)
             metrics += self._update_score()
             metrics += self._update_plateaus(ended_round)
-            return points, metrics + self._count_faults()
+        if ended_round:
+            self._budget.end_round(self.counters)
+        self._fit_to_budget()
+        return points, metrics + self._count_faults()
+
+    def _fit_to_budget(self) -> None:
+        if (fitted := self._budget.fitted(self.experiment, self.counters)) is not self.experiment:
+            self.retune(fitted)
 
     def _plan(self) -> Sequence[Job]:
         return self.method.plan(stopping.remaining(self.experiment.stop, self.counters, "iterations"))
@@ -154,7 +174,9 @@ class Driver:
         for job in jobs:
             if isinstance(job, Solving):
                 with self.history.timing("solving"):
-                    outcomes.append(tabular_jobs.solve(job, self._roster, should_stop))
+                    most = stopping.unspent(self.experiment.stop, self.counters)
+                    outcomes.append(tabular_jobs.solve(job, self._roster, most, should_stop))
+                self.counters.add_training(outcomes[-1].done)
             elif isinstance(job, Training) and any(map(self._roster.is_tabular, job.learners)):
                 with self.history.timing("learning"):
                     outcomes.append(tabular_jobs.respond(job, self._tabular, self._roster))
@@ -164,8 +186,7 @@ class Driver:
         """Begin or continue a round of training. Return its curve, the method's outcomes, and the round if it ended."""
         current = self._open_round = self._open_round or OpenRound.begin(planned, self._roster.policies)
         whole_rounds = self.method.needs_whole_rounds
-        assert self.experiment.rollout.batches
-        remaining = current.remaining(planned, self.experiment.rollout.batches, planned_before=whole_rounds)
+        remaining = current.remaining(planned, self._budget.most_batches(self.experiment), planned_before=whole_rounds)
         results = self._run_jobs(self._cap_budgets(remaining), current.opponents)
 
         # If the run's strategy holds some of the learners, the others are only opponents and do not count in the score.
@@ -206,15 +227,14 @@ class Driver:
         """Return the jobs with their results. A job is left out if it lost its worker while the run was stopping."""
         began = clock.now()
         self._plateaus.reset(self._roster.restarting)
-        medians, seconds = self._medians.current(), self._seconds_left()
-        results = self._dispatcher.train(jobs, self._configurator, opponents, medians, seconds)
+        seconds = min(self._seconds_left(), self._budget.seconds_to_pace(self.experiment, self.counters))
+        results = self._dispatcher.train(jobs, self._configurator, opponents, self._medians.current(), seconds)
         finished = [(job, result) for job, result in zip(jobs, results, strict=True) if result]
         self.history.divide_wait(clock.now() - began, [result.seconds for _, result in finished])
         return finished
 
     def _add_training(self, job: Training, result: TrainingResult) -> None:
-        self.counters.steps += int(result.done.steps)
-        self.counters.episodes += int(result.done.episodes)
+        self.counters.add_training(result.done)
         self._roster.add_result(job.learners, result.policies)
         self.history.count(result.counts, self._roster.policies)
         for learner, steps in result.steps.items():
@@ -262,7 +282,7 @@ class Driver:
         strategy = self.strategy()
         has_learners = not self._roster.policies.keys().isdisjoint(strategy.policies)
         with self.history.timing("NashConv"):
-            return self.scores.update(strategy, weights_changed=has_learners)
+            return self.scores.update(strategy, self.counters.steps, weights_changed=has_learners)
 
     def _update_plateaus(self, ended_round: OpenRound | None) -> list[Metric]:
         """Return the rates that the round was trained with. If it has ended, lower those whose score has stalled."""
@@ -292,13 +312,41 @@ class Driver:
             metrics = self._evaluate(self._seconds_left()) if self._is_evaluation_due() else []
         if self.scores.is_costly and (metrics or self.reached()):
             with one_thread():
-                metrics += self.scores.update(self.strategy(), weights_changed=True, at_any_cost=True)
+                metrics += self.scores.update(
+                    self.strategy(), self.counters.steps, weights_changed=True, at_any_cost=True
+                )
         if self._evaluator.is_stale(self.experiment, self.counters) and self.reached():
             # The final evaluation is played even when the time is up, and is not on the run's clock.
             metrics += self._evaluate(math.inf)
-        if self.reached():
+        is_final = self.reached() is not None
+        is_settled = is_final or not (self._open_round or self.payoff_filler.progress)
+        if is_settled and self.rater.is_due(self.experiment, self.counters, is_final):
+            with contextlib.nullcontext() if is_final else self.timed("rating"):
+                metrics += self._rate(math.inf if is_final else self._seconds_left())
+            # The time may have run out in those games.
+            if not is_final and self.reached():
+                return metrics + self.evaluate()
+        if is_final:
             self._measure_balance()
         return metrics
+
+    def _rate(self, seconds_left: float) -> list[Metric]:
+        experiment, counters, strategy = self.experiment, self.counters, self.strategy()
+        matches, opponents = self.rater.matches(experiment, counters, strategy, self._evaluator.opponents)
+        # Without their exploration, two policies may never end a game.
+        patience = max(_RATING_SECONDS, counters.seconds / 4)
+        (played,), metrics = self._dispatcher.play([matches], min(seconds_left, patience), opponents), []
+        if played:
+            self._count_evaluation(played)
+            metrics = self.rater.add_result(experiment, counters, strategy, self._roster.policies, played)
+        elif patience < seconds_left and not self._runtime.should_stop():
+            self.rater.give_up(counters)
+        self.scores.follow_rating(strategy, self.rater.better_than_last(strategy))
+        return metrics + self._count_faults()
+
+    def diagnosis(self) -> str | None:
+        """Return whether the run has `stalled`, `collapsed` or is `cycling`, if it has been seen to."""
+        return (self.rater.diagnosis or self.scores.diagnosis()) if self.experiment.plays_episodes else None
 
     def _measure_balance(self) -> None:
         """These games are only for the report, and are not counted in the run's seconds or steps."""
@@ -374,6 +422,8 @@ class Driver:
             summary["nash_conv"] = self.scores.nash_conv
         score = self.experiment.score
         summary |= {"score": self.scores.score, "best_by": None if score.picks_best is False else score.metric}
+        progress = {RATING: self.rater.rating, "diagnosis": self.diagnosis()}
+        summary |= {name: value for name, value in progress.items() if value is not None}
         return summary | {"stopped_by": self.reached(stop)}
 
     # Saving and restoring. The keys are those of the checkpoint format, and do not follow the attributes' names.
@@ -385,10 +435,12 @@ class Driver:
             "fixed": [[team, list(mixture.items())] for team, mixture in self._fixed.items()],
             "outfitter": {"anchors": list(self._anchors.items()), "plateaus": self._plateaus.state()},
             "medians": self._medians.state(),
+            "budget": self._budget.state(),
             "method": self.method.state(),
             "roster": self._roster.state(),
             "standing": self.scores.state(),
             "examiner": self._evaluator.state(),
+            "rater": self.rater.state(),
             "history": self.history.state(),
             "hosts": self._dispatcher.state(),
             "open_round": self._open_round and self._open_round.state(),
@@ -402,7 +454,7 @@ class Driver:
         self._fixed = {team: dict(mixture) for team, mixture in state["fixed"]}
         self._anchors = dict(state["outfitter"]["anchors"])
         self._plateaus = PlateauScheduler(state["outfitter"]["plateaus"])
-        self._medians = Medians(state["medians"])
+        self._medians, self._budget = Medians(state["medians"]), BudgetEstimator(state.get("budget"))
         self.method = self._make_method()
         self.method.restore(state["method"])
         self._roster.restore(state["roster"], self._trust)
@@ -414,6 +466,10 @@ class Driver:
         self._open_round = OpenRound.restored(state["open_round"], self._trust) if state.get("open_round") else None
         self.payoff_filler.restore(state.get("payoffs", []))
         self._team_monitor.restore(state.get("guessed_teams"))
+        if "rater" in state:
+            self.rater.restore(state["rater"], self._trust)
+        if better := self.rater.better_than_last(self.strategy()):
+            self.scores.follow_rating(self.strategy(), better)
 
         seats = {team.name: team.seats for team in self.experiment.game.teams}
         for learner, team in self._roster.teams.items():
@@ -429,8 +485,11 @@ class Driver:
 
     @property
     def _configurator(self) -> LearnerConfigurator:
+        def budget_of(learner: str) -> float:
+            return self._budget.steps_in(self.method.budget_of(learner, self._budget.run_steps(self.experiment)))
+
         return LearnerConfigurator(
-            self.experiment, self._runtime, self._roster, self._plateaus, self.snapshots, self._anchors
+            self.experiment, self._runtime, self._roster, self._plateaus, self.snapshots, self._anchors, budget_of
         )
 
     def _make_method(self) -> Method:

@@ -115,7 +115,7 @@ def resume(
     recorded = layers.from_file(folder.config)
     layer = changes.overlay(recorded, overrides)
     layer = code.redirect(layer, folder, notes.append)
-    config = Config.of(layer)
+    config = changes.changed_config(layer, overrides)
     loggers.require_installed(config.settings.log)
     display, signals, trust = _display(config, quiet), Signals(control.should_stop), _trust(layer, trust_all)
 
@@ -185,14 +185,16 @@ def _print_heading(driver: Driver, display: Display, where: str) -> None:
     display.say(
         f"{experiment.method.cls.title or _algorithm(experiment)} on {game.name} ({experiment.source.api}{size})"
     )
+    for reason in experiment.reasons:
+        display.say(f"  {reason}")
     for team in game.teams:
         training = experiment.training.get(team.name)
         agents = ", ".join(team.agents[:8]) + (f" and {len(team.agents) - 8} more" if len(team.agents) > 8 else "")
         role = f"{training.learner.name}, {training.model.name}" if training else "fixed"
         display.say(f"  team {team.name}: {agents} ({role})")
-    for note in (*game.notes(), *driver.method.notes()):
+    for note in driver.notes():
         display.say(f"  {note}")
     if experiment.score.picks_best is False:
-        display.say(f"  {scoring.why_no_best(experiment.score)}")
+        display.say(f"  {scoring.RATED if experiment.is_rated else scoring.why_no_best(experiment.score)}")
     limits = " or ".join(f"{name}={limit:,}" for name, limit in experiment.stop.limits().items())
     display.say(f"{where}, until {limits}")

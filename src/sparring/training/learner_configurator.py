@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from sparring.errors import ConfigError
 from sparring.experiment.experiment import Experiment
@@ -29,12 +29,16 @@ class LearnerConfigurator:
     plateaus: PlateauScheduler
     snapshots: Snapshots
     anchors: Mapping[str, str]
+    #: Returns the steps that a learner will train between restarts. They are infinite until that is known.
+    budget_of: Callable[[str], float]
 
     def component(self, learner: str) -> Component:
-        """Return the learner's class and options, with the method's tuning and the current rates of its plateaus."""
+        """Return the learner's class and options, with the method's tuning, and its schedules and plateaus fitted."""
         component = self.roster.component(learner)
-        rates = self.plateaus.values(learner, component.options)
-        return dataclasses.replace(component, options=component.options.model_copy(update=rates))
+        options = component.options.model_copy(update=self.plateaus.values(learner, component.options))
+        if math.isfinite(steps := self.budget_of(learner)):
+            options = options.for_length(math.ceil(steps))
+        return dataclasses.replace(component, options=options)
 
     def context(self, learner: str) -> LearnerContext:
         team = self.roster.teams[learner]
@@ -68,7 +72,7 @@ class LearnerConfigurator:
         team = self.roster.teams[learner]
         team_options = getattr(self.experiment.config.teams.get(team), "learner", None) or ()
         for name, value in self.roster.component(learner).options:
-            if isinstance(value, Schedule) and value.steps <= steps:
+            if isinstance(value, Schedule) and value.steps and value.steps <= steps:
                 yield f"teams.{team}.learner.{name}" if name in team_options else f"learner.{name}", value.end
 
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from sparring.config import layers
-from sparring.config.config import Config
 from sparring.errors import ConfigError, Error, suggestion
 from sparring.experiment import changes
 from sparring.experiment.resolved_env import ResolvedEnv
@@ -19,6 +18,7 @@ from sparring.methods.contract import Metric
 from sparring.policies.strategy import Strategy
 from sparring.policies.trust import Trust
 from sparring.population.payoffs import Payoffs
+from sparring.population.progress import ADVICE
 from sparring.reports import load_runs
 from sparring.rundir.metrics import MetricsFile
 from sparring.rundir.run import Run, SavedPopulation
@@ -146,8 +146,9 @@ class LiveRun(Run):
         self._require_open()
         if key in ("out", "resume"):
             raise ConfigError(f"'{key}' cannot change once a run has begun.")
-        layer = changes.overlay(self._driver.experiment.config.layer, layers.from_mapping({key: value}))
-        experiment = self._driver.experiment.refit(Config.of(layer))
+        overrides = layers.from_mapping({key: value})
+        layer = changes.overlay(self._driver.experiment.config.layer, overrides)
+        experiment = self._driver.experiment.refit(changes.changed_config(layer, overrides))
         changes.require_allowed(self.config, experiment, running=True)
         self._driver.retune(experiment)
         self._unsaved = True
@@ -247,6 +248,8 @@ class LiveRun(Run):
         self._session.display.update(status)
         self._report_faults()
         self._warn_of_settings(status)
+        if diagnosis := self._driver.diagnosis():
+            self._warn_once(diagnosis, ADVICE[diagnosis])
 
     def _warn_of_settings(self, status: Status) -> None:
         wanted, known = str(self._driver.experiment.score.metric), self._driver.scores.metric_names()
@@ -308,7 +311,8 @@ class LiveRun(Run):
         name = f"eval {name}" if self._driver.scores.from_evaluations else name
         fraction = stopping.fraction_done(experiment.stop, counters)
         position = counters.steps, counters.episodes, counters.iterations, counters.seconds
-        return Status(*position, fraction, name, self._driver.scores.score, self._driver.payoff_filler.progress)
+        score, payoffs = self._driver.scores.score, self._driver.payoff_filler.progress
+        return Status(*position, fraction, name, score, payoffs, self._driver.rater.rating)
 
     def _population(self) -> SavedPopulation:
         driver = self._driver

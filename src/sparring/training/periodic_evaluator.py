@@ -46,6 +46,10 @@ class PeriodicEvaluator:
         for name in experiment.eval.against if experiment.eval else ():
             self._opponents.append((label_of(name), {team: admit(name, team) for team in teams}))
 
+    @property
+    def opponents(self) -> list[dict[str, Mixture]]:
+        return [mixtures for _, mixtures in self._opponents]
+
     def steps_left(self, experiment: Experiment, counters: Counters) -> float:
         """Return the training steps until the next evaluation."""
         every = experiment.eval and experiment.eval.every

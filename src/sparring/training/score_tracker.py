@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sparring.config.config import Score, Stop
 from sparring.experiment.experiment import Experiment
 from sparring.experiment.scoring import UNILATERAL_GAIN
@@ -15,6 +17,7 @@ from sparring.policies.files import save_strategy
 from sparring.policies.lineups import Lineups
 from sparring.policies.strategy import Strategy
 from sparring.population.exact_evaluator import ExactEvaluator
+from sparring.population.progress import exact_diagnosis
 from sparring.reports.curves import EVALUATED
 from sparring.training.periodic_evaluator import PARTIAL_RETURN
 from sparring.workers.episode_stats import EpisodeStats, Segment, info_metric
@@ -24,6 +27,8 @@ from sparring.workers.messages import TrainingResult
 RECENT_EPISODES = 100
 #: With fewer episodes than this, there is no score yet.
 MIN_EPISODES = 10
+#: The steps grow by this factor between the figures of NashConv that are kept to tell whether the run has stalled.
+CURVE_GROWTH = 1.03
 
 
 class MetricWindow:
@@ -78,7 +83,10 @@ class ScoreTracker:
         self.nash_conv: float | None = None
         #: Each agent's expected return under the strategy, where the tree gives it and episodes would say less.
         self._exact_returns: dict[str, float] = {}
+        #: Some of the run's steps, each with its NashConv.
+        self._nash_convs: list[list[float]] = []
         self._best_score: float | None = None
+        self._rated_best: Strategy | None = None
         #: The best strategy, if it is newer than the one on disk.
         self.unsaved_best: Strategy | None = None
 
@@ -156,7 +164,7 @@ class ScoreTracker:
         scores = {learner: total._replace(sum=sign * total.sum) for learner, total in totals.items()}
         return JobOutcome(job, result.done, returns, scores)
 
-    def update(self, strategy: Strategy, weights_changed: bool, at_any_cost: bool = False) -> list[Metric]:
+    def update(self, strategy: Strategy, steps: int, weights_changed: bool, at_any_cost: bool = False) -> list[Metric]:
         """Bring the exact figures and the best strategy up to date."""
         if self.is_costly and not at_any_cost:
             return []
@@ -165,11 +173,23 @@ class ScoreTracker:
             self._nash_conv_lineups, self.nash_conv, self._exact_returns = strategy.lineups, None, {}
             if self._exact.can_evaluate(strategy.lineups, strategy.policies):
                 metrics = self._evaluate_exactly(self._exact, strategy)
+            if self.nash_conv is not None and steps > CURVE_GROWTH * (self._nash_convs or [[0]])[-1][0]:
+                self._nash_convs.append([steps, self.nash_conv])
         if self._score.picks_best is False:
-            self.unsaved_best = strategy
+            self.unsaved_best = self._rated_best or strategy
         elif not self.from_evaluations:
             self._keep_if_best(strategy)
         return metrics
+
+    def follow_rating(self, last: Strategy, better: Strategy | None) -> None:
+        """Where the score cannot pick the best strategy, it is the one that a rating showed to be `better`, if any."""
+        if self._score.picks_best is False:
+            self._rated_best, self.unsaved_best = better, better or last
+
+    def diagnosis(self) -> str | None:
+        """Return what the curve of NashConv shows to be wrong, if that is the run's score."""
+        has_curve = self._score.metric == "nash_conv" and self._nash_convs and not self._sides.cooperative
+        return exact_diagnosis(*np.array(self._nash_convs).T) if has_curve else None
 
     def _evaluate_exactly(self, exact: ExactEvaluator, strategy: Strategy) -> list[Metric]:
         metrics, played = [], (strategy.lineups, strategy.policies)
@@ -266,6 +286,7 @@ class ScoreTracker:
             "agents_returns": list(self._exact_returns.items()),
             "judged": self._nash_conv_lineups and self._nash_conv_lineups.serialize(),
             "nash_conv": self.nash_conv,
+            "nash_convs": self._nash_convs,
             "best": self._best_score,
             "marks": list(self._evaluation.items()),
         }
@@ -277,7 +298,7 @@ class ScoreTracker:
             "between_teams" in state or self._score.metric != "nash_conv" or len(self._teams) == len(self._agents)
         )
         self._best_score = state["best"] if has_best and is_comparable else None
-        self._evaluation = dict(state["marks"])
+        self._evaluation, self._nash_convs = dict(state["marks"]), state.get("nash_convs", [])
         # The first release kept only the means over whole jobs, as `recent`.
         self._by_job = MetricWindow(state.get("by_job", state["recent"]))
         self._in_round = {

@@ -35,12 +35,19 @@ class Counters:
         for name, count in counts.items():
             setattr(self, name, getattr(self, name) + count)
 
+    def add_training(self, done: Amount) -> None:
+        self.add({"steps": int(done.steps), "episodes": int(done.episodes)})
+
     def summary(self) -> dict[str, Any]:
         return {name: count for name, count in vars(self).items() if name != "jobs"}
 
 
 def remaining(stop: Stop, counters: Counters, limit: str) -> float:
     return (getattr(stop, limit) or math.inf) - getattr(counters, limit)
+
+
+def unspent(stop: Stop, counters: Counters) -> Amount:
+    return Amount(remaining(stop, counters, "steps"), remaining(stop, counters, "episodes"))
 
 
 def fraction_done(stop: Stop, counters: Counters) -> float | None:
@@ -53,7 +60,7 @@ def cap_budgets(
     jobs: Sequence[Training], stop: Stop, counters: Counters, batch_steps: int, batches: int
 ) -> list[Training]:
     """Shorten the jobs to `batches`, and so that together they pass a limit by less than one batch."""
-    steps, episodes = remaining(stop, counters, "steps"), remaining(stop, counters, "episodes")
+    steps, episodes, _ = unspent(stop, counters)
     if not jobs or min(steps, episodes) <= 0:
         return []
     batch_episodes = batch_steps * (counters.episodes / counters.steps if counters.episodes else 1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from sparring.methods.jobs import Amount, EpisodeSum, JobOutcome, Solving, Training
+from sparring.methods.jobs import NOTHING, Amount, EpisodeSum, JobOutcome, Solving, Training
 from sparring.methods.roster import Roster
 from sparring.tabular.best_response import best_response
 from sparring.tabular.game import TabularGame
@@ -19,13 +19,12 @@ def respond(job: Training, game: TabularGame, roster: Roster) -> JobOutcome:
     return JobOutcome(job, Amount._make(0 if math.isinf(limit) else limit for limit in job.budget), returns, returns)
 
 
-def solve(job: Solving, roster: Roster, should_stop: Callable[[], bool]) -> JobOutcome:
-    """Make at least one of the job's iterations."""
-    done = 0
+def solve(job: Solving, roster: Roster, most: Amount, should_stop: Callable[[], bool]) -> JobOutcome:
+    """Make at least one of the job's iterations, and no more once they have used up `most`."""
+    done, budget = NOTHING, most.within(Amount(batches=job.iterations))
     with job.solver.running():
-        while done < job.iterations and not (done and should_stop()):
-            job.solver.iterate()
-            done += 1
+        while not (done.batches and (budget.minus(done).spent or should_stop())):
+            done = done.plus(Amount(*job.solver.iterate(), 1))
     policies = job.solver.policies()
     roster.add_result(policies, policies)
-    return JobOutcome(job, Amount(0, 0, done))
+    return JobOutcome(job, done)

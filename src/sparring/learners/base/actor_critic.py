@@ -30,13 +30,12 @@ from sparring.options import option
 from sparring.replay.replay_buffer import Transitions
 
 
-class ActorCriticOptions(
-    OffPolicyOptions, CriticOptions, normalize_values=True, batch_size=256, replay_ratio=64.0, epsilon_steps=5000
-):
+class ActorCriticOptions(OffPolicyOptions, CriticOptions, normalize_values=True, batch_size=256, replay_ratio=64.0):
     tau: float = option(0.01, "How far the target networks move in each update.", rate=True, gt=0, le=1)
     critics: int = option(1, "How many critics learn. A target takes their lowest value.", ge=1, le=16, fixed=True)
     actor_every: int = option(1, "How many updates of the critic there are for each of the actor.", ge=1)
     output_penalty: float = option(1e-3, "The weight of the mean square of the actor's outputs.", rate=True, ge=0)
+    usual_epsilon_steps = 5000
 
 
 class ActorCriticTrainer(OffPolicyTrainer):

@@ -29,7 +29,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -57,6 +57,9 @@ from sparring.replay.replay_buffer import ReplayBuffer, Transitions
 _AUTOMATIC_BYTES, _FEWEST_POSITIONS, _MOST_POSITIONS = 2**28, 100_000, 1_000_000
 #: The buffer of early steps holds at most this many positions.
 _EARLY_POSITIONS = 25_000
+
+#: By default exploration lasts at least this long. With less, a team keeps to the first plan that it agrees on.
+FEWEST_EPSILON_STEPS = 5000
 
 
 class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
@@ -90,7 +93,20 @@ class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
     burn_in: int = option(4, "How many decisions a model with memory replays before those it learns from.", ge=0)
     epsilon_start: float = option(1.0, "The probability of a random action at first.", ge=0, le=1)
     epsilon_end: float = option(0.05, "The probability of a random action in the end.", ge=0, le=1)
-    epsilon_steps: int = option(20_000, "How many steps of this learner that change takes.", ge=1)
+    epsilon_steps: int | None = option(
+        None, "How many steps of this learner that change takes; null to follow its budget.", ge=1
+    )
+    #: What `epsilon_steps` is by default, unless that is over half of the learner's budget, or under 2% of it.
+    usual_epsilon_steps: ClassVar[int] = 20_000
+
+    def for_length(self, steps: int) -> Self:
+        options = super().for_length(steps)
+        fitted = max(FEWEST_EPSILON_STEPS, min(steps // 2, max(self.usual_epsilon_steps, steps // 50)))
+        return options if self.epsilon_steps else options.model_copy(update={"epsilon_steps": fitted})
+
+    def epsilon(self, steps: int) -> float:
+        share = min(1, steps / (self.epsilon_steps or self.usual_epsilon_steps))
+        return self.epsilon_start + (self.epsilon_end - self.epsilon_start) * share
 
     def ratio_for(self, agent_set: AgentSet) -> float:
         """How many transitions are trained on for each new one. A step gives one for each agent that acts in it."""
@@ -132,9 +148,7 @@ class OffPolicyLearner(ModularLearner):
         return sum(ReplayBuffer.bytes_for(*size) for size in sizes)
 
     def behaviour(self) -> NetworkPolicy:
-        start, end = self.options.epsilon_start, self.options.epsilon_end
-        epsilon = start + (end - start) * min(1, self.steps / self.options.epsilon_steps)
-        return dataclasses.replace(self.policy, epsilon=epsilon)
+        return dataclasses.replace(self.policy, epsilon=self.options.epsilon(self.steps))
 
 
 class OffPolicyTrainer(HeadsMixin, Trainer):

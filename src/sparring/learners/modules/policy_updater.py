@@ -28,7 +28,7 @@ from sparring.ops.kernels.fused_ppo import Minibatch
 from sparring.options import option
 from sparring.policies.network import Network
 
-SELF_PLAY_DEFAULTS = {"entropy": 0.25}
+SELF_PLAY_DEFAULTS = {"entropy": {"start": 0.25, "end": 0.03, "shape": "geometric"}}
 _REFERENCES_CACHED = 64
 
 
@@ -36,7 +36,7 @@ class OnPolicyOptions(CriticOptions):
     """The options that every on-policy learner has."""
 
     gae_lambda: float = option(0.95, "GAE's λ: 0 relies on the critic, and 1 on the rewards.", ge=0, le=1)
-    entropy: float = option(0.01, "The weight of the entropy bonus; 0.25 in turn-based self-play.", rate=True, ge=0)
+    entropy: float = option(0.01, "The weight of the entropy bonus; more in turn-based self-play.", rate=True, ge=0)
     epochs: int = option(4, "The number of passes over each batch.", ge=1)
     minibatches: int = option(4, "The number of updates in each pass.", ge=1)
     share_encoder: bool | None = option(
