@@ -48,7 +48,7 @@ def overhead():
 
 
 def training_rate(cores):
-    with training(f"env={ENV}", f"stop.iterations={BATCHES}", cores=cores) as process:
+    with training(f"env={ENV}", "method=joint", f"stop.iterations={BATCHES}", cores=cores) as process:
         summary = summary_of(process)
     return summary["steps"] / summary["seconds"]
 

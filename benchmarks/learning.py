@@ -94,7 +94,6 @@ def spread():
 
 
 FIGURES = {
-    "leduc": lambda: poker("leduc-psro", "leduc_poker", (12_000_000, 40_000_000)),
     "kuhn": lambda: poker("kuhn-psro", "kuhn_poker", (2_000_000,)),
     "defaults": defaults,
     "cartpole": cartpole,

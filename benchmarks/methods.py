@@ -7,10 +7,10 @@ import statistics
 
 import sparring
 from benchmarks import judges
-from benchmarks.runs import SEEDS
+from benchmarks.defaults import nash_conv
+from benchmarks.runs import HELD_OUT_SEEDS, SEEDS
 from benchmarks.scores import cost, main, number, trained
 from examples import duos
-from sparring.population.results import mean_of
 
 
 def curve(run, metric):
@@ -34,6 +34,21 @@ def poker(command):
     return number(statistics.median(finals), 3), seeds, f"{soon:.1f}".replace("inf", "never"), f"{max(seconds):.0f}"
 
 
+def held_out(measure):
+    """A row with the median of one figure, over seeds that were not tuned on."""
+
+    def row(command):
+        figures, seconds = [], []
+        for seed in HELD_OUT_SEEDS:
+            with trained(command, seed) as run:
+                figures.append(measure(run))
+                seconds.append(run.summary["seconds"])
+        seeds = ", ".join(number(figure, 3) for figure in figures)
+        return number(statistics.median(figures), 3), seeds, f"{max(seconds):.0f}"
+
+    return row
+
+
 def search(command):
     with trained(command) as run:
         name = run.config["env"]["name"].removeprefix("openspiel/")
@@ -42,9 +57,8 @@ def search(command):
         return label, f"{wins}, {draws}, {losses}", f"{(wins + draws / 2) / (wins + draws + losses):.1%}", cost(run)
 
 
-def volleyball(command):
-    with trained(command) as run:
-        return interval(*mean_of(judges.against_slime_bot(run.strategy())).values()), cost(run)
+def against_slime_bot(run):
+    return judges.against_slime_bot(run.strategy()).mean()
 
 
 def trained_exploitability(command):
@@ -66,10 +80,8 @@ def found_and_exact(command):
         )
 
 
-def between_teams(command):
-    with trained(command) as run:
-        ours, uniform = duos.nash_conv(run.strategy()), duos.nash_conv(sparring.load("random", env=duos.Duos))
-        return number(ours, 3), f"{ours / uniform:.0%}", cost(run)
+def between_teams(run):
+    return duos.nash_conv(run.strategy())
 
 
 def best_member(command):
@@ -78,13 +90,22 @@ def best_member(command):
         return f"{found['mean']:.0f}", cost(run)
 
 
-DUOS = ("fsp stop.iterations=60", "psro", "league method.solver=nash", "league")
-BRIEF_EXPLORATION = "learner.epsilon_steps=1500 learner.epsilon_end=0.3 learner.lr=0.003"
 TABLES = {
+    "hidden": (
+        held_out(nash_conv),
+        ("median NashConv", "seeds", "most seconds"),
+        [
+            "leduc-psro",
+            "leduc-mmd",
+            "env=openspiel/liars_dice learner=mmd stop.episodes=10_000_000",
+            "env=openspiel/phantom_ttt stop.steps=10_000_000",
+            "env=openspiel/dark_hex(board_size=3) stop.steps=10_000_000",
+        ],
+    ),
     "poker": (
         poker,
         ("median NashConv", "seeds", "median seconds to 0.3", "most seconds"),
-        ["leduc-psro stop.episodes=60_000_000", "leduc-p2sro", "leduc-nfsp", "leduc-mmd", "kuhn-fsp", "kuhn3-jpsro"],
+        ["leduc-p2sro", "leduc-nfsp", "kuhn-fsp", "kuhn3-jpsro"],
     ),
     "search": (
         search,
@@ -94,22 +115,19 @@ TABLES = {
             "connect-four-league",
         ],
     ),
-    "volleyball": (volleyball, ("mean score", "seconds"), ["slimevolley-league"]),
+    "volleyball": (held_out(against_slime_bot), ("median score", "seeds", "most seconds"), ["slimevolley-league"]),
     "tag": (
         trained_exploitability,
         ("NashConv, at least", "the predators' gain", "the prey's gain", "seconds"),
         ["tag-league", "tag-league method=joint"],
     ),
     "duos": (
-        between_teams,
-        ("NashConv", "of uniform play's", "seconds"),
+        held_out(between_teams),
+        ("median NashConv", "seeds", "most seconds"),
         [
-            *(
-                f"examples/duos.yaml method={method} learner={learner}"
-                for method in DUOS
-                for learner in ("mappo", "qmix")
-            ),
-            f"examples/duos.yaml method=fsp learner=qmix {BRIEF_EXPLORATION}",
+            f"examples/duos.yaml method={method} learner={learner}"
+            for method in ("league", "league method.solver=null", "fsp", "fsp stop.iterations=60", "psro")
+            for learner in ("mappo", "qmix")
         ],
     ),
     "pbt": (best_member, ("return", "seconds"), ["cartpole-pbt", "cartpole-pbt method.replace=0"]),

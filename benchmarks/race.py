@@ -1,7 +1,7 @@
 """PPO on simple_spread beside other frameworks: make bench, or python -m benchmarks.race [PART ...]
 
 `PARTS` lists the parts, and each rewrites its table in docs/performance.md. Run it with nothing else running. The
-runners alternate, since a shared machine's speed drifts.
+runners alternate, since a shared machine's speed drifts. The word `defaults` runs `defaults.py` in their place.
 """
 
 import json
@@ -9,7 +9,7 @@ import os
 import statistics
 import sys
 
-from benchmarks import against_jaxmarl, collection, peers, pictures, puffer, simulations
+from benchmarks import against_jaxmarl, collection, defaults, peers, pictures, puffer, simulations
 from benchmarks.page import HEADS, compared, publish, spread
 from benchmarks.peers import race
 from benchmarks.runs import first_update, measured, output, peer, summary_of, training
@@ -126,6 +126,8 @@ PARTS = {
 }
 
 if __name__ == "__main__":
+    if sys.argv[1:2] == ["defaults"]:
+        sys.exit(defaults.main(sys.argv[2:]))
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
     if unknown := set(sys.argv[1:]) - set(PARTS):

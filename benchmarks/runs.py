@@ -17,6 +17,8 @@ import psutil
 from benchmarks import peers
 
 SEEDS = (0, 1, 2)
+#: No setting was chosen by a trial with one of these.
+HELD_OUT_SEEDS = (100, 101, 102)
 
 
 def pinned(cores):

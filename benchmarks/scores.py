@@ -74,12 +74,12 @@ def measure_row(manual, name, table, command, commit, only_missing):
             enter(manual, name, table, command, (*cells, commit))
 
 
-def main(manual, tables):
+def main(manual, tables, arguments=None):
     parser = argparse.ArgumentParser()
     parser.add_argument("rows", nargs="*", default=list(tables), metavar="TABLE[:WORD,...]")
     parser.add_argument("--missing", action="store_true", help="measure only the rows that the manual lacks")
     parser.add_argument("--processes", type=int, default=len(os.sched_getaffinity(0)), help="rows measured at once")
-    asked, commit = parser.parse_args(), page.commit()
+    asked, commit = parser.parse_args(arguments), page.commit()
     rows = dict.fromkeys(
         (name, command)
         for name, _, words in (word.partition(":") for word in asked.rows)
