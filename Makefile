@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 
 .PHONY: browser opengl demo test test-full test-install test-suites bench bench-gpu docs lint
 
-## Watch a Leduc poker strategy become hard to exploit. ARGS adds settings, as in ARGS="seed=1".
+## Solve liar's dice, a game written for PettingZoo, with default settings. ARGS adds settings, as in ARGS="env.sides=4".
 demo: $(VENV)/.installed
-	$(BIN)/sparring train leduc-psro stop.seconds=120 stop.episodes=40_000_000 $(ARGS)
+	$(BIN)/sparring train env=examples/dice.py:Dice stop.seconds=45 $(ARGS)
 
 ## Lint, types, imports, and every kind of test.
 test: lint browser
@@ -43,6 +43,7 @@ docs: $(VENV)/.installed-dev
 	$(BIN)/mkdocs build
 
 ## Race other frameworks, and write the tables in docs/performance.md. It takes about an hour.
+## ARGS=defaults measures the default settings instead, for docs/auto.md. That takes about two hours.
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.race $(ARGS)
 

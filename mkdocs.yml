@@ -46,6 +46,7 @@ nav:
       - hands.md
       - gobigger.md
   - Train:
+      - auto.md
       - settings.md
       - methods.md
       - psro.md
