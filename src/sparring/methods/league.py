@@ -18,6 +18,7 @@ human play.
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
@@ -92,6 +93,8 @@ class League(Sided):
         #: For each exploiter: the snapshot of its first weights, and the iteration at which it was last frozen.
         self.exploiters: dict[str, tuple[str, int]] = {}
         self.win_rates, self.meta_game = WinRates(context.ledger), MetaGame(context, options.symmetric)
+        #: The mean return in the last period, of each learner that was not frozen at its end.
+        self._last_returns: dict[str, float] = {}
         self._keeps_table = bool(options.solver)
         self._shortlist = Shortlist(context, self.meta_game) if options.solver == LEAST_EXPLOITABLE else None
 
@@ -145,6 +148,7 @@ class League(Sided):
         # Every decision is made before any snapshot joins, since there are no win rates against a new one yet.
         freezing = [learner for learner, role in roles.items() if self._should_freeze(learner, role)]
         frozen = {learner: self._freeze(learner, roles[learner]) for learner in freezing}
+        self._last_returns = {name: mean for name, mean in self._mean_returns().items() if name not in frozen}
         self.win_rates.decay(WIN_RATE_DECAY)
         table_grows = self._keeps_table
         if self._shortlist:
@@ -196,15 +200,23 @@ class League(Sided):
 
     def _targets(self, role: str, rival: str) -> Mixture:
         """Return the rival's main agents. A main exploiter targets the table's solution instead, if that is better."""
-        prefers_mixture = self._shortlist.table_prefers_mixture if self._shortlist else self._keeps_table
-        if role == MAIN_EXPLOITER and prefers_mixture:
+        if role == MAIN_EXPLOITER and (self._shortlist.table_prefers_mixture if self._shortlist else self._keeps_table):
             return self.meta_game.mixtures()[self.side_populations.index(rival)]
         return evenly(self._main_agents(rival))
 
     def _should_freeze(self, learner: str, role: str) -> bool:
         if role == MAIN or self.iteration + 1 - self.exploiters[learner][1] >= self.options.patience:
             return True
+        # No response beats every member of an equilibrium, so it is frozen once it has stopped improving.
+        plays_shortlist = role == MAIN_EXPLOITER and self._shortlist and self._shortlist.table_prefers_mixture
+        if plays_shortlist and self._mean_returns().get(learner, math.inf) <= self._last_returns.get(
+            learner, -math.inf
+        ):
+            return True
         return min(self._target_win_rates(learner, role)) > self.options.freeze_above
+
+    def _mean_returns(self) -> dict[str, float]:
+        return {learner: total.mean for learner, total in self.period.returns.items() if total.mean is not None}
 
     def _freeze(self, learner: str, role: str) -> str:
         """Add a learner's snapshot to the league, and return its name. An exploiter may then be reset."""
@@ -259,6 +271,7 @@ class League(Sided):
             "exploiters": list(self.exploiters.items()),
             "rates": self.win_rates.state(),
             "game": self.meta_game.state(),
+            "last_returns": list(self._last_returns.items()),
             "keeps_table": self._keeps_table,
             "shortlist": self._shortlist and self._shortlist.state(),
         }
@@ -269,6 +282,7 @@ class League(Sided):
         self.exploiters = {learner: (start, frozen_at) for learner, (start, frozen_at) in state["exploiters"]}
         self.win_rates.restore(state["rates"])
         self.meta_game.restore(state["game"])
+        self._last_returns = dict(state.get("last_returns", ()))
         self._keeps_table, self._shortlist = state["keeps_table"], None
         if state.get("shortlist"):
             self._shortlist = Shortlist(self.context, self.meta_game)

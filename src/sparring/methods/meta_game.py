@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sparring.errors import Error
-from sparring.games.tables import Floats, nash_gap, symmetrize
+from sparring.games.tables import Floats, by_member, nash_gap, symmetrize
 from sparring.methods.contract import MethodContext, Metric
 from sparring.methods.jobs import Evaluation, JobOutcome
 from sparring.methods.meta_solvers import SOLVER_HELP, has_constant_sum, require_solvable, solve_table
@@ -70,11 +70,18 @@ class MetaGame:
             self._live_since = len(self._ledger)
 
     def keep_only(self, size: int) -> None:
-        """Drop from a solved table each team's members that are neither in its mixture nor among the latest."""
-        for team in self.learning_teams:
-            members, weights = self.members[team], self.weights[team]
-            is_kept, unused = weights > 0, np.flatnonzero(weights == 0)
-            is_kept[unused[::-1][: max(1, size - is_kept.sum())]] = True
+        """Drop members from a solved table, down to `size` for each team, but none that is in a mixture or is newest.
+
+        The first to go is the one whose payoffs are closest to those of another, so that the rest are diverse.
+        """
+        table = self.table()
+        for index, team in enumerate(self.learning_teams):
+            axis = 0 if self._symmetric else index
+            members, weights, payoffs = self.members[team], self.weights[team], by_member(table[axis], axis)
+            distances = np.square(payoffs[:, None] - payoffs).sum(axis=2) + np.diag(np.full(len(payoffs), np.inf))
+            is_kept = np.ones(len(members), bool)
+            while is_kept.sum() > size and len(unused := np.flatnonzero((is_kept & (weights == 0))[:-1])):
+                is_kept[unused[distances[unused][:, is_kept].min(axis=1).argmin()]] = False
             self.members[team], self.weights[team] = list(itertools.compress(members, is_kept)), weights[is_kept]
             self._dropped += len(members) - int(is_kept.sum())
         self._table = PayoffTable(self._ledger, len(self._teams))

@@ -1,7 +1,7 @@
 """Finding a league's least exploitable strategy: its main agents, or a mixture of a few of its members.
 
 A table of the whole league would cost more than the training. So the table holds only the members of the last
-mixture and the latest others, and it grows only when a share of the training's episodes pays for the new cells.
+mixture and a few diverse others, and it grows only when a share of the training's episodes pays for the new cells.
 """
 
 from __future__ import annotations
@@ -63,7 +63,7 @@ class Shortlist:
         return True
 
     def solve(self) -> list[Metric]:
-        """Solve the filled table, compare its solution with the main agents, and drop the oldest unused members."""
+        """Solve the filled table, compare its solution with the main agents, and drop some unused members."""
         game = self._meta_game
         metrics = game.solve("auto")
         self.table_prefers_mixture, exactly = self._is_mixture_better_in_table(), self._is_mixture_exactly_better()
