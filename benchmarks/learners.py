@@ -9,7 +9,7 @@ from pathlib import Path
 
 import sparring
 from benchmarks.runs import SEEDS
-from benchmarks.scores import cost, main, number, trained
+from benchmarks.scores import cost, main, number, over_seeds, trained
 
 SPREAD = "env=mpe/simple_spread"
 LAGGING = "runtime.workers=2 learner="
@@ -75,13 +75,7 @@ def with_lag(command):
         return number(score(run)), number(statistics.mean(lags), 1), cost(run)
 
 
-def three_seeds(command):
-    scores, seconds = [], []
-    for seed in SEEDS:
-        with trained(command, seed) as run:
-            scores.append(score(run))
-            seconds.append(run.summary["seconds"])
-    return number(statistics.median(scores)), ", ".join(map(number, scores)), f"{max(seconds):.0f}"
+three_seeds = over_seeds(score, SEEDS)
 
 
 def beside_random(command):

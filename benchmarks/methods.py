@@ -3,14 +3,17 @@
 Each table is rewritten in docs/methods.md. With words, only the rows whose settings hold one of them are run again.
 """
 
+import contextlib
 import statistics
+from unittest import mock
 
 import sparring
 from benchmarks import judges
-from benchmarks.defaults import nash_conv
+from benchmarks.defaults import against_random, nash_conv
 from benchmarks.runs import HELD_OUT_SEEDS, SEEDS
-from benchmarks.scores import cost, main, number, trained
+from benchmarks.scores import cost, main, number, over_seeds, trained
 from examples import duos
+from sparring.envs.trees import build
 
 
 def curve(run, metric):
@@ -35,18 +38,7 @@ def poker(command):
 
 
 def held_out(measure):
-    """A row with the median of one figure, over seeds that were not tuned on."""
-
-    def row(command):
-        figures, seconds = [], []
-        for seed in HELD_OUT_SEEDS:
-            with trained(command, seed) as run:
-                figures.append(measure(run))
-                seconds.append(run.summary["seconds"])
-        seeds = ", ".join(number(figure, 3) for figure in figures)
-        return number(statistics.median(figures), 3), seeds, f"{max(seconds):.0f}"
-
-    return row
+    return over_seeds(measure, HELD_OUT_SEEDS, digits=3)
 
 
 def search(command):
@@ -59,6 +51,18 @@ def search(command):
 
 def against_slime_bot(run):
     return judges.against_slime_bot(run.strategy()).mean()
+
+
+def best_and_last(command):
+    """The run is rated, since no tree is small enough for it to walk. The exact figures are computed afterwards."""
+    found = []
+    for seed in HELD_OUT_SEEDS:
+        with contextlib.ExitStack() as stack:
+            with mock.patch.dict(build.QUICK_NODES, dict.fromkeys(build.QUICK_NODES, 0)):
+                run = stack.enter_context(trained(command, seed))
+            assert "elo" in run.summary
+            found.append([nash_conv(f"{run.path}@{which}") for which in ("best", "last")])
+    return [", ".join(number(figure, 3) for figure in figures) for figures in zip(*found, strict=True)]
 
 
 def trained_exploitability(command):
@@ -99,6 +103,7 @@ TABLES = {
             "leduc-mmd",
             "env=openspiel/liars_dice learner=mmd stop.episodes=10_000_000",
             "env=openspiel/phantom_ttt stop.steps=10_000_000",
+            "env=openspiel/phantom_ttt runtime=process stop.seconds=1800",
             "env=openspiel/dark_hex(board_size=3) stop.steps=10_000_000",
         ],
     ),
@@ -115,6 +120,22 @@ TABLES = {
             "connect-four-league",
         ],
     ),
+    "euchre": (
+        held_out(against_random),
+        ("median share of the hands won", "seeds", "most seconds"),
+        [
+            "env=openspiel/euchre runtime=process stop.seconds=300",
+            "env=openspiel/euchre method=self_play method.symmetric=true stop.steps=1_000_000",
+        ],
+    ),
+    "best": (
+        best_and_last,
+        ("NashConv of `@best`", "of `@last`"),
+        [
+            f"env=openspiel/{game} method=joint stop.steps=1_000_000"
+            for game in ("kuhn_poker", "leduc_poker", "liars_dice")
+        ],
+    ),
     "volleyball": (held_out(against_slime_bot), ("median score", "seeds", "most seconds"), ["slimevolley-league"]),
     "tag": (
         trained_exploitability,
@@ -125,9 +146,14 @@ TABLES = {
         held_out(between_teams),
         ("median NashConv", "seeds", "most seconds"),
         [
-            f"examples/duos.yaml method={method} learner={learner}"
-            for method in ("league", "league method.solver=null", "fsp", "fsp stop.iterations=60", "psro")
-            for learner in ("mappo", "qmix")
+            *(
+                f"examples/duos.yaml method={method} learner={learner}"
+                for method in ("league", "fsp", "psro")
+                for learner in ("mappo", "qmix")
+            ),
+            "examples/duos.yaml method=fsp learner=qmix stop.iterations=60",
+            "examples/duos.yaml method=league learner=mappo method.solver=null",
+            *(f"env=examples/duos.py:Duos method={method} learner=mappo" for method in ("league", "fsp")),
         ],
     ),
     "pbt": (best_member, ("return", "seconds"), ["cartpole-pbt", "cartpole-pbt method.replace=0"]),

@@ -10,6 +10,7 @@ import concurrent.futures
 import contextlib
 import hashlib
 import os
+import statistics
 import tempfile
 from pathlib import Path
 
@@ -42,6 +43,21 @@ def number(value, digits=2):
 
 def cost(run):
     return f"{run.summary['seconds']:.0f}"
+
+
+def over_seeds(measure, seeds, digits=2):
+    """A row's measure: the median of `measure(run)` over the seeds, each seed's figure, and the most seconds."""
+
+    def row(command):
+        figures, seconds = [], []
+        for seed in seeds:
+            with trained(command, seed) as run:
+                figures.append(measure(run))
+                seconds.append(run.summary["seconds"])
+        each = ", ".join(number(figure, digits) for figure in figures)
+        return number(statistics.median(figures), digits), each, f"{max(seconds):.0f}"
+
+    return row
 
 
 def enter(manual, name, table, command, cells):

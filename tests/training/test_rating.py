@@ -66,9 +66,10 @@ def test_a_run_with_an_exact_figure_or_no_rivals_is_not_rated(env):
 
 
 def test_a_resumed_run_has_the_ratings_of_one_that_never_stopped():
-    both = settings("openspiel/matrix_rps", 8000) | {"rating_share": 0.2}
+    both = settings("mpe/simple_push", 8192) | {"env": "mpe/simple_push", "rating_share": 1}
     whole, paused = train(both), train(both, callback=lambda progress: progress.steps < 4000)
-    assert values_of(sparring.resume(paused.path, quiet=True), "elo")[:2] == values_of(whole, "elo")[:2]
+    assert 0 < len(values_of(paused, "elo")) < len(values_of(whole, "elo"))
+    assert values_of(sparring.resume(paused.path, quiet=True), "elo") == values_of(whole, "elo")
 
 
 def test_a_run_that_collapses_says_so_and_keeps_its_earlier_strategy_as_best(capsys, monkeypatch):
