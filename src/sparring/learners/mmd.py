@@ -21,9 +21,10 @@ rise again as the entropy fell.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import pydantic
 
 from sparring.lazy import torch
 from sparring.learners.base.on_policy import OnPolicyLearner
@@ -67,6 +68,13 @@ class MMDOptions(
         rate=True,
         ge=0,
     )
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _anneal_together(cls, values: Any) -> Any:
+        """A learning rate that does not fall damps no cycles, so the regularisation stays high to do that."""
+        is_constant = isinstance(values, dict) and isinstance(values.get("lr"), int | float)
+        return {"entropy": 0.05, "barrier": 0.003, "magnet": 0.5} | values if is_constant else values
 
 
 def proximity_penalty(ratio: torch.Tensor, log_ratio: torch.Tensor) -> torch.Tensor:
