@@ -4,12 +4,13 @@ It writes the tables in docs/auto.md, and takes the arguments that `scores.py` d
 `method=joint`, which is PPO with constant rates, and with its tuned recipe if it has one.
 """
 
+import functools
 import statistics
 
 import sparring
 from benchmarks import judges, scores
 from benchmarks.runs import HELD_OUT_SEEDS
-from benchmarks.scores import number, trained
+from benchmarks.scores import over_seeds
 
 BUDGET = "stop.seconds=120"
 
@@ -64,23 +65,18 @@ HELD_OUT = {
 }
 
 
+def row(measures, command):
+    median, seeds, _ = over_seeds(measures[command], HELD_OUT_SEEDS, command, digits=3)
+    return LABELS[measures[command]], median, seeds
+
+
 def table(games):
     measures = {
         f"{start} {BUDGET}": measure
         for env, (measure, *recipes) in games.items()
         for start in (f"env={env}", f"env={env} method=joint", *recipes)
     }
-
-    def row(command):
-        figures = []
-        for seed in HELD_OUT_SEEDS:
-            with trained(command, seed) as run:
-                figures.append(measures[command](run))
-                parts = f"`{run.config['method']['name']}`, `{run.config['learner']['name']}`"
-        seeds = ", ".join(number(figure, 3) for figure in figures)
-        return parts, LABELS[measures[command]], number(statistics.median(figures), 3), seeds
-
-    return row, ("method, learner", "measure", "median", "seeds"), list(measures)
+    return functools.partial(row, measures), ("measure", "median", "seeds"), list(measures)
 
 
 def main(arguments=None):

@@ -75,7 +75,8 @@ def with_lag(command):
         return number(score(run)), number(statistics.mean(lags), 1), cost(run)
 
 
-three_seeds = over_seeds(score, SEEDS)
+def three_seeds(command):
+    return over_seeds(score, SEEDS, command)
 
 
 def beside_random(command):

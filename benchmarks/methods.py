@@ -4,6 +4,7 @@ Each table is rewritten in docs/methods.md. With words, only the rows whose sett
 """
 
 import contextlib
+import functools
 import statistics
 from unittest import mock
 
@@ -38,7 +39,7 @@ def poker(command):
 
 
 def held_out(measure):
-    return over_seeds(measure, HELD_OUT_SEEDS, digits=3)
+    return functools.partial(over_seeds, measure, HELD_OUT_SEEDS, digits=3)
 
 
 def search(command):

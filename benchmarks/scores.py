@@ -45,19 +45,15 @@ def cost(run):
     return f"{run.summary['seconds']:.0f}"
 
 
-def over_seeds(measure, seeds, digits=2):
-    """A row's measure: the median of `measure(run)` over the seeds, each seed's figure, and the most seconds."""
-
-    def row(command):
-        figures, seconds = [], []
-        for seed in seeds:
-            with trained(command, seed) as run:
-                figures.append(measure(run))
-                seconds.append(run.summary["seconds"])
-        each = ", ".join(number(figure, digits) for figure in figures)
-        return number(statistics.median(figures), digits), each, f"{max(seconds):.0f}"
-
-    return row
+def over_seeds(measure, seeds, command, digits=2):
+    """A row's cells: the median of `measure(run)` over the seeds, each seed's figure, and the most seconds."""
+    figures, seconds = [], []
+    for seed in seeds:
+        with trained(command, seed) as run:
+            figures.append(measure(run))
+            seconds.append(run.summary["seconds"])
+    each = ", ".join(number(figure, digits) for figure in figures)
+    return number(statistics.median(figures), digits), each, f"{max(seconds):.0f}"
 
 
 def enter(manual, name, table, command, cells):
