@@ -19,7 +19,8 @@ def cut():
         small = {"stop": stop | {"iterations": min(stop.get("iterations", 2), MOST_ITERATIONS)}}
         if budgets := {"response", "period"} & options.keys():
             small["method"] = layer["method"] | {key: {"steps": 1} for key in budgets}
-        if (config.settings.rollout.length or 0) > MOST_LENGTH:
+        # A stored run, whose config has every setting, cannot change its batches.
+        if (config.settings.rollout.length or 0) > MOST_LENGTH and "precision" not in layer:
             small["rollout"] = layer["rollout"] | {"length": MOST_LENGTH}
         return configure(layer | small)
 

@@ -21,7 +21,8 @@ from sparring.ops.devices import to_tensor
 
 
 class TeamQOptions(QOptions, gamma=0.95, normalize_values=True, batch_size=256, replay_ratio=16.0):
-    pass
+    #: With less exploration, a team keeps to the first plan that it agrees on.
+    fewest_epsilon_steps = 20_000
 
 
 class VDNMixer(Mixer):

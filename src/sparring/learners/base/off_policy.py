@@ -58,9 +58,6 @@ _AUTOMATIC_BYTES, _FEWEST_POSITIONS, _MOST_POSITIONS = 2**28, 100_000, 1_000_000
 #: The buffer of early steps holds at most this many positions.
 _EARLY_POSITIONS = 25_000
 
-#: By default exploration lasts at least this long. With less, a team keeps to the first plan that it agrees on.
-FEWEST_EPSILON_STEPS = 5000
-
 
 class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
     """The options that every off-policy learner has."""
@@ -98,10 +95,12 @@ class OffPolicyOptions(RewardOptions, max_grad_norm=10.0):
     )
     #: What `epsilon_steps` is by default, unless that is over half of the learner's budget, or under 2% of it.
     usual_epsilon_steps: ClassVar[int] = 20_000
+    #: By default it is never fewer than this.
+    fewest_epsilon_steps: ClassVar[int] = 5000
 
     def for_length(self, steps: int) -> Self:
         options = super().for_length(steps)
-        fitted = max(FEWEST_EPSILON_STEPS, min(steps // 2, max(self.usual_epsilon_steps, steps // 50)))
+        fitted = max(self.fewest_epsilon_steps, min(steps // 2, max(self.usual_epsilon_steps, steps // 50)))
         return options if self.epsilon_steps else options.model_copy(update={"epsilon_steps": fitted})
 
     def epsilon(self, steps: int) -> float:
