@@ -17,7 +17,7 @@ import psutil
 from benchmarks import peers
 
 SEEDS = (0, 1, 2)
-#: No setting was chosen by a trial with one of these.
+#: These are not for tuning. The manual says where a result with them has led to a change.
 HELD_OUT_SEEDS = (100, 101, 102)
 
 

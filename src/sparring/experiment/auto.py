@@ -75,7 +75,8 @@ def choose(config: Config, game: ResolvedEnv) -> Choice:
             why = "CFR converges to an equilibrium there, and its NashConv is exact"
             return Choice({"method": {"name": "cfr"}}, f"{about}, and its whole tree fits in memory", why)
         if _suits_alphazero(game):
-            settings: SettingsDict = {"method": {"name": "joint"}, "learner": _alphazero()}
+            learner: SettingsDict = {"name": "alphazero", "lr": {"start": 2e-3, "end": 1e-4}}
+            settings: SettingsDict = {"method": {"name": "joint"}, "learner": learner}
             settings |= {} if config.settings.stop.limits() else {"stop": {"steps": SEARCH_STEPS}}
             why = "Search makes the most of such a game. Its strongest play is RUN+search=200"
             return Choice(settings, f"{about}, hides nothing from them, and can be copied", why)
@@ -183,10 +184,6 @@ def _suits_alphazero(game: ResolvedEnv) -> bool:
     except ConfigError:
         return False
     return True
-
-
-def _alphazero() -> SettingsDict:
-    return {"name": "alphazero", "lr": {"start": 2e-3, "end": 1e-4}}
 
 
 def _expected_steps(stop: Stop, game: ResolvedEnv, tree: GameTree | None) -> float:

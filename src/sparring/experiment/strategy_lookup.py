@@ -111,8 +111,8 @@ def _matching_team(strategy: Strategy, team: Team, label: str) -> int:
 
 def likeliest(name: Any, team: Team, trust: Trust, game: ResolvedEnv) -> Policy:
     """The policy that a strategy most often gives to `team`."""
-    mixture, policies = policies_for(find_strategy(name, trust, lambda: game), team, label_of(name))
-    return policies[max(mixture, key=mixture.__getitem__)]
+    strategy = find_strategy(name, trust, lambda: game)
+    return _likeliest_on(strategy, _matching_team(strategy, team, label_of(name)))
 
 
 def starting_policy(name: Any, team: Team, trust: Trust, game: ResolvedEnv) -> Policy:
@@ -125,6 +125,10 @@ def starting_policy(name: Any, team: Team, trust: Trust, game: ResolvedEnv) -> P
         if not (alike and _may_be_one_game(str(strategy.env.get("name")), game.name)):
             raise
         (side,) = alike
+    return _likeliest_on(strategy, side)
+
+
+def _likeliest_on(strategy: Strategy, side: int) -> Policy:
     mixture = strategy.lineups.marginal(side)
     return strategy.policies[max(mixture, key=mixture.__getitem__)]
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg, special
+import scipy
 
 from sparring.games.tables import Floats, Ints
 
@@ -35,17 +35,17 @@ def _minimize(payoffs: Floats, temperature: float, guess: Floats) -> tuple[list[
 
     def loss(logs: Floats) -> float:
         mixture = np.exp(logs)
-        return float(special.logsumexp(-(mixture @ payoffs) / temperature) + mixture @ logs)
+        return float(scipy.special.logsumexp(-(mixture @ payoffs) / temperature) + mixture @ logs)
 
-    logs = special.log_softmax(np.log(guess + _LEAST_ACTIVE / 10))
+    logs = scipy.special.log_softmax(np.log(guess + _LEAST_ACTIVE / 10))
     for _ in range(_MOST_STEPS):
         rows = np.exp(logs)
-        columns = special.softmax(-(rows @ payoffs) / temperature)
-        residual = special.log_softmax(payoffs @ columns / temperature) - logs
+        columns = scipy.special.softmax(-(rows @ payoffs) / temperature)
+        residual = scipy.special.log_softmax(payoffs @ columns / temperature) - logs
         if np.abs(np.exp(logs + residual) - rows).sum() < _TOLERANCE:
             return [rows, columns], True
         step, before = _newton_step(payoffs, temperature, rows, columns, residual), loss(logs)
-        tries = (special.log_softmax(logs + step / 2**halvings) for halvings in range(20))
+        tries = (scipy.special.log_softmax(logs + step / 2**halvings) for halvings in range(20))
         if (better := next((tried for tried in tries if loss(tried) < before), None)) is None:
             break
         logs = better
@@ -62,7 +62,9 @@ def _newton_step(payoffs: Floats, temperature: float, rows: Floats, columns: Flo
     centred = (centred - (centred @ y)[:, None] / y.sum()) * np.sqrt(y) / temperature
     weighted = centred.T * np.sqrt(x)
     hessian = np.eye(len(y)) + weighted @ weighted.T
-    change = np.sqrt(y) * linalg.cho_solve(linalg.cho_factor(hessian), weighted @ (np.sqrt(x) * residual[used_rows]))
+    change = np.sqrt(y) * scipy.linalg.cho_solve(
+        scipy.linalg.cho_factor(hessian), weighted @ (np.sqrt(x) * residual[used_rows])
+    )
     return residual - against_used @ (change - y * change.sum() / y.sum()) / temperature
 
 

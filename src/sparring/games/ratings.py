@@ -15,7 +15,7 @@ from sparring.games.tables import Floats, Ints
 #: How one game ended: each side's player, and its place. The lower place is the better, and equal places draw.
 Finish = tuple[tuple[int, int], ...]
 
-_ELO_PER_LOGIT = 400 / math.log(10)
+ELO_PER_LOGIT = 400 / math.log(10)
 #: A prior precision, in logits. It is too small to narrow any interval that the games support.
 _PRIOR_PRECISION = 1e-2
 #: How much more it costs to place two tiers too close than too far apart, in each stage of the fit.
@@ -53,7 +53,7 @@ def elo(wins: Floats) -> Floats:
     logits = _centred(_bradley_terry(won * within), tier)
     if (won * ~within).any():
         logits += _place_tiers(*_gaps_between_tiers(won * ~within, logits, tier), tier.max() + 1)[tier]
-    return _ELO_PER_LOGIT * _centred(logits, group)
+    return ELO_PER_LOGIT * _centred(logits, group)
 
 
 def _bradley_terry(won: Floats) -> Floats:
@@ -126,7 +126,7 @@ def _centred(values: Floats, labels: Ints) -> Floats:
 
 def expected_scores(ratings: Floats) -> Floats:
     """`[i, j]`: the share of the points that Elo ratings predict for `i` against `j`."""
-    return (1 + np.tanh((ratings[:, None] - ratings) / _ELO_PER_LOGIT / 2)) / 2
+    return (1 + np.tanh((ratings[:, None] - ratings) / ELO_PER_LOGIT / 2)) / 2
 
 
 def elo_covariance(wins: Floats, ratings: Floats) -> Floats:
@@ -134,7 +134,7 @@ def elo_covariance(wins: Floats, ratings: Floats) -> Floats:
     probability = expected_scores(ratings)
     information = np.where(np.eye(len(wins)), 0, wins + wins.T) * probability * probability.T
     curvature = np.diag(information.sum(axis=1) + _PRIOR_PRECISION) - information
-    return _ELO_PER_LOGIT**2 * np.linalg.inv(curvature)
+    return ELO_PER_LOGIT**2 * np.linalg.inv(curvature)
 
 
 def skills(finishes: Mapping[Finish, float], players: int) -> tuple[Floats, Floats]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from sparring.games.ratings import ELO_PER_LOGIT
 from sparring.ops.arrays import Floats
 
 #: An interval reaches this many standard errors to each side. It is wide, since many results are compared at once.
@@ -19,7 +19,6 @@ NEGLIGIBLE = 0.05
 FEWEST_FIGURES = 6
 #: An exact NashConv has stalled if the second half of the run did not bring it below this share of the first half's.
 STALLED_ABOVE = 0.95
-_ELO_PER_LOGIT = 400 / math.log(10)
 
 ADVICE = {
     "collapsed": "the run has collapsed: it now plays far worse than it did. RUN@best has the earlier strategy. Try a "
@@ -91,7 +90,7 @@ def performance_rating(scores: Floats, games: Floats, opponents: Floats) -> floa
 
     total = ((scores * games + 0.5) / (games + 1)).sum()
     bounds = opponents.min() - 5000, opponents.max() + 5000
-    return float(optimize.brentq(lambda elo: special.expit((elo - opponents) / _ELO_PER_LOGIT).sum() - total, *bounds))
+    return float(optimize.brentq(lambda elo: special.expit((elo - opponents) / ELO_PER_LOGIT).sum() - total, *bounds))
 
 
 def exact_diagnosis(steps: Floats, nash_convs: Floats) -> str | None:
