@@ -1,6 +1,8 @@
 """The learners whose policy reads the observations of a whole team: mat and commnet."""
 
+import csv
 import json
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -44,6 +46,13 @@ def test_results_say_that_it_is_centralised(doors_runs):
     result = sparring.evaluate(*(run.path for run in doors_runs.values()), trust=True, episodes=2)
     assert result["centralised"] == [str(doors_runs[name].path) for name in ("mat", "commnet")]
     assert "is centralised" in result["notes"][0]
+
+
+def test_a_file_of_ratings_says_that_it_is_centralised():
+    train(SMALL, env=DUOS, learner="commnet", stop={"steps": 128}, out="talks")
+    sparring.evaluate("talks", "random", trust=True, episodes=4, csv="ratings.csv")
+    with Path("ratings.csv").open(newline="", encoding="utf-8-sig") as file:
+        assert [row["name"] for row in csv.DictReader(file)] == ["talks (centralised)", "random"]
 
 
 @both

@@ -19,7 +19,6 @@ from sparring.evaluation.team_assignment import MAX_LINEUPS, Entrant, TeamAssign
 from sparring.experience.episodes import Episodes
 from sparring.experiment.strategy_lookup import policies_for
 from sparring.ops.arrays import Floats
-from sparring.ops.seeding import named_seed
 from sparring.policies.central_policy import is_central
 from sparring.policies.contract import Policy
 from sparring.policies.lineups import Lineups
@@ -105,7 +104,7 @@ class CrossPlay:
         }
 
     def _play_pair(self, runner: MatchRunner, first: Entrant, second: Entrant) -> Episodes:
-        options, all_agents = self._options, list(self._game.source.spec.spaces)
+        all_agents = list(self._game.source.spec.spaces)
         # A mixture that plays with itself draws one member for the whole team, as it does in any other evaluation.
         shares = [(first, self._team.agents)] if first is second else [*zip((first, second), self._halves, strict=True)]
         groups = [([TeamAssignment(entrant, team) for team in self._teams], agents) for entrant, agents in shares]
@@ -116,11 +115,10 @@ class CrossPlay:
             lineups, members = combine(assignments)
             team_of = {agent: index for index, (_, team) in enumerate(assignments) for agent in team.agents}
             parts.append(([*map(all_agents.index, agents)], _by_agent(lineups, [team_of[agent] for agent in agents])))
-            policies |= {name: policy.made_greedy() if options.greedy else policy for name, policy in members.items()}
+            policies |= members
         # The interval of the gap needs the cells to be independent.
-        seed = named_seed(options.seed, "cross-play", first.number, second.number)
-        openings = (options.openings, named_seed(options.seed, "openings")) if options.openings else None
-        return runner.play(policies, Lineups.product(parts), options.episodes, seed, openings=openings)
+        stream: list[str | int] = ["cross-play", first.number, second.number]
+        return self._options.play(runner, Lineups.product(parts), policies, stream)
 
 
 def _heat_map(names: Sequence[str], halves: Sequence[Sequence[str]], table: Sequence[Sequence[Estimate]]) -> Figure:

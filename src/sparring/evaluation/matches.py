@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from sparring.experiment.resolved_env import ResolvedEnv
 from sparring.experiment.strategy_lookup import in_teams, label_of
 from sparring.ops.seeding import named_seed
 from sparring.options import Options, option
+from sparring.policies.contract import Policy
+from sparring.policies.lineups import Lineups
 from sparring.population import notes
 from sparring.population.ledger import without_result
 from sparring.population.results import CONFIDENCE, results
@@ -30,6 +32,20 @@ class MatchOptions(Options):
     greedy: bool = option(False, "Have every network take its most likely action.")
     seed: int = option(0, "The seed of all random choices.", ge=0)
     openings: int = option(0, "How many moves are random at the start of each episode, alike in every line-up.", ge=0)
+
+    def play(
+        self,
+        runner: MatchRunner,
+        lineups: Lineups,
+        policies: Mapping[str, Policy],
+        stream: Sequence[str | int],
+        on_batch: BatchCallback = id,
+    ) -> Episodes:
+        """Calls with the same `stream` get the same chance events."""
+        if self.greedy:
+            policies = {name: policy.made_greedy() for name, policy in policies.items()}
+        openings = (self.openings, named_seed(self.seed, "openings")) if self.openings else None
+        return runner.play(policies, lineups, self.episodes, named_seed(self.seed, *stream), on_batch, openings)
 
 
 class Matches:
@@ -70,15 +86,10 @@ class Matches:
         return result
 
     def _play_lineup(self, runner: MatchRunner, index: int, on_batch: BatchCallback) -> Episodes:
-        options = self._options
-        lineups, policies = combine(self.lineups[index])
-        if options.greedy:
-            policies = {name: policy.made_greedy() for name, policy in policies.items()}
         # One seed gives all line-ups the same chance events, which makes their differences less noisy. But a
         # tournament pools line-ups, and its intervals need them to be independent.
-        seed = named_seed(options.seed, "eval", index) if self._pairings else named_seed(options.seed, "eval")
-        openings = (options.openings, named_seed(options.seed, "openings")) if options.openings else None
-        return runner.play(policies, lineups, options.episodes, seed, on_batch, openings)
+        stream: list[str | int] = ["eval", index] if self._pairings else ["eval"]
+        return self._options.play(runner, *combine(self.lineups[index]), stream, on_batch)
 
     def _summarize(self, game: ResolvedEnv, played: list[Episodes]) -> dict[str, Any]:
         spec, greedy, joined = game.source.spec, self._options.greedy, Episodes.join(played)

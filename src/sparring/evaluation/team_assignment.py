@@ -29,6 +29,11 @@ class Entrant(NamedTuple):
     label: str
     strategy: Strategy
 
+    @property
+    def rated_as(self) -> str:
+        """Its name in a table of ratings, which may be saved apart from the result's notes."""
+        return f"{self.label} (centralised)" if self.strategy.centralised else self.label
+
 
 class TeamAssignment(NamedTuple):
     entrant: Entrant
@@ -84,9 +89,9 @@ def assign_teams(
         return choices, None
     indices = [teams.index(team) for team in free]
     if swapping:
-        names = distinct(entrant.label for entrant in entrants)
+        names = distinct(entrant.rated_as for entrant in entrants)
         return choices, Pairings(names, None, indices, np.array(rows), possible)
-    names = [name for fitting in candidates for name in distinct(entrant.label for entrant, _ in fitting)]
+    names = [name for fitting in candidates for name in distinct(entrant.rated_as for entrant, _ in fitting)]
     sides = [team.name for fitting in candidates for _, team in fitting]
     return choices, Pairings(names, sides, indices, np.array(rows) + np.cumsum([0, *counts[:-1]]), possible)
 

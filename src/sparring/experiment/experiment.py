@@ -106,7 +106,7 @@ class Experiment:
     @property
     def is_centralised(self) -> bool:
         """Whether a team of several agents learns a centralised policy."""
-        return any(spec.model.cls.is_central and len(spec.context.team.agents) > 1 for spec in self.training.values())
+        return any(spec.is_centralised for spec in self.training.values())
 
     @property
     def plays_episodes(self) -> bool:
@@ -153,7 +153,7 @@ class Experiment:
         max_cost = MAX_COST if config.settings.score.metric == "nash_conv" else MAX_COST_PER_ROUND
         has_nash_conv = provisional or (exact is not None and can_enumerate(exact, game.teams, max_cost))
         # A tree's exact figures rest on each agent's knowing only its own observations.
-        has_nash_conv = has_nash_conv and not any(model.is_central and model.io.seats > 1 for model in models)
+        has_nash_conv = has_nash_conv and not any(spec.is_centralised for spec in training.values())
         has_nash_conv = has_nash_conv and not config.method.cls.pairs_partners
         score = scoring.fit_score(config.settings, sides, has_nash_conv)
         stop = config.settings.stop if config.settings.stop.limits() else Stop(**method.cls.stop_for(method.options))

@@ -38,6 +38,11 @@ class TeamSpec:
     networks: Sequence[Network]
     context: LearnerContext
 
+    @property
+    def is_centralised(self) -> bool:
+        """Whether the team's policy reads the observations of several agents."""
+        return self.model.cls.is_central and len(self.context.team.agents) > 1
+
     def tuned(self, tuning: Mapping[str, Any]) -> Component:
         """The team's learner, with the options that a method has chosen for one member."""
         options = self.learner.options

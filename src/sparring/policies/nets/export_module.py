@@ -6,13 +6,13 @@ import hashlib
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparring.envs.contract import Spaces
 from sparring.policies.nets import onnx_random
 from sparring.policies.nets.export_actions import clipped, distribution, table
+from sparring.policies.nets.export_inputs import Rows, scaled, select
 from sparring.policies.nets.export_team import TeamGroup
 from sparring.policies.nets.heads import UserDistribution
 from sparring.policies.nets.lookup import TableGroup
@@ -93,23 +93,13 @@ class _ModelGroup(nn.Module):
         self.scaling = table([entry.network.scaling() for entry in entries])
         self.settings = table([[seat, policy.greedy, policy.epsilon, policy.squash] for policy, _, seat, _ in entries])
 
-    def forward(
-        self,
-        observation: Tensor,
-        legal: Tensor,
-        memory: Tensor,
-        last_action: Tensor,
-        index: Tensor | None,
-        is_used: Tensor,
-    ) -> dict[str, Tensor]:
-        tables = self.weights, self.value_weights, self.scaling, self.settings
-        weights, value_weights, scaling, settings = (
-            x[0] if index is None else x.index_select(0, index)[0] for x in tables
+    def forward(self, given: Rows, index: Tensor | None, is_used: Tensor) -> dict[str, Tensor]:
+        weights, value_weights, scaling, settings = select(
+            index, self.weights, self.value_weights, self.scaling, self.settings
         )
         weights, log_std = weights.split([self.model.size, self.codec.continuous_size])
         named = {f"net.{name}": tensor for name, tensor in split_weights(self.net.net, weights).items()}
-        inputs = (observation - scaling[0]) * scaling[1]
-        inputs = inputs.clamp(-self.model.clip, self.model.clip) if np.isfinite(self.model.clip) else inputs
+        inputs, legal, memory = scaled(given.observation, scaling, self.model.clip), given.legal, given.memory
         arguments = inputs, legal, settings[:1].long().expand(inputs.shape[0]), memory[:, : self.model.memory]
         outputs, action, sampled, next_memory = torch.func.functional_call(self.net, named, arguments)
         results = {"next_memory": torch.cat([next_memory, memory[:, self.model.memory :]], 1)}
@@ -192,22 +182,19 @@ class ExportModule(nn.Module):
 
     def named_outputs(self, *values: Tensor) -> dict[str, Tensor]:
         inputs = dict(zip([*self.widths, *self.indices], values, strict=True))
-        observation = inputs["observation"]
-        legal, memory = inputs.get("legal", observation[:, :0]) > 0.5, inputs.get("memory", observation[:, :0])
-        # No kind of policy reads both of these.
-        rows = observation, legal, memory, inputs.get("last_action", inputs.get("present", observation[:, :0]))
+        rows = Rows.of(inputs)
         if self.indices:
             agent, member = (inputs.get(name, torch.zeros(1, dtype=torch.int64)) for name in ("agent", "member"))
             if self.draws:
                 drawn = onnx_random.categorical(self.weights.index_select(0, agent))[0]
                 member = torch.where(member < 0, drawn, member)
             group, index = self.locations.index_select(0, agent * self.members + member).unbind(1)
-            by_group = [net(*rows, index * (group == n), group == n) for n, net in enumerate(self.groups)]
+            by_group = [net(rows, index * (group == n), group == n) for n, net in enumerate(self.groups)]
             shared = [name for name in by_group[0] if all(name in outputs for outputs in by_group)]
             results = {name: torch.stack([x[name] for x in by_group]).index_select(0, group)[0] for name in shared}
             results |= {"next_member": member} if self.draws else {}
         else:
-            results = self.groups[0](*rows, None, torch.ones(1, dtype=torch.bool))
+            results = self.groups[0](rows, None, torch.ones(1, dtype=torch.bool))
         if "memory" not in inputs:
             del results["next_memory"]
         order = ["probabilities", "mean", "std", "action", "next_memory", "sampled_action", "next_member", "value"]

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sparring.envs.actions import ActionCodec
 from sparring.policies.nets.export_actions import distribution, table
+from sparring.policies.nets.export_inputs import Rows, scaled, select
 from sparring.policies.nets.net import split_weights
 from sparring.policies.network_policy import NetworkPolicy
 
@@ -26,17 +26,12 @@ class TeamGroup(nn.Module):
         self.weights, self.scaling = table([n.weights for n in networks]), table([n.scaling() for n in networks])
         self.settings = table([[0, policy.greedy, policy.epsilon, policy.squash] for policy in policies])
 
-    def forward(
-        self, observation: Tensor, legal: Tensor, memory: Tensor, present: Tensor, index: Tensor | None, is_used: Tensor
-    ) -> dict[str, Tensor]:
-        tables = self.weights, self.scaling, self.settings
-        weights, scaling, settings = (x[0] if index is None else x.index_select(0, index)[0] for x in tables)
+    def forward(self, given: Rows, index: Tensor | None, is_used: Tensor) -> dict[str, Tensor]:
+        weights, scaling, settings = select(index, self.weights, self.scaling, self.settings)
         weights, log_std = weights[: self.model.size], weights[self.model.size :]
         named = {f"net.{name}": tensor for name, tensor in split_weights(self.chooser.net, weights).items()}
-        inputs = (observation - scaling[0]) * scaling[1]
-        inputs = inputs.clamp(-self.model.clip, self.model.clip) if np.isfinite(self.model.clip) else inputs
-        arguments = inputs, legal, present > 0.5, log_std, settings
-        return torch.func.functional_call(self.chooser, named, arguments) | {"next_memory": memory}
+        arguments = scaled(given.observation, scaling, self.model.clip), given.legal, given.present, log_std, settings
+        return torch.func.functional_call(self.chooser, named, arguments) | {"next_memory": given.memory}
 
 
 class _Chooser(nn.Module):

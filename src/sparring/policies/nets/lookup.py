@@ -12,6 +12,7 @@ from sparring.envs.contract import Spaces
 from sparring.ops.arrays import Array
 from sparring.ops.sorted_rows import find_rows
 from sparring.policies.nets import onnx_random
+from sparring.policies.nets.export_inputs import Rows
 from sparring.policies.table import Table
 
 #: Adam moves a weight by about its learning rate at each step. A table's weight counts this many times, so that the
@@ -76,16 +77,9 @@ class TableGroup(nn.Module):
         self.choices = torch.tensor(codec.combination_rows(slice(None)))
         self.marginals = torch.tensor(codec.marginals(np.eye(len(self.choices)))).float()
 
-    def forward(
-        self,
-        observation: Tensor,
-        legal: Tensor,
-        memory: Tensor,
-        last_action: Tensor,
-        index: Tensor | None,
-        is_used: Tensor,
-    ) -> dict[str, Tensor]:
+    def forward(self, given: Rows, index: Tensor | None, is_used: Tensor) -> dict[str, Tensor]:
         """An observation that has no row is an error only if this group `is_used`."""
+        observation, legal, memory, last_action, _ = given
         index = torch.zeros(1, dtype=torch.int64) if index is None else index
         has_masks = self.views.shape[1] > observation.shape[1]
         rows = search(self.views, torch.cat([observation, legal.float()], 1) if has_masks else observation)
