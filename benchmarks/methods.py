@@ -40,6 +40,12 @@ def held_out(measure):
     return functools.partial(over_seeds, measure, HELD_OUT_SEEDS, digits=3)
 
 
+def hidden(command):
+    """A run of half an hour has one seed."""
+    seeds = HELD_OUT_SEEDS[:1] if "stop.seconds" in command else HELD_OUT_SEEDS
+    return over_seeds(nash_conv, seeds, command, digits=3)
+
+
 def search(command):
     with trained(command) as run:
         name = run.config["env"]["name"].removeprefix("openspiel/")
@@ -98,14 +104,14 @@ def best_member(command):
 
 TABLES = {
     "hidden": (
-        held_out(nash_conv),
+        hidden,
         ("median NashConv", "seeds", "most seconds"),
         [
             "leduc-psro",
             "leduc-mmd",
             "env=openspiel/liars_dice learner=mmd stop.episodes=10_000_000",
             "env=openspiel/phantom_ttt stop.steps=10_000_000",
-            "env=openspiel/phantom_ttt runtime=process stop.seconds=1800",
+            "env=openspiel/phantom_ttt stop.seconds=1800",
             "env=openspiel/dark_hex(board_size=3) stop.steps=10_000_000",
         ],
     ),
@@ -126,7 +132,7 @@ TABLES = {
         held_out(against_random),
         ("median share of the hands won", "seeds", "most seconds"),
         [
-            "env=openspiel/euchre runtime=process stop.seconds=300",
+            "env=openspiel/euchre stop.seconds=300",
             "env=openspiel/euchre method=self_play method.symmetric=true stop.steps=1_000_000",
         ],
     ),

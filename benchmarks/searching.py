@@ -13,7 +13,7 @@ from benchmarks.page import publish
 from benchmarks.scores import interval, trained_or_opened
 from examples import othello
 
-OTHELLO = "env=examples/othello.py:Othello stop.seconds=1800"
+OTHELLO = "env=examples/othello.py:Othello stop.seconds=900 seed=100"
 PIG = "env=openspiel/pig learner=alphazero stop.steps=100_000"
 #: For the alpha-beta search: a corner is worth most, and the cells that give one away are worth least.
 _EDGE, _SECOND, _THIRD = (30, -12, 4), (-12, -15, -2), (4, -2, 1)

@@ -25,6 +25,12 @@ def test_an_observation_is_flattened_as_gymnasium_does_and_comes_back(space):
     np.testing.assert_allclose(flat(space, codec.decode(row)), flat(space, value), rtol=1e-6)
 
 
+@pytest.mark.parametrize("value", [-2, 2, np.int64(2), np.uint8(255), 0.5])
+def test_a_category_outside_its_space_is_refused(value):
+    with pytest.raises(ValueError, match="outside Discrete"):
+        ObservationCodec(spaces.Discrete(3, start=-1)).encode(value, np.zeros(3, np.float32))
+
+
 @given(ACTION_SPACES)
 def test_an_action_comes_back_and_is_always_in_its_space(space):
     space.seed(0)

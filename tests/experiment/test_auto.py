@@ -50,6 +50,24 @@ def test_a_search_needs_time():
     assert [picked(game, stop={"seconds": seconds})[1] for seconds in (120, 1800)] == ["mmd", "alphazero"]
 
 
+@pytest.mark.parametrize(("rounds", "method", "learner"), [(40, "joint", "mmd"), (400, "league", "ppo")])
+def test_simultaneous_moves_without_a_tree_get_mmd_if_episodes_are_short(rounds, method, learner):
+    class Repeated(probes.BiasedRps):
+        length = rounds
+
+    assert picked(Repeated) == (method, learner)
+
+
+def test_a_dict_observation_gets_the_compiled_mlp():
+    class NoImage(probes.Rich):
+        def __init__(self):
+            super().__init__()
+            del self.space.spaces["image"]
+
+    with sparring.start(env=NoImage, runtime="inline", quiet=True) as run:
+        assert run.config["model"]["per_key"] is False
+
+
 def test_teams_that_the_settings_name_still_learn():
     assert picked(KUHN, teams={"a": {"agents": ["player_0"]}, "b": {"agents": ["player_1"]}}) == ("cfr", "cfr")
 

@@ -43,15 +43,21 @@ class ObservationCodec:
         observation = self.content(observation)
         for path, leaf, span in self.leaves:
             try:
-                value = np.asarray(value_at(observation, path)).reshape(-1)
+                given = value_at(observation, path)
+                value = np.asarray(given).reshape(-1)
             except (LookupError, TypeError, ValueError):
                 raise ValueError(f"should be a {sketch(self.space)}, but is {observation!r:.200}") from None
+            if _is_category(given, leaf):
+                # This common case needs no array operations, each of which costs more than many a game's step.
+                row[span] = 0
+                row[span.start + int(given) - int(leaf.start)] = 1
+                continue
             counts = _category_counts(leaf)
             expected = span.stop - span.start if counts is None else len(counts)
             if len(value) != expected or value.dtype.kind not in "biuf":
                 raise ValueError(
                     f"{subscript(path, 'at ')} should be a {sketch(leaf)}, but has shape "
-                    f"{np.shape(value_at(observation, path))} and type {value.dtype}".lstrip()
+                    f"{np.shape(given)} and type {value.dtype}".lstrip()
                 )
             if counts is None:
                 row[span] = value
@@ -83,6 +89,11 @@ def is_image(leaf: Space) -> bool:
 def is_grid(leaf: Space) -> bool:
     """Whether the leaf is suited to a convolutional encoder."""
     return isinstance(leaf, spaces.Box) and (len(leaf.shape) == 3 or (len(leaf.shape) == 2 and is_image(leaf)))
+
+
+def _is_category(value: Any, leaf: Any) -> bool:
+    is_scalar = isinstance(value, int | np.integer) and type(leaf) is spaces.Discrete
+    return is_scalar and 0 <= int(value) - int(leaf.start) < leaf.n
 
 
 def _category_counts(leaf: Any) -> Array | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import statistics
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -41,8 +42,10 @@ MMD_WIDTHS, PPO_WIDTHS = {0: 64, 500_000: 128, 50_000_000: 256}, {0: 64, 100_000
 PLENTIFUL_STEPS = 5_000_000
 #: With a reward at most steps and episodes of one length, the discount's horizon is this share of that length.
 HORIZON_SHARE, LOWEST_GAMMA, HIGHEST_GAMMA = 0.4, 0.9, 0.99
-#: Random play ends after this many episodes, steps or seconds: to test the sum of returns, and to find the horizon.
-_SUM_TRIAL, _HORIZON_TRIAL = (512, 10_000, 5.0), (4, 1000, 5.0)
+#: Where random episodes are no longer than this, a single move matters enough that an opponent gains by predicting it.
+SHORT_EPISODE = 100
+#: Random play ends after this many episodes, steps or seconds: to test the sum of returns, and to measure episodes.
+_SUM_TRIAL, _LENGTH_TRIAL = (512, 10_000, 5.0), (4, 1000, 5.0)
 
 
 class Choice(NamedTuple):
@@ -94,8 +97,7 @@ def choose(config: Config, game: ResolvedEnv) -> Choice:
         why = "Partners may have to agree on a random plan, which only a mixture of members can do"
         settings = {"method": {"name": "league"}, "learner": {"name": "mappo"}}
         return Choice(settings, f"{about}, and is small", why)
-    is_discrete = not any(spaces.actions.continuous_size for spaces in spec.spaces.values())
-    if is_discrete and (spec.turn_based or tree or game.source.engine == "native"):
+    if _suits_mmd(game, tree, is_constant_sum):
         why = "A regularised policy gradient settles near an equilibrium, where plain self-play would cycle"
         return Choice(_regularised(game, steps), f"{about}, and may need a strategy that mixes its moves", why)
 
@@ -192,6 +194,19 @@ def _suits_alphazero(game: ResolvedEnv) -> bool:
     return True
 
 
+def _suits_mmd(game: ResolvedEnv, tree: GameTree | None, is_constant_sum: bool) -> bool:
+    """Whether the game is a few discrete decisions, as a card game is, and not control in real time."""
+    spec = game.source.spec
+    if any(spaces.actions.continuous_size for spaces in spec.spaces.values()):
+        return False
+    if spec.turn_based or tree or game.source.engine == "native":
+        return True
+    if not is_constant_sum or game.source.engine == "external":
+        return False
+    lengths = random_episodes(game.source, game.settings.time_limit, *_LENGTH_TRIAL).lengths
+    return bool(lengths) and statistics.median(lengths) <= SHORT_EPISODE
+
+
 def _expected_steps(stop: Stop, game: ResolvedEnv, tree: GameTree | None) -> float:
     if not (limits := stop.limits()).keys() - {"score"}:
         return Joint.default_stop["steps"]
@@ -237,7 +252,7 @@ def _discounting(game: ResolvedEnv) -> SettingsDict:
     """Where every step pays and no action ends an episode early, rewards that lie far ahead are mostly noise."""
     if game.source.engine == "external":
         return {}
-    _, lengths, density = random_episodes(game.source, game.settings.time_limit, *_HORIZON_TRIAL)
+    _, lengths, density = random_episodes(game.source, game.settings.time_limit, *_LENGTH_TRIAL)
     if len(lengths) < 2 or len(set(lengths)) > 1 or density < 0.9:
         return {}
     gamma = float(np.clip(1 - 1 / (HORIZON_SHARE * lengths[0]), LOWEST_GAMMA, HIGHEST_GAMMA))
@@ -245,6 +260,6 @@ def _discounting(game: ResolvedEnv) -> SettingsDict:
 
 
 def _model(game: ResolvedEnv, widths: Mapping[int, int], steps: float) -> SettingsDict:
-    """A picture or a board keeps the usual convolutional network."""
+    """A picture or a board keeps the usual convolutional network. Keys share a first layer, so the MLP is compiled."""
     width = max(width for least, width in widths.items() if steps >= least)
-    return {} if defaults.has_grid(game.teams) else {"model": {"hidden": [width, width]}}
+    return {} if defaults.has_grid(game.teams) else {"model": {"hidden": [width, width], "per_key": False}}
