@@ -199,7 +199,8 @@ def _default_settings(strategy: Strategy, game: ResolvedEnv, source: EnvFactory,
     }
     rates = {"lr": {"start": 3e-3, "end": 1e-4}, "entropy": {"start": 0.1, "end": 0.0}}
     learner = {"name": "ppo", "normalize_values": True, **rates}
-    settings: SettingsDict = {"stop": stop, "score": {"metric": "return"}, "learner": learner}
+    # The responses never meet each other, so a rating of their games together would mean nothing.
+    settings: SettingsDict = {"stop": stop, "score": {"metric": "return"}, "rating_share": 0, "learner": learner}
     if "model" in user or any(team.keys() - {"agents"} for team in user["teams"].values()):
         return settings
     teams = None if "name" in user.get("learner", {}) else _warm_starts(strategy, game)
