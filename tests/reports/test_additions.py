@@ -66,6 +66,7 @@ def test_published_curves_join_the_figure_of_their_metric(kuhn_run):
         "Wall time,Step,Value\n1.7e9,1000,0.5\n1.8e9,2000,0.25\n",
         'Total timesteps,mean,remark\n"1,000",0.5,first\n"2,000",0.25,\n',
         "series,steps,episodes,seconds,iteration,value,low,high\n,1000,,,,0.5,,\n,2000,,,,0.25,,\n",
+        "steps,algorithm,value\n1000,MAPPO,0.5\n2000,mappo.,0.25\n",
     ],
 )
 def test_a_curve_is_read_as_other_programs_save_it(content):
@@ -81,6 +82,7 @@ def test_a_curve_is_read_as_other_programs_save_it(content):
         ("steps (millions),return\n1,2\n", "in plain numbers"),
         ("steps,return\n1M,2\n", "holds '1M', which is not a number"),
         ("steps,seed,return\n1,0,2\n", "divides the rows among runs"),
+        ("steps,return\n1,2\n2,3\n1,4\n2,5\n", "has two values at steps 1"),
         ("steps,a,b,std\n1,2,3,4\n", "could be the band of several columns"),
         ("task,steps,return\nchess,1,2\n", "has a curve for 'chess', which is not one task of this report"),
     ],

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparring.csv_import.cells import HEADER_ROWS, Cell, Row, Sheet, usual_width
+from sparring.csv_import.cells import HEADER_ROWS, Cell, Row, Sheet, folded, usual_width
 from sparring.csv_import.joined import repeating, rows_under, sections
 from sparring.errors import ConfigError
 from sparring.games.tables import Floats
@@ -64,7 +64,7 @@ def read_curves(path: Path, decimal: str | None) -> list[Curve]:
     numeric = [cell.column for role in (*_AXES, "value", "low", "high", "spread") for cell in columns.get(role, [])]
     table = np.full((len(rows), len(header)), np.nan)
     table[:, numeric] = np.reshape(sheet.numbers([row[n] for row in rows for n in numeric]), (len(rows), -1))
-    owners = [(_text(row, columns.get("series")), _text(row, columns.get("task"))) for row in rows]
+    owners = list(zip(_names(rows, columns.get("series")), _names(rows, columns.get("task")), strict=True))
     curves = [
         Curve(path, series, task, *curve)
         for series, task in dict.fromkeys(owners)
@@ -72,6 +72,8 @@ def read_curves(path: Path, decimal: str | None) -> list[Curve]:
     ]
     if not curves:
         raise ConfigError(f"{sheet.label} has no row with both a position and a value. {_ADVICE}")
+    for curve in curves:
+        _require_one_pass(sheet, curve)
     return curves
 
 
@@ -105,8 +107,26 @@ def _require_layout(sheet: Sheet, header: Row, columns: dict[str, list[Cell]]) -
         raise sheet.refuse((columns.get("low") or columns["high"])[0], "is one end of a band. Give both low and high.")
 
 
-def _text(row: Row, heading: Sequence[Cell] | None) -> str:
-    return row[heading[0].column].text.removeprefix("'") if heading else ""
+def _require_one_pass(sheet: Sheet, curve: Curve) -> None:
+    """A curve that returns to an earlier position, with another value, is several curves without their names."""
+    points = np.column_stack([*curve.positions.values(), curve.values[:, 0]])
+    seen: dict[tuple[float, ...], float] = {}
+    previous = None
+    for *coordinates, value in points[np.isfinite(points).all(axis=1)].tolist():
+        position = tuple(coordinates)
+        if seen.setdefault(position, value) != value and position != previous:
+            raise ConfigError(
+                f"{sheet.label} has two values at {next(iter(curve.positions))} {position[0]:g}. "
+                "If it holds several curves, name each in a column headed series."
+            )
+        previous = position
+
+
+def _names(rows: Sequence[Row], heading: Sequence[Cell] | None) -> list[str]:
+    """Each row's name in that column. Names that differ only in case or spacing get their first spelling."""
+    spellings: dict[str, str] = {}
+    names = [row[heading[0].column].text.removeprefix("'") if heading else "" for row in rows]
+    return [spellings.setdefault(folded(name), name) for name in names]
 
 
 def _curves(table: Floats, columns: dict[str, list[Cell]]) -> Iterator[tuple[str, dict[str, Floats], Floats]]:
