@@ -76,6 +76,13 @@ def test_a_curve_is_read_as_other_programs_save_it(content):
     assert (curve.values[:, 0].tolist(), curve.heading) == ([0.5, 0.25], "")
 
 
+@pytest.mark.parametrize("rows", ["1,PPO,2\n2,PPO,3\n1,ppo,4\n2,ppo,5", "1,PPO,2\n1,ppo,4\n2,PPO,3\n2,ppo,5"])
+def test_two_spellings_of_a_name_are_two_curves_if_they_share_a_position(rows):
+    Path("curves.csv").write_text(f"steps,series,value\n{rows}\n")
+    curves = read_curves(Path("curves.csv"), None)
+    assert {curve.series: curve.values[:, 0].tolist() for curve in curves} == {"PPO": [2, 3], "ppo": [4, 5]}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -83,6 +90,7 @@ def test_a_curve_is_read_as_other_programs_save_it(content):
         ("steps,return\n1M,2\n", "holds '1M', which is not a number"),
         ("steps,seed,return\n1,0,2\n", "divides the rows among runs"),
         ("steps,return\n1,2\n2,3\n1,4\n2,5\n", "has two values at steps 1"),
+        ("steps,return\n1,2\n1,4\n2,3\n2,5\n", "has two values at steps 1"),
         ("steps,a,b,std\n1,2,3,4\n", "could be the band of several columns"),
         ("task,steps,return\nchess,1,2\n", "has a curve for 'chess', which is not one task of this report"),
     ],

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sparring.csv_import.cells import HEADER_ROWS, Cell, Row, Sheet, folded, usual_width
+from sparring.csv_import.cells import HEADER_ROWS, Cell, Row, Sheet, folded, folded_texts, usual_width
 from sparring.csv_import.joined import repeating, rows_under, sections
 from sparring.errors import ConfigError
 from sparring.games.tables import Floats
@@ -64,7 +64,7 @@ def read_curves(path: Path, decimal: str | None) -> list[Curve]:
     numeric = [cell.column for role in (*_AXES, "value", "low", "high", "spread") for cell in columns.get(role, [])]
     table = np.full((len(rows), len(header)), np.nan)
     table[:, numeric] = np.reshape(sheet.numbers([row[n] for row in rows for n in numeric]), (len(rows), -1))
-    owners = list(zip(_names(rows, columns.get("series")), _names(rows, columns.get("task")), strict=True))
+    owners = list(zip(_names(rows, columns, "series"), _names(rows, columns, "task"), strict=True))
     curves = [
         Curve(path, series, task, *curve)
         for series, task in dict.fromkeys(owners)
@@ -108,25 +108,38 @@ def _require_layout(sheet: Sheet, header: Row, columns: dict[str, list[Cell]]) -
 
 
 def _require_one_pass(sheet: Sheet, curve: Curve) -> None:
-    """A curve that returns to an earlier position, with another value, is several curves without their names."""
+    """Refuse several curves without their names: one after another, or with their rows in turn."""
     points = np.column_stack([*curve.positions.values(), curve.values[:, 0]])
-    seen: dict[tuple[float, ...], float] = {}
-    previous = None
+    first_values: dict[tuple[float, ...], float] = {}
+    doubled, goes_back, previous = [], False, None
     for *coordinates, value in points[np.isfinite(points).all(axis=1)].tolist():
         position = tuple(coordinates)
-        if seen.setdefault(position, value) != value and position != previous:
-            raise ConfigError(
-                f"{sheet.label} has two values at {next(iter(curve.positions))} {position[0]:g}. "
-                "If it holds several curves, name each in a column headed series."
-            )
+        if first_values.setdefault(position, value) != value:
+            doubled.append(position)
+            goes_back |= position != previous
         previous = position
+    # One curve may be measured twice at a few positions, such as its last.
+    if goes_back or len(set(doubled)) > max(1, len(first_values) / 2):
+        raise ConfigError(
+            f"{sheet.label} has two values at {next(iter(curve.positions))} {doubled[0][0]:g}. "
+            "If it holds several curves, name each in a column headed series."
+        )
 
 
-def _names(rows: Sequence[Row], heading: Sequence[Cell] | None) -> list[str]:
-    """Each row's name in that column. Names that differ only in case or spacing get their first spelling."""
+def _names(rows: Sequence[Row], columns: dict[str, list[Cell]], role: str) -> list[str]:
+    """Each row's series or task. Spellings that differ only in case or spacing are one, unless they share a point."""
+    if role not in columns:
+        return [""] * len(rows)
+    names = [row[columns[role][0].column].text.removeprefix("'") for row in rows]
+    keys = [cell.column for key in (*_AXES, "series", "task") for cell in columns.get(key, [])]
+    at_point: dict[tuple[str, ...], str] = {}
     spellings: dict[str, str] = {}
-    names = [row[heading[0].column].text.removeprefix("'") if heading else "" for row in rows]
-    return [spellings.setdefault(folded(name), name) for name in names]
+    distinct = set()
+    for row, name in zip(rows, names, strict=True):
+        spellings.setdefault(folded(name), name)
+        if at_point.setdefault(tuple(folded_texts(row[n] for n in keys)), name) != name:
+            distinct.add(folded(name))
+    return [name if folded(name) in distinct else spellings[folded(name)] for name in names]
 
 
 def _curves(table: Floats, columns: dict[str, list[Cell]]) -> Iterator[tuple[str, dict[str, Floats], Floats]]:
