@@ -122,6 +122,13 @@ def test_no_route_is_faster_than_the_bots():
     assert (steps <= by_port.min(axis=1)).all()
 
 
+@pytest.mark.parametrize("packets", [2, 4])
+def test_a_strategy_for_another_number_of_packets_is_refused(packets):
+    run = train(env={"name": "routing/packets", "packets": 3}, learner="dqn", stop={"steps": 1})
+    with pytest.raises(sparring.ConfigError, match=f"does not fit this game: .* 3 .* {packets}"):
+        sparring.evaluate(run, env={"packets": packets}, episodes=1)
+
+
 @pytest.mark.full
 def test_it_conforms():
     conforms("routing/packets", {"packet": 20}, learner="dgn")

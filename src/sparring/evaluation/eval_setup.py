@@ -112,6 +112,10 @@ class EvalSetup:
             if name not in teams and unassigned >= set(agents):
                 teams[name] = agents
                 unassigned -= set(agents)
+        # Agents that the game has gained join their default team, whose size is then checked against the strategy's.
+        for name, agents in default_division(game.source.spec).items():
+            if name in teams:
+                teams[name] = [*teams[name], *(agent for agent in agents if agent in unassigned)]
         return teams
 
     def require_fit(self, strategy: Strategy, label: str) -> None:
