@@ -15,8 +15,5 @@ def test_uniform_play_loses_two_thirds_on_each_side():
 @pytest.mark.parametrize("learner", ["mappo", "qmix"])
 @pytest.mark.parametrize("method", ["psro", "fsp", {"name": "league", "solver": "nash"}], ids=str)
 def test_it_halves_the_nash_conv_of_uniform_play(method, learner):
-    if (method, learner) == ("fsp", "qmix"):
-        # A response is over long before the default exploration is, and fsp has no solver to leave a poor one out.
-        learner = {"name": learner, "epsilon_steps": 1500, "epsilon_end": 0.3, "lr": 0.003}
     run = train(EXAMPLES / "duos.yaml", method=method, learner=learner)
     assert duos.nash_conv(run.strategy()) <= 2 / 3
