@@ -94,7 +94,7 @@ TABLES = {
         ("FCP with each level", "self-play with each level", "margin", "margin of each seed"),
         [f"overcooked-fcp env=overcooked/{layout}" for layout in ("coordination_ring", "forced_coordination")],
     ),
-    "hanabi": (hanabi, ("score of each seed", "cross-play", "gap", "seconds"), ["hanabi-ppo"]),
+    "hanabi": (hanabi, ("score of each seed", "cross-play", "gap", "seconds"), ["hanabi-dqn"]),
 }
 
 if __name__ == "__main__":
