@@ -11,7 +11,7 @@ import sparring
 from benchmarks import openspiel_judge
 from benchmarks.runs import SEEDS, show, summary_of, training
 
-#: Chosen before any tuning. The second is simultaneous.
+#: The second is simultaneous.
 OTHER_GAMES = ("liars_dice", "goofspiel(num_cards=4,imp_info=True)", "tic_tac_toe")
 
 

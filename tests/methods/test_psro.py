@@ -7,6 +7,8 @@ import sparring
 from sparring.games import correlated, solvers
 from sparring.games.tables import nash_gap
 from sparring.methods import meta_game, regularised_solver
+from sparring.methods.contract import Sides
+from sparring.methods.psro import PSRO
 
 SMALL = {"rollout": {"envs": 16, "length": 8}, "method": {"name": "psro", "response": {"steps": 256}, "games": 20}}
 
@@ -99,6 +101,26 @@ def test_a_large_table_is_regularised_unless_a_solver_is_named(monkeypatch):
 
     paused = sparring.resume(psro("openspiel/leduc_poker", 5, method=method).path, stop={"iterations": 8}, quiet=True)
     assert weights_of(paused.strategy()) == weights_of(default.strategy())
+
+
+def test_a_game_that_hides_nothing_is_not_regularised():
+    assert psro("openspiel/nim(pile_sizes=1;2)", 1).config["method"]["temperature"] == 0
+
+
+@pytest.mark.parametrize(
+    ("observations", "usual_iterations", "batches"),
+    [(10, 7.5, 16), (10, 120, 32), (10, 2000, 64), (800, 120, 48), (10_000, 120, 64), (None, 120, 64)],
+)
+def test_responses_stay_short_in_a_small_game_until_its_table_is_large(observations, usual_iterations, batches):
+    steps = usual_iterations * 2 * 32 * 100
+    sides = Sides(["a", "b"], ["a", "b"], True, None, 2, 100, "psro", budget_steps=steps, observations=observations)
+    assert PSRO.fit(PSRO.Options(), sides).response.steps == batches * 100
+
+
+def test_a_run_tells_psro_the_size_of_its_tree():
+    with sparring.start(env="openspiel/kuhn_poker", method="psro", stop={"steps": 10**7}, runtime="inline") as run:
+        experiment = run._driver.experiment
+        assert experiment.method.options.response.steps == 32 * experiment.sides.batch_steps
 
 
 def test_naming_a_solver_on_a_resume_ends_the_regularisation():

@@ -19,6 +19,7 @@ from sparring.envs.contract import EnvFactory
 from sparring.envs.teams import Team
 from sparring.envs.trees.game_tree import GameTree
 from sparring.envs.trees.info_sets import ExactGame
+from sparring.envs.trees.perfect_information import has_perfect_information
 from sparring.envs.trees.size import TooLarge
 from sparring.errors import ConfigError
 from sparring.experience.env_runner import RolloutSpec
@@ -148,6 +149,8 @@ class Experiment:
             config.method.name,
             game.cooperative() or config.method.cls.pairs_partners,
             _budget_steps(config.settings.stop, config.settings.pace, estimated_steps),
+            None if tree is None else len(tree.distinct_views.mask),
+            tree is not None and config.method.cls.trains_responses and has_perfect_information(tree),
         )
         method = dataclasses.replace(config.method, options=config.method.cls.fit(config.method.options, sides))
         max_cost = MAX_COST if config.settings.score.metric == "nash_conv" else MAX_COST_PER_ROUND

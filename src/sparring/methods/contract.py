@@ -45,6 +45,10 @@ class Sides:
     #: About how many training steps the run will take. It is infinite if `stop` leaves that to the method, and None
     #: until the run has measured it. `fit` is then called again.
     budget_steps: float | None = math.inf
+    #: The number of distinct observations in the game's tree, or None if it has no tree in memory.
+    observations: int | None = None
+    #: Whether that tree shows that nothing is hidden. Only methods that train responses are told.
+    perfect_information: bool = False
 
     def require_symmetry(self) -> None:
         if self.asymmetry or len(self.learning) < len(self.teams):

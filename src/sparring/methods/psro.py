@@ -25,6 +25,7 @@ of them. `warm_start` applies to that member, so only `warm_start=1` continues f
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -37,9 +38,15 @@ from sparring.methods.jobs import Job, JobOutcome
 from sparring.methods.meta_game import MetaGame, SolverOptions, require_table_fits
 from sparring.methods.meta_solvers import RECTIFIED, SOLVER_HELP, fit_solver
 from sparring.methods.regularised_solver import MOST_FOR_MAXENT, HeldOutTest, regularised, temperature_of
-from sparring.methods.responding import Responding, ResponseOptions
+from sparring.methods.responding import Responding, ResponseOptions, square_root_batches
+from sparring.methods.sided import DEFAULT_BATCHES
 from sparring.options import option
 from sparring.policies.lineups import Lineups, Mixture, normalized
+
+#: A table of exact payoffs between two teams costs little until it holds the responses of this many iterations.
+CHEAP_ITERATIONS = 500
+#: A response with fewer steps than this for each of the game's observations gains from being longer.
+STEPS_PER_OBSERVATION = 6
 
 
 class PSROBase(Responding):
@@ -102,7 +109,7 @@ class PSRO(PSROBase):
         solver: Any = option("auto", f"{RECTIFIED}, {SOLVER_HELP}")
         temperature: float | None = option(
             None,
-            "How much nash is regularised in a large table. By default 1, or 0 if a solver is named.",
+            "How much nash is regularised in a large table. By default 1, or 0 with a named solver or nothing hidden.",
             ge=0,
             le=100,
         )
@@ -112,8 +119,19 @@ class PSRO(PSROBase):
         options = super().fit(options, sides)
         solver, temperature = fit_solver(options.solver, sides, [RECTIFIED]), options.temperature
         if temperature is None:
-            temperature = float(str(options.solver).lower() == "auto")
+            # Where nothing is hidden, a few members make up an exact equilibrium, and regularising delays finding them.
+            temperature = float(str(options.solver).lower() == "auto" and not sides.perfect_information)
         return options.model_copy(update={"solver": solver, "temperature": temperature})
+
+    @classmethod
+    def _response_batches(cls, sides: Sides, run_steps: float, symmetric: bool) -> int:
+        """In a small game, more members lower NashConv faster than longer responses do."""
+        usual = super()._response_batches(sides, run_steps, symmetric)
+        if sides.observations is None or len(sides.teams) > 2:
+            return usual
+        for_game = math.ceil(STEPS_PER_OBSERVATION * sides.observations / sides.batch_steps)
+        for_table = square_root_batches(sides, run_steps, symmetric, CHEAP_ITERATIONS)
+        return min(usual, max(DEFAULT_BATCHES, for_game, for_table))
 
     def __init__(self, options: Options, context: MethodContext) -> None:
         super().__init__(options, context)

@@ -32,6 +32,16 @@ class ResponseOptions(GrowthOptions):
     )
 
 
+def square_root_batches(sides: Sides, run_steps: float, symmetric: bool, iterations: float) -> int:
+    """A response's length, if it and the number of responses both grow as the square root of the run's budget.
+
+    A run that has room for `iterations` responses of the usual length gets that length.
+    """
+    populations = 1 if symmetric else len(sides.learning)
+    usual_steps = iterations * populations * DEFAULT_BATCHES * sides.batch_steps
+    return math.ceil(DEFAULT_BATCHES * math.sqrt(run_steps / usual_steps))
+
+
 class Responding(Sided):
     """The base class of methods that train a best response for each population, and then add it to that population.
 
@@ -47,19 +57,14 @@ class Responding(Sided):
     @classmethod
     def fit(cls, options: Any, sides: Sides) -> Any:
         fitted = super().fit(options, sides)
-        if getattr(options, "response", None) != Budget():
+        if getattr(options, "response", None) != Budget() or (steps := sides.budget_steps) is None:
             return fitted
-        return fitted.model_copy(update={"response": cls._default_response(sides, options.symmetric)})
+        batches = cls._response_batches(sides, steps, options.symmetric) if math.isfinite(steps) else DEFAULT_BATCHES
+        return fitted.model_copy(update={"response": Budget().or_default(sides, batches)})
 
     @classmethod
-    def _default_response(cls, sides: Sides, symmetric: bool) -> Budget:
-        """The length of a response and the number of them both grow as the square root of the run's budget."""
-        if sides.budget_steps is None:
-            return Budget()
-        populations = 1 if symmetric else len(sides.learning)
-        usual_steps = Sided.default_stop["iterations"] * populations * DEFAULT_BATCHES * sides.batch_steps
-        growth = math.sqrt(sides.budget_steps / usual_steps) if math.isfinite(sides.budget_steps) else 1
-        return Budget().or_default(sides, math.ceil(DEFAULT_BATCHES * growth))
+    def _response_batches(cls, sides: Sides, run_steps: float, symmetric: bool) -> int:
+        return square_root_batches(sides, run_steps, symmetric, Sided.default_stop["iterations"])
 
     @abstractmethod
     def add(self, population: str, members: Sequence[str]) -> None:
