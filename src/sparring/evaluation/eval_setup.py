@@ -113,9 +113,9 @@ class EvalSetup:
                 teams[name] = agents
                 unassigned -= set(agents)
         # Agents that the game has gained join their default team, whose size is then checked against the strategy's.
-        for name, agents in default_division(game.source.spec).items():
+        for name, members in default_division(game.source.spec).items():
             if name in teams:
-                teams[name] = [*teams[name], *(agent for agent in agents if agent in unassigned)]
+                teams[name] = [*teams[name], *(agent for agent in members if agent in unassigned)]
         return teams
 
     def require_fit(self, strategy: Strategy, label: str) -> None:
